@@ -1,0 +1,36 @@
+// The functions that lead out of torch.
+#include "cpu/api/arguments.h"
+#include "cpu/api/functions.h"
+#include "cpu/export/export_object.h"
+#include "cpu/export/exported.h"
+
+namespace tc {
+namespace {
+
+Ref to_numpy_entry(PyObject*, Call call) {
+  static const Signature<2> signature("to_numpy", 1, 1, {"t", "force"});
+  const auto [tensor, force] = signature.parse(call);
+  return to_numpy(tensor, force && *parse_flag(force, "force"));
+}
+
+Ref export_entry(PyObject*, Call call) {
+  static const Signature<1> signature("export", 1, 1, {"t"});
+  return make_export(expect_tensor(signature.parse(call)[0], "export"));
+}
+
+}  // namespace
+
+PyMethodDef* export_functions() {
+  static PyMethodDef table[] = {
+      method<to_numpy_entry>(
+          "to_numpy",
+          "to_numpy(t, *, force=False)\n--\n\n"
+          "Share a tensor with NumPy. force=True detaches and copies as needed."),
+      method<export_entry>("export",
+                           "export(t)\n--\n\n"
+                           "One object that offers every exchange protocol that fits the tensor."),
+      {}};
+  return table;
+}
+
+}  // namespace tc

@@ -1,0 +1,28 @@
+// NumPy's C API, and its dtypes in terms of ours.
+#pragma once
+
+#include "cpu/core/dtype.h"
+#include "cpu/core/python.h"
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL tensorconv_numpy_api
+#ifndef TC_DEFINE_NUMPY_API
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+
+namespace tc {
+
+void init_numpy();
+
+inline PyArrayObject* as_ndarray(PyObject* object) {
+  return reinterpret_cast<PyArrayObject*>(object);
+}
+
+// Raises TypeError, naming `source`, if torch has no such dtype.
+ScalarType from_numpy_dtype(PyArray_Descr* descr, PyObject* source);
+
+// A borrowed reference. Raises TypeError if neither NumPy nor ml_dtypes has such a dtype.
+PyArray_Descr* to_numpy_dtype(ScalarType scalar);
+
+}  // namespace tc

@@ -1,0 +1,120 @@
+#include "cpu/core/owner.h"
+
+#include <pthread.h>
+
+#include <new>
+#include <optional>
+#include <thread>
+
+namespace tc {
+namespace detail {
+
+struct QueuedRelease {
+  ReleaseFn release;
+  void* context;
+  QueuedRelease* next;
+};
+
+// Lock-free, so that a fork cannot leave it locked in the child.
+std::atomic<QueuedRelease*> queued_releases{nullptr};
+
+}  // namespace detail
+
+namespace {
+
+using detail::queued_releases;
+using detail::QueuedRelease;
+
+std::atomic<bool> closed{false};
+std::atomic<bool> drain_scheduled{false};
+std::atomic<int> threads_scheduling{0};
+
+// An owner can hold a tensor that holds an owner, to any length. Past this depth the chain goes on
+// through the queue, which keeps the stack bounded.
+constexpr int kDeepestRelease = 32;
+thread_local int release_depth = 0;
+
+void push(ReleaseFn release, void* context) {
+  auto* node = new (std::nothrow) QueuedRelease{release, context, queued_releases.load()};
+  while (node && !queued_releases.compare_exchange_weak(node->next, node)) {
+  }
+}
+
+void run(ReleaseFn release, void* context) {
+  // A foreign deleter may call into Python, which must not see an exception that is on its way up.
+  std::optional<SavedError> pending;
+  if (PyErr_Occurred()) pending.emplace();
+  ++release_depth;
+  unless_exiting([&] { release(context); });
+  --release_depth;
+  if (pending) pending->restore();
+}
+
+int drain_callback(void*) {
+  drain_scheduled = false;
+  detail::drain_releases();
+  return 0;
+}
+
+void defer(ReleaseFn release, void* context) {
+  ++threads_scheduling;
+  if (!closed) {
+    push(release, context);
+    if (!drain_scheduled.exchange(true) && Py_AddPendingCall(drain_callback, nullptr) != 0) {
+      drain_scheduled = false;
+    }
+  }
+  --threads_scheduling;
+}
+
+PyObject* close_releases(PyObject*, PyObject*) {
+  detail::drain_releases();
+  closed = true;
+  // No thread may be inside Py_AddPendingCall when the interpreter is freed.
+  while (threads_scheduling > 0) std::this_thread::yield();
+  Py_RETURN_NONE;
+}
+
+void drop_reference(void* object) {
+  Py_DECREF(static_cast<PyObject*>(object));
+}
+
+}  // namespace
+
+void detail::drain_releases() noexcept {
+  while (QueuedRelease* node = queued_releases.exchange(nullptr)) {
+    while (node) {
+      const std::unique_ptr<QueuedRelease> current(std::exchange(node, node->next));
+      run(current->release, current->context);
+    }
+  }
+}
+
+void release_with_gil(ReleaseFn release, void* context) noexcept {
+  if (closed) return;
+  // Waiting for the GIL on a native thread deadlocks if the thread that joins it holds the GIL.
+  if (!PyGILState_GetThisThreadState()) return defer(release, context);
+  if (release_depth >= kDeepestRelease) return push(release, context);
+  const PyGILState_STATE state = unless_exiting(PyGILState_Ensure);
+  run(release, context);
+  if (release_depth == 0) run_queued_releases();
+  PyGILState_Release(state);
+}
+
+Owner::Owner(Ref object) : Owner(object.release(), with_gil<drop_reference>) {}
+
+bool releases_closed() {
+  return closed;
+}
+
+void init_releases() {
+  static PyMethodDef definition{"close_releases", close_releases, METH_NOARGS, nullptr};
+  const Ref handler = checked(PyCFunction_New(&definition, nullptr));
+  call(import_attr("atexit", "register").get(), {handler.get()});
+  pthread_atfork(nullptr, nullptr, [] {
+    threads_scheduling = 0;
+    drain_scheduled = false;
+  });
+}
+
+}  // namespace tc

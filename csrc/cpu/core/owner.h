@@ -1,0 +1,59 @@
+// What keeps foreign memory alive, and how it is let go from any thread.
+#pragma once
+
+#include "cpu/core/python.h"
+
+#include <atomic>
+#include <memory>
+
+namespace tc {
+
+using ReleaseFn = void (*)(void*);
+
+// Runs `release(context)` once with the GIL held. It may be called on any thread at any time: a
+// thread that Python does not know queues the work, and once the interpreter exits it is dropped.
+void release_with_gil(ReleaseFn release, void* context) noexcept;
+
+template <ReleaseFn Release>
+void with_gil(void* context) {
+  release_with_gil(Release, context);
+}
+
+// A context and its deleter, in the form that a torch storage takes over. Any thread may drop it.
+class Owner : public std::unique_ptr<void, ReleaseFn> {
+ public:
+  Owner() : unique_ptr(nullptr, nullptr) {}
+  Owner(void* context, ReleaseFn deleter) : unique_ptr(context, deleter) {}
+  explicit Owner(Ref object);
+
+  // Owns a heap object whose destructor needs the GIL.
+  template <class T>
+  static Owner of(std::unique_ptr<T> object) {
+    return Owner(object.release(), with_gil<destroy<T>>);
+  }
+
+ private:
+  template <class T>
+  static void destroy(void* object) {
+    delete static_cast<T*>(object);
+  }
+};
+
+namespace detail {
+struct QueuedRelease;
+extern std::atomic<QueuedRelease*> queued_releases;
+void drain_releases() noexcept;
+}  // namespace detail
+
+// Python runs the queue on its main thread only. Calling this on entry to the library keeps the
+// queue short while that thread is blocked.
+inline void run_queued_releases() {
+  if (detail::queued_releases.load(std::memory_order_relaxed)) detail::drain_releases();
+}
+
+// True from the interpreter's exit handlers on, when owners are leaked.
+bool releases_closed();
+
+void init_releases();
+
+}  // namespace tc

@@ -1,0 +1,122 @@
+// RAII and calling helpers over the CPython API.
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <initializer_list>
+#include <string>
+#include <utility>
+
+// An interned string that is made once and never freed.
+#define TC_NAME(text)                                               \
+  ([]() -> PyObject* {                                              \
+    static PyObject* const name = PyUnicode_InternFromString(text); \
+    return name;                                                    \
+  }())
+
+namespace tc {
+
+// Thrown while the interpreter's error indicator is set; it reaches the caller unchanged.
+struct PythonError {};
+
+// An owned reference. It is only touched with the GIL held.
+class Ref {
+ public:
+  Ref() = default;
+  Ref(Ref&& other) noexcept : object_(other.release()) {}
+  Ref& operator=(Ref&& other) noexcept {
+    Ref previous(std::exchange(object_, other.release()));
+    return *this;
+  }
+  ~Ref() { Py_XDECREF(object_); }
+
+  static Ref steal(PyObject* object) { return Ref(object); }
+  static Ref borrow(PyObject* object) { return Ref(Py_XNewRef(object)); }
+
+  PyObject* get() const { return object_; }
+  PyObject* release() { return std::exchange(object_, nullptr); }
+  explicit operator bool() const { return object_ != nullptr; }
+
+ private:
+  explicit Ref(PyObject* object) : object_(object) {}
+  PyObject* object_ = nullptr;
+};
+
+// Takes the result of an API call that returns a new reference, or null on error.
+inline Ref checked(PyObject* result) {
+  if (!result) throw PythonError{};
+  return Ref::steal(result);
+}
+
+inline int checked(int status) {
+  if (status < 0) throw PythonError{};
+  return status;
+}
+
+[[noreturn]] void park_thread();
+
+// Runs a C call that may wait for the GIL. At shutdown CPython ends a daemon thread there by
+// unwinding its stack, which would run our destructors without the GIL or hit a noexcept frame
+// and abort. Such a thread sleeps until the process ends instead.
+template <class Call>
+auto unless_exiting(Call&& call) noexcept -> decltype(call()) {
+  try {
+    return call();
+  } catch (...) {
+    park_thread();
+  }
+}
+
+class GilRelease {
+ public:
+  GilRelease() : state_(PyEval_SaveThread()) {}
+  GilRelease(const GilRelease&) = delete;
+  ~GilRelease() {
+    unless_exiting([this] { PyEval_RestoreThread(state_); });
+  }
+
+ private:
+  PyThreadState* state_;
+};
+
+// Takes the pending exception off the interpreter, to drop it or to raise it later.
+class SavedError {
+ public:
+  SavedError();
+  [[noreturn]] void raise();
+  void restore();
+  std::string text() const;
+
+ private:
+  Ref type_, value_, traceback_;
+};
+
+// Clears the pending exception if it is a `type`, and rethrows it otherwise.
+void swallow_only(PyObject* type);
+
+// Raises if warnings are errors.
+void warn(PyObject* category, const char* message);
+
+// Lets Ctrl-C through.
+void check_signals();
+
+// Null if the attribute is missing. Any error but AttributeError is thrown.
+Ref optional_attr(PyObject* object, PyObject* name);
+Ref get_attr(PyObject* object, PyObject* name);
+
+// The last arguments are passed under the names in the tuple `keywords`.
+Ref call(PyObject* callable, std::initializer_list<PyObject*> arguments = {},
+         PyObject* keywords = nullptr);
+Ref import_attr(const char* module, const char* name);
+
+// Valid while `string` lives.
+const char* utf8(PyObject* string);
+
+// The name of the object's type, without its module.
+std::string type_name(PyObject* object);
+
+// A short repr for error messages. It never throws a Python error.
+std::string brief_repr(PyObject* object);
+
+}  // namespace tc

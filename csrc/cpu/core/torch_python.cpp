@@ -1,0 +1,87 @@
+#include "cpu/core/torch_python.h"
+
+#include "cpu/core/error.h"
+
+#include <ATen/PythonTorchFunctionTLS.h>
+#include <torch/csrc/Device.h>
+#include <torch/csrc/Dtype.h>
+#include <torch/csrc/DynamicTypes.h>
+#include <torch/csrc/autograd/python_variable.h>
+#include <torch/csrc/tensor/python_tensor.h>
+#include <torch/csrc/utils/device_lazy_init.h>
+
+namespace tc {
+
+PyTypeObject* tensor_type() {
+  return reinterpret_cast<PyTypeObject*>(THPVariableClass);
+}
+
+const at::Tensor& unwrap_tensor(PyObject* tensor) {
+  return THPVariable_Unpack(tensor);
+}
+
+Ref wrap_tensor(at::Tensor tensor) {
+  return checked(THPVariable_Wrap(std::move(tensor)));
+}
+
+std::optional<c10::ScalarType> unwrap_dtype(PyObject* object) {
+  if (!THPDtype_Check(object)) return std::nullopt;
+  return reinterpret_cast<THPDtype*>(object)->scalar_type;
+}
+
+std::optional<c10::Device> unwrap_device(PyObject* object) {
+  if (!THPDevice_Check(object)) return std::nullopt;
+  return reinterpret_cast<THPDevice*>(object)->device;
+}
+
+PyObject* wrap_dtype(c10::ScalarType dtype) {
+  return reinterpret_cast<PyObject*>(torch::getTHPDtype(dtype));
+}
+
+c10::Device default_device() {
+  // The default device is a mode on torch's function stack, which is nearly always empty.
+  if (at::impl::torch_function_mode_enabled()) {
+    const Ref context = import_attr("torch.utils._device", "DeviceContext");
+    for (int64_t level = at::impl::PythonTorchFunctionTLS::stack_len(); level-- > 0;) {
+      const auto& entry = at::impl::PythonTorchFunctionTLS::get_stack_at(level);
+      PyObject* mode = entry->ptr(&entry->pyinterpreter());
+      if (PyObject_TypeCheck(mode, reinterpret_cast<PyTypeObject*>(context.get()))) {
+        return unwrap_device(get_attr(mode, TC_NAME("device")).get()).value();
+      }
+    }
+  }
+  // torch.set_default_tensor_type can name CUDA too.
+  const bool cuda = torch::tensors::get_default_dispatch_key() == c10::DispatchKey::CUDA;
+  return cuda ? c10::kCUDA : c10::kCPU;
+}
+
+void start_device(c10::DeviceType type) {
+  if (torch::utils::is_device_lazy_init_supported(type)) torch::utils::device_lazy_init(type);
+}
+
+at::Tensor run_aten(c10::function_ref<at::Tensor()> operators) {
+  torch::PyWarningHandler warnings;
+  try {
+    const GilRelease released;
+    return operators();
+  } catch (...) {
+    warnings.set_in_exception();
+    throw;
+  }
+}
+
+void set_python_error() noexcept {
+  try {
+    throw;
+  } catch (const PythonError&) {
+  } catch (const Refusal& refusal) {
+    // PyErr_Format tolerates bytes that are not UTF-8, which a foreign format string may hold.
+    PyErr_Format(refusal.type, "%s", refusal.message.c_str());
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (...) {
+    torch::translate_exception_to_python(std::current_exception());
+  }
+}
+
+}  // namespace tc

@@ -1,0 +1,41 @@
+// torch's Python bindings. Their headers take long to compile, so only one file includes them.
+#pragma once
+
+#include "cpu/core/python.h"
+
+#include <ATen/core/Tensor.h>
+#include <c10/util/FunctionRef.h>
+
+#include <optional>
+
+namespace tc {
+
+PyTypeObject* tensor_type();
+
+inline bool is_tensor(PyObject* object) {
+  return PyObject_TypeCheck(object, tensor_type());
+}
+
+const at::Tensor& unwrap_tensor(PyObject* tensor);
+Ref wrap_tensor(at::Tensor tensor);
+
+// Each is empty for an object of another type.
+std::optional<c10::ScalarType> unwrap_dtype(PyObject* object);
+std::optional<c10::Device> unwrap_device(PyObject* object);
+
+// A borrowed reference.
+PyObject* wrap_dtype(c10::ScalarType dtype);
+
+// Follows torch.set_default_device and `with torch.device(...)`.
+c10::Device default_device();
+
+// Initialises torch's state for an accelerator, as its own constructors do.
+void start_device(c10::DeviceType type);
+
+// Runs ATen operators without the GIL, and turns their warnings into Python's.
+at::Tensor run_aten(c10::function_ref<at::Tensor()> operators);
+
+// Sets the Python error that stands for the C++ exception being handled.
+void set_python_error() noexcept;
+
+}  // namespace tc

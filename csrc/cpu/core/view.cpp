@@ -1,0 +1,66 @@
+#include "cpu/core/view.h"
+
+namespace tc {
+
+CapsuleClaim::CapsuleClaim(PyObject* capsule, const char* used_name, ReleaseFn deleter)
+    : capsule_(Ref::borrow(capsule)),
+      name_(PyCapsule_GetName(capsule)),
+      payload_(PyCapsule_GetPointer(capsule, name_)),
+      deleter_(deleter) {
+  PyCapsule_SetName(capsule, used_name);
+}
+
+CapsuleClaim& CapsuleClaim::operator=(CapsuleClaim&& other) noexcept {
+  std::swap(capsule_, other.capsule_);
+  std::swap(name_, other.name_);
+  std::swap(payload_, other.payload_);
+  std::swap(deleter_, other.deleter_);
+  return *this;
+}
+
+Owner CapsuleClaim::settle() {
+  capsule_ = Ref();
+  return Owner(payload_, deleter_);
+}
+
+bool ForeignView::c_contiguous() const {
+  int64_t expected = item_size(dtype);
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    if (shape[axis] != 1 && strides[axis] != expected) return empty();
+    expected *= shape[axis];
+  }
+  return true;
+}
+
+const char* complete_layout(ForeignView& view, Extent& extent) {
+  const int64_t size = item_size(view.dtype);
+  for (const int64_t length : view.shape) {
+    if (length < 0) return "its shape has a negative length";
+  }
+  if (!size_fits(view.shape, size)) return "its shape overflows a 64-bit size";
+  if (view.strides.empty()) view.strides = c_strides(view.shape, size);
+  extent = {};
+  if (view.empty()) return nullptr;
+
+  extent.end = size;
+  int64_t span = 0;
+  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
+    int64_t reach = 0;
+    int64_t& side = view.strides[axis] < 0 ? extent.begin : extent.end;
+    if (__builtin_mul_overflow(view.shape[axis] - 1, view.strides[axis], &reach) ||
+        __builtin_add_overflow(side, reach, &side) ||
+        __builtin_sub_overflow(extent.end, extent.begin, &span)) {
+      return "its strides overflow a 64-bit offset";
+    }
+  }
+  if (!view.data) return "its data pointer is 0, but the array has elements";
+  const auto address = reinterpret_cast<uintptr_t>(view.data);
+  uintptr_t edge = 0;
+  if (__builtin_add_overflow(address, extent.begin, &edge) ||
+      __builtin_add_overflow(address, extent.end, &edge)) {
+    return "its data pointer and strides reach outside the address space";
+  }
+  return nullptr;
+}
+
+}  // namespace tc

@@ -1,0 +1,77 @@
+// The one record that every reader fills: strided memory that torch does not own.
+#pragma once
+
+#include "cpu/core/dims.h"
+#include "cpu/core/dtype.h"
+#include "cpu/core/owner.h"
+
+#include <c10/core/Device.h>
+
+namespace tc {
+
+// A CUDA stream as the exchange protocols spell it: one of these three, or a cudaStream_t.
+using Stream = uintptr_t;
+constexpr Stream kNoStream = 0;
+constexpr Stream kLegacyStream = 1;
+constexpr Stream kPerThreadStream = 2;
+
+// Other small numbers are no addresses, and the driver would crash on them.
+constexpr bool is_stream(Stream stream) {
+  return stream == kLegacyStream || stream == kPerThreadStream || stream >= 4096;
+}
+
+// A capsule that is marked as used while we read it, so that no other thread can free its memory.
+// Unless the claim is settled, the capsule gets its name back and its holder can use it again.
+class CapsuleClaim {
+ public:
+  CapsuleClaim() = default;
+  CapsuleClaim(PyObject* capsule, const char* used_name, ReleaseFn deleter);
+  CapsuleClaim(CapsuleClaim&&) = default;
+  CapsuleClaim& operator=(CapsuleClaim&& other) noexcept;
+  ~CapsuleClaim() {
+    if (capsule_) PyCapsule_SetName(capsule_.get(), name_);
+  }
+
+  explicit operator bool() const { return static_cast<bool>(capsule_); }
+  Owner settle();
+
+ private:
+  Ref capsule_;
+  const char* name_ = nullptr;
+  void* payload_ = nullptr;
+  ReleaseFn deleter_ = nullptr;
+};
+
+// The bytes that a view touches, as offsets from its first element: [begin, end).
+struct Extent {
+  int64_t begin = 0;
+  int64_t end = 0;
+};
+
+struct ForeignView {
+  char* data = nullptr;
+  ScalarType dtype = ScalarType::Undefined;
+  Dims shape;
+  Dims strides;  // in bytes
+  // A CUDA device without an index stands for an empty array whose pointer names no device.
+  c10::Device device{c10::kCPU};
+  Stream stream = kNoStream;  // where the producer may still be writing
+  bool swapped = false;       // in the byte order that this CPU lacks
+  bool readonly = false;
+  bool producer_copy = false;  // made for this call, so sharing it shares nothing with the source
+  Owner owner;
+  CapsuleClaim claim;
+
+  bool empty() const { return count_elements(shape) == 0; }
+  bool has_owner() const { return owner || claim; }
+  bool c_contiguous() const;
+
+  // The point of no return: a capsule is consumed from here on.
+  Owner take_owner() { return claim ? claim.settle() : std::move(owner); }
+};
+
+// Gives a view whose strides were left empty those of C order, and measures it. Returns what is
+// wrong with its shape, strides or pointer, or null.
+const char* complete_layout(ForeignView& view, Extent& extent);
+
+}  // namespace tc

@@ -1,0 +1,141 @@
+// An export's __dlpack__ and __dlpack_device__.
+#include "cpu/core/dlpack_abi.h"
+#include "cpu/core/error.h"
+#include "cpu/export/export_object.h"
+#include "cpu/materialize/allocate.h"
+#include "cpu/materialize/materialize.h"
+
+namespace tc {
+namespace {
+
+template <class Managed>
+struct Payload {
+  Managed managed{};
+  Dims shape, strides;
+  Owner owner;
+};
+
+template <class Managed>
+Ref make_capsule(const ForeignView& view, Owner owner, [[maybe_unused]] bool copied) {
+  constexpr bool kVersioned = std::is_same_v<Managed, dlpack::Versioned>;
+  static constexpr const char* kName = kVersioned ? dlpack::kName : dlpack::kLegacyName;
+  const DType& row = *find_dtype(view.dtype);
+  auto payload = std::make_unique<Payload<Managed>>();
+  payload->shape = view.shape;
+  for (const int64_t stride : view.strides) payload->strides.push_back(stride / row.size);
+  payload->owner = std::move(owner);
+
+  Managed& managed = payload->managed;
+  const bool cuda = view.device.is_cuda();
+  managed.tensor = {view.data,
+                    cuda ? dlpack::kCuda : dlpack::kCpu,
+                    cuda ? view.device.index() : 0,
+                    static_cast<int32_t>(view.shape.size()),
+                    row.dlpack_code,
+                    static_cast<uint8_t>(row.size * 8),
+                    1,
+                    payload->shape.data(),
+                    payload->strides.data(),
+                    0};
+  managed.context = payload.get();
+  managed.deleter = [](Managed* self) { delete static_cast<Payload<Managed>*>(self->context); };
+  if constexpr (kVersioned) {
+    managed.major = dlpack::kMajor;
+    managed.minor = dlpack::kMinor;
+    managed.flags = copied ? dlpack::kIsCopy : 0;
+  }
+  Ref capsule = checked(PyCapsule_New(&managed, kName, [](PyObject* self) {
+    if (!PyCapsule_IsValid(self, kName)) return;  // a consumer has taken it
+    auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(self, kName));
+    unused->deleter(unused);
+  }));
+  payload.release();
+  return capsule;
+}
+
+std::pair<long, long> parse_pair(PyObject* value, const char* name) {
+  if (!PyTuple_Check(value) || PyTuple_GET_SIZE(value) != 2) {
+    refuse(PyExc_TypeError, name, " is ", brief_repr(value), ", but it must be a pair of integers");
+  }
+  const auto item = [&](int index) {
+    const long number = PyLong_AsLong(PyTuple_GET_ITEM(value, index));
+    if (number == -1 && PyErr_Occurred()) throw PythonError{};
+    return number;
+  };
+  return {item(0), item(1)};
+}
+
+c10::Device parse_dl_device(PyObject* value) {
+  const auto [type, index] = parse_pair(value, "dl_device");
+  if (type == dlpack::kCpu) return c10::kCPU;
+  if (type == dlpack::kCuda && cuda_if_built() && index >= 0 &&
+      index < cuda_if_built()->device_count()) {
+    return c10::Device(c10::kCUDA, static_cast<DeviceIndex>(index));
+  }
+  refuse(PyExc_BufferError, "dl_device is ", brief_repr(value),
+         ", but a tensor is exported only to the CPU or to a CUDA device of this process");
+}
+
+Stream parse_stream(PyObject* value, c10::Device device) {
+  if (!value) return device.is_cuda() ? kLegacyStream : kNoStream;
+  if (!PyLong_Check(value)) {
+    refuse(PyExc_TypeError, "stream is ", brief_repr(value), ", but it must be an int or None");
+  }
+  int overflow = 0;
+  const int64_t number = PyLong_AsLongLongAndOverflow(value, &overflow);
+  if (number == -1 && !overflow) return kNoStream;
+  if (device.is_cpu()) refuse(PyExc_ValueError, "stream is ", number, ", but the CPU takes None");
+  if (number <= 0 || !is_stream(number)) {
+    refuse(PyExc_ValueError, "stream is ", brief_repr(value), "; use None or 1 (legacy default ",
+           "stream), 2 (per-thread), a stream's handle or -1 (no ordering)");
+  }
+  return number;
+}
+
+Ref copy_of(PyObject* self, c10::Device device) {
+  const ForeignView& original = exported_view(self);
+  ForeignView view;
+  view.data = original.data;
+  view.dtype = original.dtype;
+  view.shape = original.shape;
+  view.strides = original.strides;
+  view.device = original.device;
+  view.stream = original.stream;
+  view.owner = Owner(Ref::borrow(self));
+  Request request;
+  request.device = device;
+  const Plan plan{view.dtype, target_device(request, view.device), Why::Requested};
+  return make_export(materialize_view(view, plan, request));
+}
+
+}  // namespace
+
+Ref export_dlpack_device(PyObject* self) {
+  const c10::Device device = exported_view(self).device;
+  return checked(device.is_cuda() ? Py_BuildValue("(ii)", dlpack::kCuda, device.index())
+                                  : Py_BuildValue("(ii)", dlpack::kCpu, 0));
+}
+
+Ref export_dlpack(PyObject* self, PyObject* stream, PyObject* max_version, PyObject* dl_device,
+                  std::optional<bool> copy) {
+  const c10::Device here = exported_view(self).device;
+  const c10::Device device = dl_device ? parse_dl_device(dl_device) : here;
+  const Stream consumer = parse_stream(stream, device);
+  const bool versioned = max_version && parse_pair(max_version, "max_version").first >= 1;
+  if (device != here && copy == false) {
+    refuse(PyExc_BufferError, "copy=False, but the tensor is on ", here, ", not on ", device);
+  }
+  const bool copied = device != here || copy == true;
+  Ref exported = copied ? copy_of(self, device) : Ref::borrow(self);
+  const ForeignView& view = exported_view(exported.get());
+  Owner owner(Ref::borrow(exported.get()));
+  if (consumer != kNoStream) {
+    order_consumer(view, consumer);
+    const Ref keeper = find_stream_keeper(consumer);
+    owner = cuda_if_built()->hold(std::move(owner), device.index(), {consumer, keeper.get()});
+  }
+  return versioned ? make_capsule<dlpack::Versioned>(view, std::move(owner), copied)
+                   : make_capsule<dlpack::Legacy>(view, std::move(owner), copied);
+}
+
+}  // namespace tc

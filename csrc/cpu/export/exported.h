@@ -1,0 +1,21 @@
+// The way out of torch: a tensor becomes a view that outlives whatever happens to the tensor.
+#pragma once
+
+#include "cpu/core/view.h"
+
+#include <ATen/core/Tensor.h>
+
+namespace tc {
+
+// Raises TypeError, naming `function`, for anything but a tensor.
+const at::Tensor& expect_tensor(PyObject* object, const char* function);
+
+// Raises BufferError if the tensor's bytes are not its values. Gradients are the caller's to check.
+void export_view(const at::Tensor& tensor, ForeignView& view);
+
+// An ndarray over a host view, which `base` keeps alive.
+Ref view_as_ndarray(const ForeignView& view, Ref base);
+
+Ref to_numpy(PyObject* tensor, bool force);
+
+}  // namespace tc

@@ -1,0 +1,109 @@
+// An export's __array_interface__, __cuda_array_interface__ and buffer.
+#include "cpu/core/error.h"
+#include "cpu/export/export_object.h"
+
+namespace tc {
+namespace {
+
+Ref tuple_of(IntArrayRef values) {
+  Ref tuple = checked(PyTuple_New(static_cast<Py_ssize_t>(values.size())));
+  for (size_t i = 0; i < values.size(); ++i) {
+    PyTuple_SET_ITEM(tuple.get(), i, checked(PyLong_FromLongLong(values[i])).release());
+  }
+  return tuple;
+}
+
+void set(const Ref& dict, PyObject* key, const Ref& value) {
+  checked(PyDict_SetItem(dict.get(), key, value.get()));
+}
+
+// AttributeError makes a consumer go on to the next protocol.
+Ref interface_of(const ForeignView& view, c10::DeviceType device, const char* protocol) {
+  const DType& row = *find_dtype(view.dtype);
+  if (view.device.type() != device) {
+    refuse(PyExc_AttributeError, "an export on ", view.device, " has no ", protocol);
+  }
+  if (!row.kind) refuse(PyExc_AttributeError, protocol, " cannot name ", row.name, "; use DLPack");
+  const char order = row.size == 1 ? '|' : is_foreign_order('>') ? '<' : '>';
+  const Ref typestr = checked(PyUnicode_FromFormat("%c%c%d", order, row.kind, row.size));
+  const Ref address = checked(PyLong_FromVoidPtr(view.data));
+  Ref dict = checked(PyDict_New());
+  set(dict, TC_NAME("version"), checked(PyLong_FromLong(3)));
+  set(dict, TC_NAME("shape"), tuple_of(view.shape));
+  set(dict, TC_NAME("typestr"), typestr);
+  set(dict, TC_NAME("descr"), checked(Py_BuildValue("[(sO)]", "", typestr.get())));
+  set(dict, TC_NAME("data"), checked(PyTuple_Pack(2, address.get(), Py_False)));
+  set(dict, TC_NAME("strides"),
+      view.c_contiguous() ? Ref::borrow(Py_None) : tuple_of(view.strides));
+  return dict;
+}
+
+const char* buffer_format(const DType& row) {
+  const int width = __builtin_ctz(row.size);
+  constexpr const char* kSigned[] = {"b", "h", "i", sizeof(long) == 8 ? "l" : "q"};
+  constexpr const char* kUnsigned[] = {"B", "H", "I", sizeof(long) == 8 ? "L" : "Q"};
+  constexpr const char* kFloat[] = {nullptr, "e", "f", "d"};
+  switch (row.kind) {
+    case 'b':
+      return "?";
+    case 'i':
+      return kSigned[width];
+    case 'u':
+      return kUnsigned[width];
+    case 'f':
+      return kFloat[width];
+    case 'c':
+      return row.size == 8 ? "Zf" : "Zd";
+    default:
+      refuse(PyExc_BufferError, "no buffer format names ", row.name, "; use DLPack or view()");
+  }
+}
+
+}  // namespace
+
+Ref export_array_interface(PyObject* self) {
+  return interface_of(exported_view(self), c10::kCPU, "__array_interface__");
+}
+
+Ref export_cuda_array_interface(PyObject* self) {
+  const ForeignView& view = exported_view(self);
+  Ref dict = interface_of(view, c10::kCUDA, "__cuda_array_interface__");
+  const bool sync = sync_enabled(true);
+  // The one stream that the interface names has to stand for all of torch's pending work.
+  order_consumer(view, view.stream);
+  set(dict, TC_NAME("stream"),
+      sync ? checked(PyLong_FromUnsignedLongLong(view.stream)) : Ref::borrow(Py_None));
+  return dict;
+}
+
+void export_buffer(PyObject* self, Py_buffer* buffer, int flags) {
+  ForeignView& view = exported_view(self);
+  if (!view.device.is_cpu())
+    refuse(PyExc_BufferError, "an export on ", view.device, " is no buffer");
+  const DType& row = *find_dtype(view.dtype);
+  const auto asks = [&](int request) { return (flags & request) == request; };
+  static char nothing;
+  *buffer = {};
+  buffer->buf = view.data ? view.data : &nothing;
+  buffer->itemsize = row.size;
+  buffer->len = count_elements(view.shape) * row.size;
+  buffer->ndim = static_cast<int>(view.shape.size());
+  buffer->shape = buffer->ndim ? reinterpret_cast<Py_ssize_t*>(view.shape.data()) : nullptr;
+  buffer->strides = buffer->ndim ? reinterpret_cast<Py_ssize_t*>(view.strides.data()) : nullptr;
+  if (asks(PyBUF_FORMAT)) buffer->format = const_cast<char*>(buffer_format(row));
+
+  const char order = asks(PyBUF_C_CONTIGUOUS) || !asks(PyBUF_STRIDES) ? 'C'
+                     : asks(PyBUF_F_CONTIGUOUS)                       ? 'F'
+                     : asks(PyBUF_ANY_CONTIGUOUS)                     ? 'A'
+                                                                      : '\0';
+  if (order && !PyBuffer_IsContiguous(buffer, order)) {
+    refuse(PyExc_BufferError, "the consumer needs contiguous memory; call contiguous() first");
+  }
+  if (!asks(PyBUF_STRIDES)) buffer->strides = nullptr;
+  if (!asks(PyBUF_ND)) {
+    buffer->shape = nullptr;
+    buffer->ndim = 1;
+  }
+}
+
+}  // namespace tc

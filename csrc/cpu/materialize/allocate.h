@@ -1,0 +1,30 @@
+// Fresh tensors, and the way of host data to its device.
+#pragma once
+
+#include "cpu/core/dims.h"
+#include "cpu/core/request.h"
+
+#include <ATen/core/Tensor.h>
+
+namespace tc {
+
+// Where the result goes, for data that is on `source`. An accelerator gets its index.
+c10::Device target_device(const Request& request, c10::Device source);
+
+// Raises MemoryError for more than this machine's memory and swap. The kernel would grant that much
+// and kill the process while it is filled.
+void check_fits_host(IntArrayRef shape, c10::ScalarType dtype);
+
+// A C-contiguous host tensor for data that is bound for `device`. No dispatch mode sees it.
+at::Tensor allocate_staging(IntArrayRef shape, c10::ScalarType dtype, c10::Device device,
+                            const Request& request);
+
+at::Tensor allocate_on(IntArrayRef shape, c10::ScalarType dtype, c10::Device device);
+
+// Shows a tensor that was filled below the dispatcher to the active mode, if any.
+at::Tensor lift(at::Tensor filled);
+
+// Lifts a filled host tensor, and moves it to `device`. The host does not wait for CUDA.
+at::Tensor send_to(at::Tensor filled, c10::Device device);
+
+}  // namespace tc

@@ -1,0 +1,35 @@
+// Joins scanned Python data and the arrays found in it into one tensor.
+#pragma once
+
+#include "cpu/read/source.h"
+
+#include <ATen/core/Tensor.h>
+
+#include <vector>
+
+namespace tc {
+
+// An array that the scan could not write itself: it is on a device, or ATen has to see it.
+struct Piece {
+  int64_t offset;  // of its first element, in C order
+  Source source;   // a tensor or a view
+};
+
+struct Assembly {
+  Dims shape;
+  ScalarType dtype = ScalarType::Undefined;
+  int64_t axis = 0;  // where the first axis of `shape` goes in the result
+  at::Tensor host;   // has that shape, and all values but the pieces'; undefined if there are none
+  std::vector<Piece> pieces;
+  bool through_aten = false;  // some piece has gradients, wraps others or is being traced
+};
+
+// stack()'s `dim` as an axis of the result.
+int64_t stack_axis(int64_t dim, int64_t ndim);
+
+// The requested device, else that of the pieces. Raises if they are on several.
+c10::Device assembly_device(const Assembly& assembly, const Request& request);
+
+at::Tensor assemble(Assembly& assembly, const Request& request);
+
+}  // namespace tc

@@ -1,0 +1,72 @@
+#include "cpu/materialize/device_reader.h"
+
+#include "cpu/core/torch_python.h"
+#include "cpu/materialize/allocate.h"
+#include "cpu/materialize/materialize.h"
+
+#include <algorithm>
+
+namespace tc {
+
+void DeviceReader::begin(ForeignView& view) {
+  const DeviceIndex device = view.device.index();
+  auto reads = std::find_if(reads_.begin(), reads_.end(),
+                            [&](const DeviceReads& entry) { return entry.device == device; });
+  if (reads == reads_.end()) {
+    auto owners = std::make_unique<std::vector<Owner>>();
+    std::vector<Owner>* list = owners.get();
+    reads =
+        reads_.insert(reads, {device, list, cuda_.hold(Owner::of(std::move(owners)), device), {}});
+  }
+  if (!view.has_owner()) {
+    refuse_under_capture(cuda_, device, "copying device memory that has no owner");
+    reads->unowned = true;
+  }
+  auto& producers = reads->producers;
+  if (view.stream != kNoStream && sync_enabled(request_.sync) &&
+      std::find(producers.begin(), producers.end(), view.stream) == producers.end()) {
+    cuda_.order(device, view.stream, cuda_.current_stream(device));
+    producers.push_back(view.stream);
+  }
+  reads->owners->push_back(view.take_owner());
+}
+
+void DeviceReader::copy_into(ForeignView& view, void* dst, ScalarType to, Dims dst_strides) {
+  if (view.empty()) return;
+  CopyJob job = copy_job(view, dst, to, std::move(dst_strides));
+  begin(view);
+  cuda_.gather(view.device.index(), std::move(job));
+}
+
+at::Tensor DeviceReader::copy_to(ForeignView& view, ScalarType dtype, c10::Device device) {
+  at::Tensor result;
+  if (device != view.device) {
+    refuse_under_capture(cuda_, view.device.index(), "copying a device array to another device");
+    result = device.is_cpu() ? allocate_staging(view.shape, dtype, device, request_)
+                             : allocate_on(view.shape, dtype, device);
+  }
+  at::Tensor packed;
+  if (result.defined() && view.c_contiguous() && dtype == view.dtype && !view.swapped &&
+      reinterpret_cast<uintptr_t>(view.data) % item_size(dtype) == 0) {
+    begin(view);
+    packed = wrap_memory(view, Owner());
+  } else {
+    packed = allocate_on(view.shape, dtype, view.device);
+    copy_into(view, packed.mutable_data_ptr(), dtype, c_strides(view.shape, item_size(dtype)));
+  }
+  // ATen runs the transfer on the source's current stream, and orders the target's after it.
+  return result.defined() ? run_aten([&] { return result.copy_(packed); }) : packed;
+}
+
+void DeviceReader::finish() {
+  for (const DeviceReads& reads : reads_) {
+    const Stream ours = cuda_.current_stream(reads.device);
+    if (reads.unowned) {
+      cuda_.synchronize(reads.device);
+    } else if (!reads.producers.empty() && !cuda_.capturing(reads.device, ours)) {
+      for (const Stream producer : reads.producers) cuda_.order(reads.device, ours, producer);
+    }
+  }
+}
+
+}  // namespace tc

@@ -1,0 +1,43 @@
+// Copies out of foreign device memory, ordered on both sides and without blocking the host.
+#pragma once
+
+#include "cpu/core/request.h"
+#include "cpu/device/cuda.h"
+
+#include <ATen/core/Tensor.h>
+
+#include <vector>
+
+namespace tc {
+
+class DeviceReader {
+ public:
+  explicit DeviceReader(const Request& request) : request_(request), cuda_(*cuda_if_built()) {}
+
+  // Into memory on the view's own device. The strides are in bytes.
+  void copy_into(ForeignView& view, void* dst, ScalarType to, Dims dst_strides);
+
+  // Into a new C-contiguous tensor on any device.
+  at::Tensor copy_to(ForeignView& view, ScalarType dtype, c10::Device device);
+
+  // Orders the producers' later writes after our reads.
+  void finish();
+
+ private:
+  // Waits once for each distinct stream, and keeps the view's owner until the reads are done.
+  void begin(ForeignView& view);
+
+  struct DeviceReads {
+    DeviceIndex device;
+    std::vector<Owner>* owners;  // belongs to `held`
+    Owner held;
+    c10::SmallVector<Stream, 4> producers;
+    bool unowned = false;
+  };
+
+  const Request& request_;
+  Cuda& cuda_;
+  std::vector<DeviceReads> reads_;
+};
+
+}  // namespace tc

@@ -1,0 +1,40 @@
+// The dtype that holds all the items seen so far, whatever their order.
+#pragma once
+
+#include "cpu/core/dtype.h"
+#include "cpu/core/error.h"
+
+#include <algorithm>
+
+namespace tc {
+
+class Promotion {
+ public:
+  // Whether the dtype is new.
+  bool add(ScalarType dtype) {
+    if (std::find(seen_.begin(), seen_.end(), dtype) != seen_.end()) return false;
+    // Floats go first: uint64 and int64 have no common integer, but any float takes both.
+    seen_.insert(c10::isIntegralType(dtype, true) ? seen_.end() : seen_.begin(), dtype);
+    return true;
+  }
+
+  bool empty() const { return seen_.empty(); }
+
+  // Undefined if there is none.
+  ScalarType result() const {
+    ScalarType dtype = seen_.front();
+    for (const ScalarType next : seen_) dtype = promote(dtype, next);
+    return dtype;
+  }
+
+  [[noreturn]] void refuse_mix() const {
+    std::string names;
+    for (const ScalarType dtype : seen_) names += (names.empty() ? "" : ", ") + dtype_name(dtype);
+    refuse(PyExc_TypeError, "no dtype holds all of ", names, "; pass dtype=");
+  }
+
+ private:
+  c10::SmallVector<ScalarType, 8> seen_;
+};
+
+}  // namespace tc

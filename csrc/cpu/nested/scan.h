@@ -1,0 +1,13 @@
+// Reads nested Python data into one host buffer, in one pass wherever the first item tells the
+// dtype.
+#pragma once
+
+#include "cpu/materialize/assemble.h"
+
+namespace tc {
+
+// `dim` is where the first axis goes, as in stack(). A dry run checks everything and writes
+// nothing.
+Assembly scan(PyObject* data, const Request& request, int64_t dim);
+
+}  // namespace tc

@@ -1,0 +1,72 @@
+// Plans in words, for explain() and for errors.
+#include "cpu/core/error.h"
+#include "cpu/core/torch_python.h"
+#include "cpu/plan/plan.h"
+
+namespace tc {
+
+std::string reason(const Plan& plan, const Source& source) {
+  const ForeignView& view = source.view;
+  const at::Tensor* tensor =
+      source.form == Form::Tensor ? &unwrap_tensor(source.object()) : nullptr;
+  switch (plan.why) {
+    case Why::Unchanged:
+      return source.stand_in ? "torch can use its memory as it is"
+                             : "it is a tensor with the requested dtype and device";
+    case Why::Describable:
+      return "torch can describe its memory as it is";
+    case Why::CopyOnWrite:
+      return "it is read-only, so it is shared for reading and copied on the first write";
+    case Why::Promised:
+      return "it is read-only, and protect_readonly=False promises not to write to it";
+    case Why::Empty:
+      return "it has no elements, so there is nothing to copy";
+    case Why::ProducerCopy:
+    case Why::LooseBools:
+    case Why::LooseOrder:
+      return "it hands out only a copy of its data";
+    case Why::Requested:
+      return "a copy was requested";
+    case Why::PythonData:
+      return "it holds Python objects, not array memory";
+    case Why::Dtype:
+      return text("its dtype is ", dtype_name(tensor ? tensor->scalar_type() : view.dtype),
+                  ", not ", dtype_name(plan.dtype));
+    case Why::Device:
+      return text("it is on ", tensor ? tensor->device() : view.device, ", not on ", plan.device);
+    case Why::Swapped:
+      return "its byte order is not the native one";
+    case Why::Misaligned:
+      return text("its address is not aligned to its item size of ", item_size(view.dtype));
+    case Why::NegativeStride:
+      return text("its stride on axis ", plan.axis, " is negative");
+    case Why::OddStride:
+      return text("its stride on axis ", plan.axis, " is ", view.strides[plan.axis],
+                  " bytes, which is no multiple of its item size of ", item_size(view.dtype));
+    case Why::NoOwner:
+      return "it is a raw pointer with no owner to keep the memory alive (pass owner= to "
+             "from_array_interface or from_cuda_array_interface)";
+    case Why::ReadOnly:
+      return text("it is read-only, and ",
+                  view.device.is_cpu() ? "this torch cannot copy on the first write"
+                                       : "device memory cannot be copied on the first write",
+                  " (protect_readonly=False shares it as it is)");
+  }
+  return {};
+}
+
+std::string why_unsupported(PyObject* object) {
+  const char* why = "it offers no array protocol, and is no number, sequence or iterator";
+  if (PyDict_Check(object)) {
+    why = "it is no array interface, since it lacks the keys 'shape', 'typestr' and 'data'";
+  } else if (PyUnicode_Check(object)) {
+    why = "text has no numeric value; parse or encode it first";
+  } else if (PyAnySet_Check(object)) {
+    why = "a set has no order; pass it through sorted() first";
+  } else if (object == Py_None) {
+    why = "a tensor has no missing values; replace None with a number, such as float('nan')";
+  }
+  return text(type_name(object), ": ", why);
+}
+
+}  // namespace tc

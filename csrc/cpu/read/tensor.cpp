@@ -1,0 +1,32 @@
+#include "cpu/read/tensor.h"
+
+#include "cpu/core/error.h"
+
+namespace tc {
+
+void view_tensor(const at::Tensor& tensor, ForeignView& view) {
+  const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
+  view.dtype = tensor.scalar_type();
+  view.device = impl.device();
+  const int64_t size = item_size(view.dtype);
+  const IntArrayRef shape = impl.sizes(), strides = impl.strides();
+  view.shape.assign(shape.begin(), shape.end());
+  view.strides.resize(shape.size());
+  int64_t last = impl.storage_offset();
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    // Only a stride that is never taken can overflow.
+    if (__builtin_mul_overflow(strides[axis], size, &view.strides[axis])) view.strides[axis] = 0;
+    if (impl.numel() > 0) last += (shape[axis] - 1) * strides[axis];
+  }
+  view.data = nullptr;
+  if (impl.numel() == 0) return;
+
+  const c10::Storage& storage = impl.storage();
+  if (!storage.data() || last >= static_cast<int64_t>(storage.nbytes()) / size) {
+    refuse(PyExc_ValueError, "this tensor of shape ", tuple_text(shape), " reaches past the ",
+           storage.nbytes(), " bytes of its storage; resize the storage back first");
+  }
+  view.data = static_cast<char*>(const_cast<void*>(storage.data())) + impl.storage_offset() * size;
+}
+
+}  // namespace tc

@@ -1,0 +1,31 @@
+// Pooled events.
+#pragma once
+
+#include "cuda/runtime.h"
+
+namespace tc::cuda {
+
+class Event {
+ public:
+  // Marks the work now queued on `stream`. That is tried on `device` first, but a producer may name
+  // a stream of another one.
+  Event(DeviceIndex device, Stream stream);
+  Event(Event&& other) noexcept
+      : event_(std::exchange(other.event_, nullptr)), device_(other.device_) {}
+  Event& operator=(Event&& other) noexcept;
+  ~Event();
+
+  cudaEvent_t get() const { return event_; }
+
+  // Also true after an error, when the work will never run.
+  bool done() const;
+
+ private:
+  cudaError_t try_record(DeviceIndex device, Stream stream);
+  void give_back();
+
+  cudaEvent_t event_ = nullptr;
+  DeviceIndex device_ = 0;
+};
+
+}  // namespace tc::cuda

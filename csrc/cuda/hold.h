@@ -1,0 +1,12 @@
+// Holds an owner until the device is done with its memory. A pool reuses a freed block at once.
+#pragma once
+
+#include "cpu/device/cuda.h"
+
+namespace tc::cuda {
+
+// As Cuda::hold and Cuda::record_stream.
+Owner hold(Owner owner, DeviceIndex device, LastingStream also);
+void record_stream(const c10::Storage& storage, LastingStream stream);
+
+}  // namespace tc::cuda

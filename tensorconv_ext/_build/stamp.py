@@ -1,0 +1,51 @@
+"""What a binary was built from and for. A binary is loaded only if all of that still holds."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sysconfig
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parents[1]
+
+
+def source_root() -> Path:
+    """The C++ sources: inside an installed package, beside it in a checkout."""
+    shipped = PACKAGE / "csrc"
+    return shipped if shipped.is_dir() else PACKAGE.parent / "csrc"
+
+
+def source_files() -> list[Path]:
+    return sorted(p for p in source_root().rglob("*") if p.suffix in (".h", ".cpp", ".cu"))
+
+
+def extra_flags() -> list[str]:
+    return os.environ.get("TENSORCONV_CXXFLAGS", "").split()
+
+
+def environment_key() -> str:
+    """Names the torch, CUDA, Python and NumPy that a binary works with."""
+    import numpy
+    import torch
+
+    facts = [
+        torch.__version__,
+        torch.version.git_version,
+        torch.version.cuda,
+        sysconfig.get_config_var("SOABI"),
+        numpy.__version__.partition(".")[0],
+        extra_flags(),
+    ]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
+
+
+def current() -> str:
+    digest = hashlib.sha256((PACKAGE / "_build" / "recipe.py").read_bytes())
+    for path in source_files():
+        digest.update(path.read_bytes())
+    return f"{environment_key()}-{digest.hexdigest()[:12]}"
+
+
+def binary_name(stamp: str, *, cuda: bool) -> str:
+    return f"_C-{stamp}-{'cuda' if cuda else 'host'}.so"

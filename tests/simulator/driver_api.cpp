@@ -1,0 +1,171 @@
+// The driver calls that Numba and torch make. The two APIs share their error numbers.
+#include <dlfcn.h>
+
+#include <cstdio>
+#include <cstring>
+
+#include "model.h"
+
+using namespace sim;
+
+namespace {
+
+char context_handles[kDevices];
+
+CUcontext context_of(int device) {
+  return reinterpret_cast<CUcontext>(&context_handles[device]);
+}
+
+int device_of(CUcontext context) {
+  return context ? reinterpret_cast<char*>(context) - context_handles : current_device();
+}
+
+void* bytes(CUdeviceptr address) {
+  return reinterpret_cast<void*>(address);
+}
+
+template <class Out, class Value>
+int put(Out* out, Value value) {
+  if (out) *out = (Out)value;
+  return CUDA_SUCCESS;
+}
+
+int pointer_attribute(void* out, CUpointer_attribute attribute, CUdeviceptr address) {
+  const Block* block = find_block(bytes(address));
+  if (!block) return CUDA_ERROR_INVALID_VALUE;
+  auto* number = static_cast<unsigned*>(out);
+  switch (attribute) {
+    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+      return put(number,
+                 block->type == cudaMemoryTypeHost ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE);
+    case CU_POINTER_ATTRIBUTE_IS_MANAGED:
+      return put(number, block->type == cudaMemoryTypeManaged);
+    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+      return put(number, block->device);
+    case CU_POINTER_ATTRIBUTE_CONTEXT:
+      return put(static_cast<CUcontext*>(out), context_of(block->device));
+    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+      return put(static_cast<CUdeviceptr*>(out), address);
+    default:
+      return CUDA_ERROR_NOT_SUPPORTED;
+  }
+}
+
+int device_attribute(CUdevice_attribute attribute) {
+  switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
+      return 9;
+    case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
+    case CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY:
+    case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
+      return 1;
+    default:
+      return 0;
+  }
+}
+
+CUresult not_simulated() {
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+}  // namespace
+
+#define API(name, parameters, ...)                                 \
+  extern "C" CUresult name parameters {                            \
+    const Entry entry;                                             \
+    return static_cast<CUresult>([&]() -> int { __VA_ARGS__; }()); \
+  }
+
+extern "C" CUresult cuGetProcAddress(const char* name, void** out, int, cuuint64_t,
+                                     CUdriverProcAddressQueryResult* result) {
+  static void* const self = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  *out = dlsym(self, name);
+  if (!*out) *out = dlsym(self, (std::string(name) + "_v2").c_str());
+  if (!*out) *out = reinterpret_cast<void*>(not_simulated);
+  return static_cast<CUresult>(put(result, CU_GET_PROC_ADDRESS_SUCCESS));
+}
+
+// clang-format off
+API(cuInit, (unsigned), return put(&started, true))
+API(cuDriverGetVersion, (int* version), return put(version, CUDA_VERSION))
+API(cuGetErrorName, (CUresult, const char** name), return put(name, "CUDA_ERROR_SIMULATED"))
+API(cuGetErrorString, (CUresult, const char** text), return put(text, "simulated error"))
+API(cuDeviceGetCount, (int* count), return put(count, kDevices))
+API(cuDeviceGet, (CUdevice* device, int ordinal), return put(device, ordinal))
+API(cuDeviceGetName, (char* name, int size, CUdevice),
+    std::snprintf(name, size, "Simulated GPU"); return CUDA_SUCCESS)
+API(cuDeviceGetUuid, (CUuuid* uuid, CUdevice device),
+    std::memset(uuid, device + 1, sizeof(*uuid)); return CUDA_SUCCESS)
+API(cuDeviceGetAttribute, (int* out, CUdevice_attribute attribute, CUdevice),
+    return put(out, device_attribute(attribute)))
+API(cuDevicePrimaryCtxRetain, (CUcontext* out, CUdevice device),
+    context_active[device] = true; return put(out, context_of(device)))
+API(cuDevicePrimaryCtxRelease, (CUdevice), return CUDA_SUCCESS)
+API(cuDevicePrimaryCtxGetState, (CUdevice device, unsigned* flags, int* active),
+    put(flags, 0); return put(active, context_active[device]))
+
+API(cuCtxGetCurrent, (CUcontext* out),
+    return put(out, contexts().empty() ? nullptr : context_of(current_device())))
+API(cuCtxSetCurrent, (CUcontext context),
+    if (!contexts().empty()) contexts().pop_back();
+    if (context) contexts().push_back(device_of(context));
+    return CUDA_SUCCESS)
+API(cuCtxPushCurrent, (CUcontext context),
+    contexts().push_back(device_of(context)); return CUDA_SUCCESS)
+API(cuCtxPopCurrent, (CUcontext* out),
+    if (contexts().empty()) return CUDA_ERROR_INVALID_CONTEXT;
+    put(out, context_of(current_device()));
+    contexts().pop_back();
+    return CUDA_SUCCESS)
+API(cuCtxGetDevice, (CUdevice* out),
+    return contexts().empty() ? CUDA_ERROR_INVALID_CONTEXT : put(out, current_device()))
+API(cuCtxSynchronize, (), return finish_device(current_device()))
+
+API(cuMemGetInfo, (size_t* free, size_t* total), return cudaMemGetInfo(free, total))
+API(cuMemAlloc, (CUdeviceptr* out, size_t size),
+    return cudaMalloc(reinterpret_cast<void**>(out), size))
+API(cuMemAllocManaged, (CUdeviceptr* out, size_t size, unsigned),
+    return put(out, allocate(size, cudaMemoryTypeManaged)))
+API(cuMemHostAlloc, (void** out, size_t size, unsigned), return cudaHostAlloc(out, size, 0))
+API(cuMemHostRegister, (void* address, size_t size, unsigned),
+    register_host(address, size); return CUDA_SUCCESS)
+API(cuMemHostUnregister, (void* address), return release(address))
+API(cuMemHostGetDevicePointer, (CUdeviceptr* out, void* address, unsigned), return put(out, address))
+API(cuMemFree, (CUdeviceptr address), return release(bytes(address)))
+API(cuMemFreeHost, (void* address), return release(address))
+API(cuMemGetAddressRange, (CUdeviceptr* base, size_t* size, CUdeviceptr address),
+    const Block* block = find_block(bytes(address));
+    if (!block) return CUDA_ERROR_NOT_FOUND;
+    put(base, block->address);
+    return put(size, block->size))
+API(cuPointerGetAttribute, (void* out, CUpointer_attribute attribute, CUdeviceptr address),
+    return pointer_attribute(out, attribute, address))
+API(cuPointerGetAttributes,
+    (unsigned count, CUpointer_attribute* attributes, void** out, CUdeviceptr address),
+    if (!started) return CUDA_ERROR_NOT_INITIALIZED;
+    for (unsigned i = 0; i < count; ++i) pointer_attribute(out[i], attributes[i], address);
+    return CUDA_SUCCESS)
+
+API(cuMemcpyHtoD, (CUdeviceptr dst, const void* src, size_t size),
+    return copy(bytes(dst), src, size, nullptr, true))
+API(cuMemcpyDtoH, (void* dst, CUdeviceptr src, size_t size),
+    return copy(dst, bytes(src), size, nullptr, true))
+API(cuMemcpyDtoD, (CUdeviceptr dst, CUdeviceptr src, size_t size),
+    return copy(bytes(dst), bytes(src), size, nullptr, false))
+API(cuMemcpyHtoDAsync, (CUdeviceptr dst, const void* src, size_t size, CUstream stream),
+    return copy(bytes(dst), src, size, stream, false))
+API(cuMemcpyDtoHAsync, (void* dst, CUdeviceptr src, size_t size, CUstream stream),
+    return copy(dst, bytes(src), size, stream, false))
+API(cuMemcpyDtoDAsync, (CUdeviceptr dst, CUdeviceptr src, size_t size, CUstream stream),
+    return copy(bytes(dst), bytes(src), size, stream, false))
+
+API(cuStreamCreate, (CUstream* out, unsigned flags), return put(out, create_stream(flags)))
+API(cuStreamDestroy, (CUstream stream), return put(&stream_of(stream).destroyed, true))
+API(cuStreamSynchronize, (CUstream stream), return finish(stream, true))
+API(cuStreamWaitEvent, (CUstream stream, CUevent event, unsigned),
+    return cudaStreamWaitEvent(stream, event, 0))
+API(cuEventCreate, (CUevent* out, unsigned), return cudaEventCreateWithFlags(out, 0))
+API(cuEventDestroy, (CUevent event), return cudaEventDestroy(event))
+API(cuEventRecord, (CUevent event, CUstream stream), return cudaEventRecord(event, stream))
+API(cuEventSynchronize, (CUevent event), return cudaEventSynchronize(event))
+// clang-format on
