@@ -1,5 +1,6 @@
 // The runtime calls that torch and the extension make.
 #include <cstring>
+#include <utility>
 
 #include "model.h"
 
@@ -148,3 +149,11 @@ API(cudaGetDriverEntryPointByVersion,
     cuGetProcAddress(name, out, 0, 0, nullptr);
     return put(result, cudaDriverEntryPointSuccess))
 // clang-format on
+
+// Lets a stream's work finish without the host asking for it.
+extern "C" void sim_finish_stream(cudaStream_t stream) {
+  const Entry entry;
+  const auto mode = std::exchange(thread_capture_mode(), cudaStreamCaptureModeRelaxed);
+  finish(stream, true);
+  thread_capture_mode() = mode;
+}

@@ -60,6 +60,8 @@ Ref from_dlpack(PyObject*, Call call) {
   Source source(is_tensor(object) ? make_export(unwrap_tensor(object)).get() : object);
   if (PyCapsule_CheckExact(object)) {
     read_capsule(source, object);
+  } else if (PyArray_Check(object)) {
+    read(source, request);  // its capsule would lose a mask
   } else if (!read_dlpack(source, request)) {
     lacks(object, "__dlpack__");
   }

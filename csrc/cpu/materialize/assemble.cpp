@@ -131,6 +131,11 @@ at::Tensor assemble_through_aten(Assembly& assembly, c10::Device device, const R
                          ? unwrap_tensor(source.object())
                          : materialize_view(source.view, {dtype, device, Why::Requested}, request));
   }
+  for (size_t i = 0; assembly.host.defined() && i < arrays.size(); ++i) {
+    // A tracer stores the whole buffer as a constant, gaps included.
+    char* gap = Slots(assembly.host, assembly, 0).at(assembly.pieces[i].offset);
+    std::fill_n(gap, arrays[i].numel() * item_size(dtype), 0);
+  }
   const at::Tensor filler = device.is_meta()          ? allocate_on(assembly.shape, dtype, device)
                             : assembly.host.defined() ? send_to(assembly.host, device)
                                                       : at::Tensor();

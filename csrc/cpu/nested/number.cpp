@@ -39,7 +39,13 @@ Number from_numpy_scalar(PyObject* scalar) {
   visit_dtype(number.natural, [&](auto tag) {
     using T = typename decltype(tag)::type;
     T value{};
-    PyArray_ScalarAsCtype(scalar, &value);
+    if (find_dtype(number.natural)->kind) {
+      PyArray_ScalarAsCtype(scalar, &value);
+    } else {
+      // For a dtype that is not NumPy's own, that call would give an address.
+      const Ref array = checked(PyArray_FromScalar(scalar, nullptr));
+      std::memcpy(static_cast<void*>(&value), PyArray_DATA(as_ndarray(array.get())), sizeof(T));
+    }
     number.value = cast_value<c10::complex<double>>(value);
     if constexpr (std::is_integral_v<T>) {
       number.kind = std::is_signed_v<T> ? Number::Signed : Number::Unsigned;

@@ -6,7 +6,7 @@
 namespace tc {
 
 bool read_array_struct(Source& source, const Request&) {
-  constexpr char kProtocol[] = "__array_struct__";
+  static constexpr char kProtocol[] = "__array_struct__";
   const Ref capsule = optional_attr(source.object(), TC_NAME("__array_struct__"));
   if (!capsule || capsule.get() == Py_None) return false;
   const auto fail = [&](PyObject* type, const auto&... why) {

@@ -1,0 +1,98 @@
+"""Under graph capture a conversion works or raises, and the capture stays valid."""
+
+import contextlib
+import ctypes
+import weakref
+
+import pytest
+import torch
+from support import gpu
+from support.gpu import NEW, OLD, handle, soon
+from support.producers import DeviceBuffer, offering
+
+import tensorconv_ext as tc
+
+
+@contextlib.contextmanager
+def capturing(stream=None):
+    """Unlike torch.cuda.graph it does not wait for the device first. It checks a replay."""
+    graph, stream = torch.cuda.CUDAGraph(), stream or torch.cuda.Stream()
+    source, result = gpu.KEPT[0], gpu.KEPT[1]
+    with torch.cuda.stream(stream):
+        graph.capture_begin()
+        try:
+            yield graph
+            result.copy_(source)
+        finally:
+            graph.capture_end()
+        graph.replay()
+        assert result.cpu().tolist() == NEW
+
+
+@pytest.fixture(autouse=True)
+def witnesses(clean_machine):
+    gpu.KEPT[:] = gpu.Torch().array(NEW), gpu.Torch().array(OLD)
+
+
+@pytest.mark.parametrize("convert", [tc.as_tensor, tc.tensor, lambda a: tc.stack([a])[0]])
+def test_an_idle_producer_is_captured_and_replayed(library, convert):
+    array, stream = library.array(OLD), library.stream()
+    producer, result = DeviceBuffer(array, stream=handle(stream)), gpu.Torch().array([0.0] * 8)
+    gpu.settle()
+    with capturing() as graph:
+        result.copy_(convert(producer))
+    assert result.cpu().tolist() == OLD
+    library.write(array, source := library.array(NEW), stream)
+    gpu.settle()
+    graph.replay()
+    assert result.cpu().tolist() == library.read(source)
+
+
+def test_a_busy_producer_raises(library):
+    array, stream = gpu.being_written(library)
+    with capturing(), pytest.raises(RuntimeError, match="graph capture"):
+        tc.as_tensor(DeviceBuffer(array, stream=handle(stream)))
+
+
+UNFIT = {
+    "upload": lambda array: tc.as_tensor(OLD, device="cuda"),
+    "download": lambda array: tc.as_tensor(array, device="cpu"),
+    "no owner": lambda array: tc.as_tensor(array.__cuda_array_interface__),
+    "export": lambda array: tc.export(gpu.KEPT[0]).__dlpack__(stream=1),
+    "dlpack": lambda array: tc.as_tensor(offering("__dlpack__", tc.export(gpu.KEPT[0]))),
+    "to_numpy": lambda array: tc.to_numpy(gpu.KEPT[0], force=True),
+    "to_numba": lambda array: tc.to_numba(gpu.KEPT[0]),
+}
+
+
+@pytest.mark.parametrize("case", UNFIT)
+def test_what_cannot_be_captured_raises(library, case):
+    array = library.array(OLD)
+    gpu.settle()
+    with capturing(), pytest.raises(RuntimeError, match="CUDA graph capture"):
+        UNFIT[case](array)
+
+
+def test_two_streams_of_one_capture_are_ordered(library):
+    array, ours, branch = library.array(OLD), torch.cuda.Stream(), torch.cuda.Stream()
+    with capturing(ours):
+        branch.wait_stream(ours)
+        # The capture fails to end unless this joins the branch again.
+        assert tc.as_tensor(DeviceBuffer(array, stream=handle(branch))).is_cuda
+
+
+@pytest.mark.parametrize("dropped", ["during", "before"])
+def test_a_release_waits_out_the_capture(library, dropped, side):
+    producer = DeviceBuffer(library.array(OLD), stream=None)
+    alive, tensors = weakref.ref(producer), [tc.as_tensor(producer)]
+    del producer
+    if dropped == "before":
+        gpu.stall(side)
+        tensors.clear()
+    with capturing():
+        tensors.clear()
+        if gpu.SIMULATOR:
+            gpu.SIMULATOR.sim_finish_stream(ctypes.c_void_p(handle(side)))
+        assert not soon(lambda: alive() is None, 0.6)
+    gpu.settle()
+    assert soon(lambda: alive() is None)

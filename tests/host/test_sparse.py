@@ -1,0 +1,137 @@
+import numpy as np
+import pytest
+import scipy.sparse
+import torch
+from support.arrays import assert_same, shares
+
+import tensorconv_ext as tc
+
+COO = [
+    ([[0, 1, 1], [2, 0, 2]], [3.0, 4, 5]),
+    ([[0, 1, 1], [2, 0, 0]], [3, 4, 5], (4, 4)),
+    (np.array([[1]], np.int32), [[1.0, 2]]),
+    ([[1]], 1.0, (3,)),
+    ([[]], []),
+    (torch.empty(0, 1), [1.0], ()),
+    ((2, 3),),
+]
+CSR = [
+    ([0, 2, 3], [0, 2, 1], [1.0, 2, 3]),
+    ([0, 0, 1], [1], [7], (2, 5)),
+    (np.array([0, 1], np.int32), np.array([2], np.int32), np.ones((1, 2)), (1, 3, 2)),
+    ([[0, 1, 2], [0, 0, 2]], [[1, 0], [0, 1]], [[1, 2], [3, 4]]),
+]
+OPTIONS = [{}, {"dtype": torch.float64, "requires_grad": True}]
+
+
+@pytest.mark.parametrize("arguments", COO)
+@pytest.mark.parametrize("options", OPTIONS)
+def test_coo_matches_torch(arguments, options):
+    ours, theirs = (module.sparse_coo_tensor(*arguments, **options) for module in (tc, torch))
+    assert_same(ours, theirs)
+    assert ours.is_coalesced() == theirs.is_coalesced() and ours.is_leaf
+
+
+@pytest.mark.parametrize("arguments", CSR)
+@pytest.mark.parametrize("options", OPTIONS)
+def test_csr_matches_torch(arguments, options):
+    assert_same(*(module.sparse_csr_tensor(*arguments, **options) for module in (tc, torch)))
+
+
+def test_values_are_shared_and_keep_their_gradients_and_indices_follow_them():
+    values = np.ones(1)
+    assert shares(tc.sparse_coo_tensor([[0]], values)._values(), values)
+    assert shares(tc.sparse_csr_tensor([0, 1], [0], values).values(), values)
+    leaf = torch.ones(1, requires_grad=True)
+    (tc.sparse_coo_tensor([[1]], leaf).to_dense() * 3).sum().backward()
+    assert leaf.grad.tolist() == [3]
+    assert tc.sparse_coo_tensor([[1]], leaf.to("meta"), (2,))._indices().is_meta
+    assert tc.sparse_coo_tensor(size=(2, 3), dtype=torch.int8).dtype == torch.int8
+    assert tc.sparse_csr_tensor([0, 0], [], [], (1, 3)).to_dense().tolist() == [[0, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (([[0, 1], [0, 2]], [1, 2], (2, 2)), r"indices\[1, 1\] is 2, outside the size"),
+        (([[-1]], [1], (2,)), "negative"),
+        (([0], [1], (2,)), "must be"),
+        (([[0]], [1, 2], (2,)), "must be"),
+        (([[0]], [1], (2, 2)), "size is"),
+        (([[0]], [1], (-2,)), "negative length"),
+    ],
+)
+def test_broken_coo_invariants_are_named(arguments, message):
+    for function in (tc.sparse_coo_tensor, tc.validate_sparse_coo_args):
+        with pytest.raises(ValueError, match=message):
+            function(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (([1, 1], [0], [1], (1, 2)), "the first must be 0"),
+        (([0, 2], [0], [1], (1, 2)), "the last must be"),
+        (([0, 5, 2], [0, 1], [1, 2], (2, 2)), "less than the one before"),
+        (([0, 1], [2], [1], (1, 2)), r"col_indices\[0\] is 2, outside"),
+        (([0, 1], [-1], [1], (1, 2)), "negative"),
+        (([0, 2], [1, 0], [1, 2], (1, 2)), "sorted and distinct"),
+        (([0, 2], [1, 1], [1, 2], (1, 2)), "sorted and distinct"),
+        (([0, 1], [0], [1, 2], (1, 2)), "must be"),
+        (([], [], [], (0, 2)), "must be"),
+        (([0, 1], [0], [1], (2, 2)), r"imply \(1, columns\)"),
+    ],
+)
+def test_broken_csr_invariants_are_named(arguments, message):
+    for function in (tc.sparse_csr_tensor, tc.validate_sparse_csr_args):
+        with pytest.raises(ValueError, match=message):
+            function(*arguments)
+
+
+def test_the_checks_pass_valid_arguments_and_can_be_skipped():
+    assert tc.validate_sparse_coo_args(*COO[1]) is tc.validate_sparse_csr_args(*CSR[1]) is None
+    assert tc.sparse_coo_tensor([[5]], [1], (2,), check_invariants=False)._indices().item() == 5
+    assert tc.sparse_csr_tensor([0, 1], [5], [1], (1, 2), check_invariants=False).shape == (1, 2)
+    assert tc.sparse_coo_tensor(*COO[0], is_coalesced=True).is_coalesced()
+    with pytest.raises(ValueError, match="is_coalesced"):
+        tc.sparse_coo_tensor(*COO[1], is_coalesced=True)
+
+
+DENSE = np.array([[0, 1.5, 0, 0], [2, 0, 0, 3]])
+LAYOUTS = {"coo": "coo", "csr": "csr", "csc": "csc", "bsr": "bsr", "lil": "csr", "dok": "csr", "dia": "csr"}
+
+
+@pytest.mark.parametrize("format", LAYOUTS)
+@pytest.mark.parametrize("flavour", ["array", "matrix"])
+def test_every_scipy_format_converts_and_shares_its_values_where_it_can(format, flavour):
+    matrix = getattr(scipy.sparse, f"{format}_{flavour}")(DENSE)
+    result = tc.as_tensor(matrix, strict=True)
+    assert result.layout == getattr(torch, f"sparse_{LAYOUTS[format]}")
+    assert result.to_dense().tolist() == DENSE.tolist()
+    assert tc.as_tensor(matrix, torch.int8).to_dense().tolist() == DENSE.astype(int).tolist()
+    kept = LAYOUTS[format] == format
+    assert tc.explain(matrix).action == ("alias" if kept else "copy")
+    if kept:
+        values = torch.Tensor._values if format == "coo" else torch.Tensor.values
+        assert shares(values(result), matrix.data)
+        assert not shares(values(tc.tensor(matrix)), matrix.data)
+
+
+def test_unsorted_and_repeated_scipy_indices_are_tidied_in_a_copy():
+    matrix = scipy.sparse.csr_array(([1.0, 2, 4], [2, 0, 2], [0, 3]), (1, 3))
+    matrix.has_canonical_format = True
+    result = tc.as_tensor(matrix)
+    assert (result.col_indices().tolist(), result.values().tolist()) == ([0, 2], [2, 5])
+    assert (matrix.indices.tolist(), matrix.data.tolist()) == ([2, 0, 2], [1, 2, 4])
+    with pytest.raises(ValueError, match="copy=False"):
+        tc.as_tensor(matrix, copy=False)
+
+
+def test_odd_scipy_input():
+    assert tc.as_tensor(scipy.sparse.csr_array(DENSE[1])).to_dense().tolist() == DENSE[1].tolist()
+    assert tc.as_tensor(scipy.sparse.csr_array((0, 3))).shape == (0, 3)
+    broken = scipy.sparse.csr_array(DENSE)
+    broken.indices[0] = 9
+    with pytest.raises(ValueError, match="outside the 4 columns"):
+        tc.as_tensor(broken)
+    assert tc.explain(broken).action == "refuse"

@@ -1,0 +1,174 @@
+"""The CUDA libraries behind one small interface, for tests that run on a GPU and on the simulator."""
+
+import ctypes
+import time
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numba import cuda
+
+import tensorconv_ext as tc
+
+SIMULATOR = ctypes.CDLL(None) if hasattr(ctypes.CDLL(None), "sim_take_journal") else None
+OLD, NEW = [1.0] * 8, [2.0] * 8
+
+
+class Entry(NamedTuple):
+    what: str
+    device: int
+    stream: int
+    other: int
+
+
+def take_journal():
+    """The simulator's calls since the last time."""
+    SIMULATOR.sim_take_journal.restype = ctypes.c_char_p
+    lines = [line.split() for line in SIMULATOR.sim_take_journal().decode().splitlines()]
+    entries = [Entry(what, *map(int, numbers)) for what, *numbers in lines]
+    assert not any(entry.what == "fault" for entry in entries), "see the simulator's stderr"
+    return entries
+
+
+def count(entries, what):
+    return sum(entry.what == what for entry in entries)
+
+
+def handle(stream):
+    return tc._streams.handle_of(stream)
+
+
+def as_torch_stream(stream):
+    number = handle(stream)
+    return torch.cuda.default_stream() if number == 1 else torch.cuda.ExternalStream(number)
+
+
+def stall(stream):
+    """Queues a kernel that runs for longer than a test takes to reach its assertion."""
+    with torch.cuda.stream(as_torch_stream(stream)):
+        torch.cuda._sleep(600_000_000)
+
+
+def busy(stream):
+    return not as_torch_stream(stream).query()
+
+
+def settle():
+    for device in range(torch.cuda.device_count()):
+        torch.cuda.synchronize(device)
+
+
+def soon(condition, seconds=10):
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.001)
+    return condition()
+
+
+def pointer(array):
+    return array.__cuda_array_interface__["data"][0]
+
+
+class Numba:
+    stream = staticmethod(cuda.stream)
+
+    def array(self, values, device=0):
+        with cuda.gpus[device]:
+            return cuda.to_device(np.array(values, getattr(values, "dtype", np.float32)))
+
+    def declare(self, array, stream):
+        """The array as its library offers it while it works on the stream."""
+        array.stream = stream
+        return array
+
+    def write(self, array, source, stream):
+        array.copy_to_device(source, stream=stream)
+
+    def read(self, array, stream=0):
+        host = np.empty(array.shape, array.dtype)
+        array.copy_to_host(host, stream=stream)
+        if stream:
+            stream.synchronize()
+        return host.tolist()
+
+    def take(self, tensor, stream):
+        return tc.to_numba(tensor, stream=stream)
+
+
+class CuPy:
+    def __init__(self):
+        import cupy
+
+        self.cupy = cupy
+
+    def stream(self):
+        return self.cupy.cuda.Stream(non_blocking=True)
+
+    def array(self, values, device=0):
+        with self.cupy.cuda.Device(device):
+            array = self.cupy.array(np.array(values, getattr(values, "dtype", np.float32)))
+            self.cupy.cuda.get_current_stream().synchronize()
+            return array
+
+    def declare(self, array, stream):
+        stream.use()
+        return array
+
+    def write(self, array, source, stream):
+        array.data.copy_from_device_async(source.data, source.nbytes, stream)
+
+    def read(self, array, stream=None):
+        return array.get(stream=stream).tolist()
+
+    def take(self, tensor, stream):
+        with stream:
+            return tc.to_cupy(tensor)
+
+
+class Torch:
+    stream = staticmethod(torch.cuda.Stream)
+
+    def array(self, values, device=0):
+        return torch.tensor(values, device=device)
+
+    def declare(self, array, stream):
+        with torch.cuda.stream(stream):
+            return tc.export(array)
+
+    def write(self, array, source, stream):
+        with torch.cuda.stream(stream):
+            array.copy_(source)
+
+    def read(self, array, stream=None):
+        with torch.cuda.stream(stream):
+            return array.cpu().tolist()
+
+    def take(self, tensor, stream):
+        exported = tc.export(tensor)
+        with torch.cuda.stream(stream):
+            return tc.from_dlpack(exported)
+
+
+def being_written(library, values=NEW):
+    """An array that holds OLD, and the busy stream on which it will get the values."""
+    array, source, stream = library.array(OLD), library.array(values), library.stream()
+    settle()
+    stall(stream)
+    library.write(array, source, stream)
+    KEPT.extend([source, stream])
+    return array, stream
+
+
+def on_device(array, library):
+    """Offers a copy of the host array's memory on the device, with exactly the same layout."""
+    reaches = [(length - 1) * stride for length, stride in zip(array.shape, array.strides, strict=True)]
+    first = array.ctypes.data + sum(reach for reach in reaches if reach < 0)
+    size, lead = sum(map(abs, reaches)) + array.itemsize, first % 16
+    memory = library.array(np.frombuffer(bytes(lead) + ctypes.string_at(first, size), np.uint8))
+    start = pointer(memory) + lead + array.ctypes.data - first
+    fields = array.__array_interface__ | {"data": (start, False), "strides": array.strides}
+    return type("Strided", (), {"__cuda_array_interface__": fields, "memory": memory})()
+
+
+# What pending work needs, until the end of the test.
+KEPT = []
