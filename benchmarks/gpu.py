@@ -27,7 +27,9 @@ def import_overhead() -> None:
     producer = Producer()
     compare(
         [
-            Case("CUDA interface import, no stream", "tc.as_tensor(p)", ["torch.as_tensor(p)"], 1.5),
+            Case(
+                "CUDA interface import, no stream", "tc.as_tensor(p)", ["torch.as_tensor(p)"], 1.5
+            ),
             Case("the same from a Numba array", "tc.as_tensor(n)", ["torch.as_tensor(n)"], 1.5),
         ],
         {"tc": tc, "torch": torch, "p": producer, "n": producer.array},

@@ -34,7 +34,11 @@ def best_times(statements: list[str], names: dict[str, Any]) -> list[float]:
 
 
 def duration(seconds: float) -> str:
-    scale, unit = next((s, u) for s, u in ((1e9, "ns"), (1e6, "µs"), (1e3, "ms")) if seconds * s < 1000 or u == "ms")
+    scale, unit = next(
+        (s, u)
+        for s, u in ((1e9, "ns"), (1e6, "µs"), (1e3, "ms"))
+        if seconds * s < 1000 or u == "ms"
+    )
     return f"{seconds * scale:.3g} {unit}"
 
 

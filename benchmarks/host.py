@@ -19,7 +19,9 @@ CALLS = [
     Case("JAX array to tensor", "tc.as_tensor(j)", ["torch.from_dlpack(j)"], 3),
     Case("buffer to tensor", "tc.as_tensor(b)", ["torch.frombuffer(b, dtype=u8)"], 1),
     Case("`frombuffer`", "tc.frombuffer(b, dtype=u8)", ["torch.frombuffer(b, dtype=u8)"], 1),
-    Case("list of 3 floats", "tc.tensor(x)", ["torch.from_numpy(np.array(x))", "torch.tensor(x)"], 2),
+    Case(
+        "list of 3 floats", "tc.tensor(x)", ["torch.from_numpy(np.array(x))", "torch.tensor(x)"], 2
+    ),
 ]
 BULK = [
     Case("list of 1M floats", "tc.tensor(floats)", ["np.array(floats)"], 6),

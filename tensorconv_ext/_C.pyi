@@ -9,7 +9,6 @@ from ._plan import Plan
 _DType: TypeAlias = torch.dtype | type[bool | int | float | complex]
 _Device: TypeAlias = torch.device | str | int
 
-__file__: str
 why_no_cuda: str | None
 copy_on_write: bool
 

@@ -13,7 +13,7 @@ from ._streams import LEGACY_STREAM, handle_of, keeper_of
 def _require_cuda(t: object, function: str) -> None:
     if not isinstance(t, torch.Tensor):
         raise TypeError(
-            f"{function}() takes a tensor, not {type(t).__name__}; convert it with as_tensor() first"
+            f"{function}() takes a tensor, not {type(t).__name__}; use as_tensor() first"
         )
     if not t.is_cuda:
         raise BufferError(

@@ -135,7 +135,10 @@ def tensor(
 def new_tensor(
     like: torch.Tensor, data: Any, *, dtype: Any = None, device: Any = None, **options: Any
 ) -> torch.Tensor:
-    dtype, device = like.dtype if dtype is None else dtype, like.device if device is None else device
+    dtype, device = (
+        like.dtype if dtype is None else dtype,
+        like.device if device is None else device,
+    )
     return tensor(data, dtype=dtype, device=device, **options)
 
 

@@ -1,4 +1,4 @@
-"""A skipped test is a failed run. Tests that cannot run on this machine are deselected by marker."""
+"""A skipped test is a failed run. Tests that cannot run here are deselected by marker."""
 
 import ctypes
 
@@ -6,7 +6,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 

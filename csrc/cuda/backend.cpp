@@ -43,7 +43,7 @@ class Backend final : public Cuda {
     char* address = static_cast<char*>(const_cast<void*>(pointer));
     if (attributes.type != cudaMemoryTypeHost) return DevicePointer{device, address};
     // Pinned memory has an address on a device only as seen from that device.
-    const c10::cuda::CUDAGuard guard(device);
+    const OnDevice guard(device);
     void* mapped = nullptr;
     if (!succeeded(cudaHostGetDevicePointer(&mapped, address, 0))) return std::nullopt;
     return DevicePointer{device, static_cast<char*>(mapped)};
@@ -54,13 +54,13 @@ class Backend final : public Cuda {
   Stream current_stream(DeviceIndex device) override { return cuda::current_stream(device); }
 
   bool capturing(DeviceIndex device, Stream stream) override {
-    const c10::cuda::CUDAGuard guard(device);
+    const OnDevice guard(device);
     return cuda::capturing(stream);
   }
 
   void order(DeviceIndex device, Stream first, Stream then) override {
     if (first == then) return;
-    const c10::cuda::CUDAGuard guard(device);
+    const OnDevice guard(device);
     if ((cuda::capturing(first) || cuda::capturing(then)) &&
         !needs_event_under_capture(first, then)) {
       return;
@@ -70,18 +70,18 @@ class Backend final : public Cuda {
   }
 
   void synchronize(DeviceIndex device) override {
-    const c10::cuda::CUDAGuard guard(device);
+    const OnDevice guard(device);
     const GilRelease released;
     C10_CUDA_CHECK(cudaStreamSynchronize(raw(current_stream(device))));
   }
 
   void gather(DeviceIndex device, CopyJob job) override {
-    const c10::cuda::CUDAGuard guard(device);
+    const OnDevice guard(device);
     cuda::gather(std::move(job), current_stream(device));
   }
 
   void on_device(DeviceIndex device, c10::function_ref<void()> make) override {
-    const c10::cuda::CUDAGuard guard(device);
+    const OnDevice guard(device);
     make();
   }
 

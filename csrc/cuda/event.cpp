@@ -41,7 +41,7 @@ Event::Event(DeviceIndex device, Stream stream) {
 }
 
 cudaError_t Event::try_record(DeviceIndex device, Stream stream) {
-  const c10::cuda::CUDAGuard guard(device);
+  const OnDevice guard(device);
   device_ = device;
   event_ = take_event(device);
   const cudaError_t status = cudaEventRecord(event_, raw(stream));

@@ -39,7 +39,7 @@ class Held final : public Pending {
 
   void add(LastingStream stream) {
     const size_t before = streams_.size();
-    const c10::cuda::CUDAGuard guard(device_);
+    const OnDevice guard(device_);
     add(lasting_handle(stream));
     if (stream.keeper && streams_.size() > before)
       keepers_.emplace_back(Ref::borrow(stream.keeper));
@@ -51,17 +51,27 @@ class Held final : public Pending {
     auto* held = static_cast<Held*>(context);
     try {
       const RelaxedCapture relaxed;
-      held->skip_if_idle(current_stream(held->device_));
+      const bool on_current_device = c10::cuda::current_device() == held->device_;
+      const Stream current = current_stream(held->device_);
+      held->add(current);
+      if (on_current_device) {
+        held->skip_if_idle(current);
+      } else {
+        const OnDevice guard(held->device_);
+        held->skip_if_idle(current);
+      }
       if (!held->ready()) return reap_later(held);
+      // A thread that Python knows releases the owner right here, where no capture is under way.
+      if (!on_current_device || !PyGILState_GetThisThreadState()) return held->release();
+      delete held;
     } catch (...) {
-      return;  // Leaks the owner, since the device may still use its memory.
+      // Leaks the owner, since the device may still use its memory.
     }
-    held->release();
   }
 
   bool ready() override {
     if (streams_.empty() && events_.empty()) return true;
-    const c10::cuda::CUDAGuard guard(device_);
+    const OnDevice guard(device_);
     if (std::any_of(streams_.begin(), streams_.end(), capturing)) return false;
     while (!streams_.empty()) {
       Event event(device_, streams_.back());
@@ -80,8 +90,6 @@ class Held final : public Pending {
   // Most tensors die on an idle stream, and that needs no event. Only the thread's own stream is
   // asked, since another thread could start to capture its stream at any moment.
   void skip_if_idle(Stream current) {
-    add(current);
-    const c10::cuda::CUDAGuard guard(device_);
     if (capturing(current) || !succeeded(cudaStreamQuery(raw(current)))) return;
     streams_.erase(std::find(streams_.begin(), streams_.end(), current));
   }
@@ -126,7 +134,7 @@ void record_stream(const c10::Storage& storage, LastingStream stream) {
     // torch's allocator uses the handle at some later time, so the stream has to stay for good.
     static auto& kept = *new std::unordered_set<Stream>;
     if (stream.keeper && kept.insert(stream.handle).second) Py_INCREF(stream.keeper);
-    const c10::cuda::CUDAGuard guard(device);
+    const OnDevice guard(device.index());
     const Stream handle = lasting_handle(stream);
     return c10::cuda::CUDACachingAllocator::recordStream(
         memory, handle == kLegacyStream

@@ -33,6 +33,17 @@ inline bool capturing(Stream stream) {
   return status != cudaStreamCaptureStatusNone;
 }
 
+// A device guard that costs one query where the device is current already.
+class OnDevice {
+ public:
+  explicit OnDevice(DeviceIndex device) {
+    if (c10::cuda::current_device() != device) guard_.set_index(device);
+  }
+
+ private:
+  c10::cuda::OptionalCUDAGuard guard_;
+};
+
 // Lets this thread query streams and events without invalidating the capture of another stream.
 class RelaxedCapture {
  public:

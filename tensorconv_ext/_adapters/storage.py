@@ -15,6 +15,8 @@ def adapt(storage: Any, dtype: torch.dtype | None) -> Adapted:
         storage, dtype = storage._untyped_storage, storage.dtype
     dtype = dtype or torch.uint8
     if storage.nbytes() % dtype.itemsize:
-        why = f"the {storage.nbytes()} bytes of this storage are no whole number of {dtype} elements"
+        why = (
+            f"the {storage.nbytes()} bytes of this storage are no whole number of {dtype} elements"
+        )
         return Adapted("storage", refusal=ValueError(why))
     return Adapted("storage", torch.empty(0, dtype=dtype, device=storage.device).set_(storage))

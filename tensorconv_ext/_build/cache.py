@@ -19,6 +19,11 @@ def directory() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "tensorconv_ext")
 
 
+def log_path() -> Path:
+    """Of the last build for this environment."""
+    return directory() / stamp.environment_key() / "build.log"
+
+
 def _cause(log: Path) -> str:
     lines = log.read_text(errors="replace").splitlines() or ["the compiler was killed"]
     return next((line for line in lines if "error:" in line), lines[-1]).strip()
@@ -31,7 +36,7 @@ def _compile(work: Path, binary: Path, lock: int) -> None:
         shutil.rmtree(work)
     work.mkdir(exist_ok=True)
     unfinished.touch()
-    log, partial = work / "build.log", work / binary.name
+    log, partial = log_path(), work / binary.name
     # `_build` is imported on its own, since the package around it needs the binary.
     launcher = (
         f"import runpy, sys; sys.path[:] = {[*map(os.path.abspath, sys.path), str(stamp.PACKAGE)]}; "

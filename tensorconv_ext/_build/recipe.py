@@ -61,7 +61,8 @@ def _extension(work: Path) -> Any:
     except toolkit.NoCudaError as why:
         definition = f"#define TC_WHY_NO_CUDA {json.dumps(str(why))}\n"
         _write_if_changed(work / "csrc" / "why_no_cuda.h", definition.encode())
-        make, nvcc = cpp_extension.CppExtension, []
+        make: Any = cpp_extension.CppExtension
+        nvcc = []
         sources = [name for name in sources if not name.startswith("csrc/cuda/")]
     else:
         cpp_extension.CUDA_HOME = str(home)

@@ -69,7 +69,9 @@ def test_every_dlpack_stream_value(stream, waits):
     assert torch.from_dlpack(capsule).cpu().tolist() == (NEW if waits else OLD)
 
 
-@pytest.mark.parametrize(("stream", "error"), [(0, ValueError), (-2, ValueError), (5, ValueError), ("1", TypeError)])
+@pytest.mark.parametrize(
+    ("stream", "error"), [(0, ValueError), (-2, ValueError), (5, ValueError), ("1", TypeError)]
+)
 def test_a_bad_dlpack_stream_is_refused(stream, error):
     with pytest.raises(error, match="stream is"):
         tc.export(torch.empty(1, device="cuda")).__dlpack__(stream=stream)

@@ -78,7 +78,9 @@ def test_a_bare_dict_is_known_by_its_pointer_and_shared_only_with_an_owner(libra
     fields = DeviceBuffer(array, stream=MISSING).__cuda_array_interface__
     for convert in (tc.as_tensor, tc.from_cuda_array_interface):
         copied = convert(fields)
-        assert copied.is_cuda and copied.data_ptr() != pointer(array) and copied.cpu().tolist() == OLD
+        assert (
+            copied.is_cuda and copied.data_ptr() != pointer(array) and copied.cpu().tolist() == OLD
+        )
     assert tc.from_cuda_array_interface(fields, owner=array).data_ptr() == pointer(array)
     assert tc.as_tensor(HOST.__array_interface__).is_cpu
     with pytest.raises(ValueError, match="points to CUDA memory"):
@@ -121,7 +123,11 @@ def test_managed_and_pinned_memory_are_shared_through_dlpack():
     managed[:] = OLD
     for address, kind, device in ((pointer(managed), 13, "cuda"), (pinned.data_ptr(), 3, "cpu")):
         result = tc.from_dlpack(Managed(address, (8,), device_type=kind).capsule)
-        assert (result.device.type, result.data_ptr(), result.cpu().tolist()) == (device, address, OLD)
+        assert (result.device.type, result.data_ptr(), result.cpu().tolist()) == (
+            device,
+            address,
+            OLD,
+        )
 
 
 def test_dlpack_that_calls_host_memory_cuda_is_refused():
@@ -156,7 +162,11 @@ def test_an_old_interface_gives_way_to_dlpack_which_has_streams():
     assert tc.as_tensor(producer).data_ptr() == original.data_ptr()
 
 
-@pytest.mark.parametrize("data", [OLD, np.array(OLD, ">f4")[::-1], torch.tensor(OLD), range(8)], ids=lambda data: type(data).__name__)
+@pytest.mark.parametrize(
+    "data",
+    [OLD, np.array(OLD, ">f4")[::-1], torch.tensor(OLD), range(8)],
+    ids=lambda data: type(data).__name__,
+)
 def test_host_data_goes_to_the_requested_or_the_default_device(data):
     expected = tc.as_tensor(data).tolist()
     with torch.device("cuda"):

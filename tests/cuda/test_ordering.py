@@ -25,7 +25,9 @@ def directions():
 
 
 @pytest.mark.parametrize(("producer", "consumer"), list(directions()))
-def test_the_consumer_waits_for_the_producer_and_the_host_does_not(producer, consumer, ordered, side):
+def test_the_consumer_waits_for_the_producer_and_the_host_does_not(
+    producer, consumer, ordered, side
+):
     producer, consumer = producer(), consumer()
     theirs = consumer.stream()
     array, stream = being_written(producer)
@@ -78,7 +80,9 @@ def test_sync_false_skips_the_wait(library, convert, side):
 @pytest.mark.parametrize("number", [1, 2])
 def test_the_default_streams_are_waited_for(number, ordered, side):
     array, source = gpu.Numba().array(OLD), gpu.Numba().array(NEW)
-    stream = gpu.cuda.legacy_default_stream() if number == 1 else gpu.cuda.per_thread_default_stream()
+    stream = (
+        gpu.cuda.legacy_default_stream() if number == 1 else gpu.cuda.per_thread_default_stream()
+    )
     gpu.settle()
     gpu.stall(1)
     array.copy_to_device(source, stream=stream)
@@ -128,7 +132,9 @@ def test_borrow_orders_the_producer_after_the_work_inside(library, how, fails, o
     assert library.read(array, stream) == (NEW if ordered else OLD)
 
 
-def test_borrow_waits_for_the_given_stream_and_falls_back_to_the_default_one(library, ordered, side):
+def test_borrow_waits_for_the_given_stream_and_falls_back_to_the_default_one(
+    library, ordered, side
+):
     array, stream = being_written(library)
     with tc.borrow(DeviceBuffer(array, stream=None), stream=stream) as borrowed:
         assert borrowed.cpu().tolist() == (NEW if ordered else OLD)
@@ -186,7 +192,9 @@ def test_a_stack_waits_once_per_stream_and_never_visits_the_host(side):
     take_journal()
     result = tc.stack(arrays)
     journal = take_journal()
-    waits = [entry.other for entry in journal if entry.what == "wait" and entry.stream == handle(side)]
+    waits = [
+        entry.other for entry in journal if entry.what == "wait" and entry.stream == handle(side)
+    ]
     assert waits == list(map(handle, streams))
     assert not {"host_wait", "download", "upload"} & {entry.what for entry in journal}
     assert result.cpu().tolist() == [[n] * 4 for n in range(31)]

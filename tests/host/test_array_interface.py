@@ -53,7 +53,11 @@ def test_data_may_be_a_buffer_with_an_offset_or_the_object_itself():
     raw = bytearray(np.arange(4, dtype="<i2").tobytes())
     fields = {"shape": (3,), "typestr": "<i2", "offset": 2, "version": 3}
     tc.as_tensor(fields | {"data": raw}, copy=False).add_(10)
-    assert tc.as_tensor(fields | {"data": raw, "offset": 6, "strides": (-2,)}).tolist() == [13, 12, 11]
+    assert tc.as_tensor(fields | {"data": raw, "offset": 6, "strides": (-2,)}).tolist() == [
+        13,
+        12,
+        11,
+    ]
     for own in (fields, fields | {"data": None}):
         itself = type("Itself", (bytearray,), {"__array_interface__": own})(raw)
         assert tc.as_tensor(itself).tolist() == [11, 12, 13]
@@ -167,7 +171,13 @@ def test_an_array_method_must_return_an_ndarray():
 
 @pytest.mark.parametrize(
     "name",
-    ["__array_interface__", "__cuda_array_interface__", "__array_struct__", "__array__", "__dlpack__"],
+    [
+        "__array_interface__",
+        "__cuda_array_interface__",
+        "__array_struct__",
+        "__array__",
+        "__dlpack__",
+    ],
 )
 def test_an_error_of_the_users_code_passes_through(name):
     error = KeyError("mine")

@@ -34,7 +34,8 @@ def test_ctypes_arrays_and_scalars():
 
 
 @pytest.mark.parametrize(
-    ("format", "dtype"), [(b"@l", "l"), (b"=l", "i4"), (b"<l", "<i4"), (b">L", ">u4"), (b"!h", ">i2")]
+    ("format", "dtype"),
+    [(b"@l", "l"), (b"=l", "i4"), (b"<l", "<i4"), (b">L", ">u4"), (b"!h", ">i2")],
 )
 def test_a_prefix_changes_the_order_and_the_size_of_long(format, dtype):
     values = np.array([1, 258], dtype)

@@ -26,7 +26,13 @@ routes = pytest.mark.parametrize("route", ROUTES.values(), ids=ROUTES)
 @pytest.mark.parametrize("dtype", NUMPY_DTYPES)
 def test_every_dtype_and_layout_is_shared(route, dtype):
     base = tc.tensor(sample(dtype))
-    for view in (base, base.permute(2, 0, 1), base[1:, ::2, 1], base[1, 1, 1], base[0].expand(2, 3, 4)):
+    for view in (
+        base,
+        base.permute(2, 0, 1),
+        base[1:, ::2, 1],
+        base[1, 1, 1],
+        base[0].expand(2, 3, 4),
+    ):
         array = route(view)
         assert_values(view, array)
         assert array.ctypes.data == view.data_ptr() and array.flags.writeable
@@ -89,7 +95,11 @@ def test_the_tensor_stays_usable_and_gets_its_allocation_back():
 def test_the_memory_is_released_after_the_last_export_and_the_tensor():
     source = np.ones(3)
     alive, original = weakref.ref(source), tc.as_tensor(source)
-    exports = [tc.to_numpy(original), tc.export(original).__dlpack__(), memoryview(tc.export(original))]
+    exports = [
+        tc.to_numpy(original),
+        tc.export(original).__dlpack__(),
+        memoryview(tc.export(original)),
+    ]
     del source, original
     while exports:
         assert alive() is not None
@@ -183,6 +193,10 @@ def test_borrow_on_the_host_is_writable_or_raises():
     with tc.borrow(array) as borrowed:
         borrowed += 1
     assert array.tolist() == [1, 1]
-    for unfit, message in ((b"ab", "read-only"), (array[::-1], "negative"), ([1], "Python objects")):
+    for unfit, message in (
+        (b"ab", "read-only"),
+        (array[::-1], "negative"),
+        ([1], "Python objects"),
+    ):
         with pytest.raises(ValueError, match=message), tc.borrow(unfit):
             pass

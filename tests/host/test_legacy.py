@@ -10,7 +10,9 @@ SPARSE = torch.eye(2).to_sparse()
 INDICES, VALUES = torch.tensor([[0, 1], [1, 1]]), torch.ones(2)
 
 
-@pytest.mark.parametrize("sizes", [(), (0,), (2, 3), (np.int64(2),), (torch.Size([2, 1]),), (torch.Size(),)])
+@pytest.mark.parametrize(
+    "sizes", [(), (0,), (2, 3), (np.int64(2),), (torch.Size([2, 1]),), (torch.Size(),)]
+)
 def test_sizes_make_an_uninitialised_tensor(sizes):
     for ours, theirs in (
         (tc.legacy.new(LIKE, *sizes), LIKE.new(*sizes)),
@@ -19,7 +21,9 @@ def test_sizes_make_an_uninitialised_tensor(sizes):
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
 
 
-@pytest.mark.parametrize("data", [[2, 3], (2, 3), [[1.5]], [], range(3), np.arange(2), np.array(1.0)], ids=str)
+@pytest.mark.parametrize(
+    "data", [[2, 3], (2, 3), [[1.5]], [], range(3), np.arange(2), np.array(1.0)], ids=str
+)
 def test_data_takes_the_dtype_of_the_model(data):
     assert_same(tc.legacy.new(LIKE, data), LIKE.new(data))
     assert_same(tc.legacy.Tensor(data), torch.Tensor(data))
@@ -43,7 +47,8 @@ def test_keywords_and_the_default_device():
 
 
 @pytest.mark.parametrize(
-    "arguments", [(), (2, 3), (torch.Size([2, 3]),), (INDICES, VALUES), (INDICES, VALUES.double(), (3, 3))]
+    "arguments",
+    [(), (2, 3), (torch.Size([2, 3]),), (INDICES, VALUES), (INDICES, VALUES.double(), (3, 3))],
 )
 def test_the_sparse_forms_match_torch(arguments):
     assert_same(tc.legacy.new(SPARSE, *arguments), SPARSE.new(*arguments))

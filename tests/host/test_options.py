@@ -41,7 +41,9 @@ def test_is_tensor_like_tells_what_strict_mode_takes(data):
             tc.as_tensor(data, strict=True)
 
 
-@pytest.mark.parametrize("data", [*TENSOR_LIKE, *PYTHON_DATA, *UNSUPPORTED, [[1], []], [300]], ids=kind)
+@pytest.mark.parametrize(
+    "data", [*TENSOR_LIKE, *PYTHON_DATA, *UNSUPPORTED, [[1], []], [300]], ids=kind
+)
 @pytest.mark.parametrize("dtype", [None, torch.uint8])
 @pytest.mark.parametrize("copy", [None, False, True])
 def test_explain_tells_what_as_tensor_does(data, dtype, copy):

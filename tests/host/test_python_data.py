@@ -33,7 +33,11 @@ def nestings(draw, leaves, shape=None, arrays=False):
     items = [draw(nestings(leaves, shape[1:], arrays)) for _ in range(shape[0])]
     containers = [list, list, tuple, collections.deque]
     if arrays and len(shape) == 1:
-        containers += [np.array, lambda v: torch.tensor(np.array(v)), lambda v: np.array(v[::-1])[::-1]]
+        containers += [
+            np.array,
+            lambda v: torch.tensor(np.array(v)),
+            lambda v: np.array(v[::-1])[::-1],
+        ]
     return draw(st.sampled_from(containers))(items)
 
 
@@ -58,7 +62,9 @@ def test_any_target_dtype_gives_torchs_bits(data, name, requires_grad):
     ours = tc.tensor(data, dtype=dtype, **options)
     theirs = torch.tensor(data, dtype=torch.float64).to(dtype)
     assert ours.shape == theirs.shape and ours.requires_grad == options["requires_grad"]
-    assert torch.equal(ours.detach().reshape(-1).view(torch.uint8), theirs.reshape(-1).view(torch.uint8))
+    assert torch.equal(
+        ours.detach().reshape(-1).view(torch.uint8), theirs.reshape(-1).view(torch.uint8)
+    )
 
 
 @settings(max_examples=400)
@@ -67,7 +73,9 @@ def test_any_mix_of_lists_arrays_and_tensors_gives_numpys_values(data):
     assert tc.tensor(data, dtype=torch.float64).tolist() == np.array(data, np.float64).tolist()
 
 
-@pytest.mark.parametrize("data", [[], [[]], [[], []], (), range(0), range(5), range(9, -9, -4)], ids=str)
+@pytest.mark.parametrize(
+    "data", [[], [[]], [[], []], (), range(0), range(5), range(9, -9, -4)], ids=str
+)
 def test_empty_data_and_ranges_are_torchs(data):
     assert_same(tc.tensor(data), torch.tensor(data))
     assert_same(tc.tensor([data, data], dtype=torch.float16), torch.tensor([data, data]).half())
@@ -137,7 +145,10 @@ def test_forward_mode_gradients_of_items_are_kept():
     forward = torch.autograd.forward_ad
     with forward.dual_level():
         dual = forward.make_dual(torch.ones(1), torch.tensor([5.0]))
-        assert forward.unpack_dual(tc.as_tensor([torch.ones(1), dual])).tangent.tolist() == [[0], [5]]
+        assert forward.unpack_dual(tc.as_tensor([torch.ones(1), dual])).tangent.tolist() == [
+            [0],
+            [5],
+        ]
 
 
 @pytest.mark.parametrize(
@@ -157,7 +168,9 @@ def test_ragged_data_names_both_positions(data, message):
         tc.tensor(data)
 
 
-@pytest.mark.parametrize("item", ["1", None, {1: 2}, {1}, object(), np.str_("a")], ids=lambda v: type(v).__name__)
+@pytest.mark.parametrize(
+    "item", ["1", None, {1: 2}, {1}, object(), np.str_("a")], ids=lambda v: type(v).__name__
+)
 def test_an_item_that_is_no_number_names_its_position_and_type(item):
     for data, position in (([[1, 2], [3, item]], r"data\[1\]\[1\]"), ([item], r"data\[0\]")):
         with pytest.raises(TypeError, match=f"{position}.*{type(item).__name__}"):
@@ -167,7 +180,11 @@ def test_an_item_that_is_no_number_names_its_position_and_type(item):
 @pytest.mark.parametrize("name", [name for name in NUMPY_DTYPES if "int" in name])
 def test_an_integer_fits_exactly_up_to_the_limits(name):
     limits, dtype = np.iinfo(name), getattr(torch, name)
-    assert tc.tensor([0, limits.min, limits.max], dtype=dtype).tolist() == [0, limits.min, limits.max]
+    assert tc.tensor([0, limits.min, limits.max], dtype=dtype).tolist() == [
+        0,
+        limits.min,
+        limits.max,
+    ]
     for outside in (limits.min - 1, limits.max + 1, float(limits.max + 1), float("inf")):
         for data in (outside, [0, 0.0, outside]):
             with pytest.raises(OverflowError, match=name):

@@ -98,7 +98,15 @@ def test_the_checks_pass_valid_arguments_and_can_be_skipped():
 
 
 DENSE = np.array([[0, 1.5, 0, 0], [2, 0, 0, 3]])
-LAYOUTS = {"coo": "coo", "csr": "csr", "csc": "csc", "bsr": "bsr", "lil": "csr", "dok": "csr", "dia": "csr"}
+LAYOUTS = {
+    "coo": "coo",
+    "csr": "csr",
+    "csc": "csc",
+    "bsr": "bsr",
+    "lil": "csr",
+    "dok": "csr",
+    "dia": "csr",
+}
 
 
 @pytest.mark.parametrize("format", LAYOUTS)

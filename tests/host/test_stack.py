@@ -10,7 +10,11 @@ ITEMS = {
     "ndarrays": lambda: list(BLOCK),
     "tensors": lambda: list(torch.from_numpy(BLOCK)),
     "lists": BLOCK.tolist,
-    "mixed": lambda: (BLOCK[0].astype(">i2"), [BLOCK[1, 0], BLOCK[1, 1].tolist()], memoryview(BLOCK[2])),
+    "mixed": lambda: (
+        BLOCK[0].astype(">i2"),
+        [BLOCK[1, 0], BLOCK[1, 1].tolist()],
+        memoryview(BLOCK[2]),
+    ),
     "generator": lambda: (row for row in BLOCK),
     "one ndarray": lambda: BLOCK,
     "one tensor": lambda: torch.from_numpy(BLOCK),

@@ -26,7 +26,12 @@ def build():
     torch = Path(importlib.util.find_spec("torch").origin).parent
     sources = sorted(HERE.glob("*.cpp"))
     shared = ["cuda/gather_body.h", "cpu/copy/cast_value.h", "cpu/core/dtype_table.h"]
-    inputs = [*sources, HERE / "model.h", torch / "version.py", *(ROOT / "csrc" / s for s in shared)]
+    inputs = [
+        *sources,
+        HERE / "model.h",
+        torch / "version.py",
+        *(ROOT / "csrc" / s for s in shared),
+    ]
     key = hashlib.sha256(b"".join([bytes(torch), *map(Path.read_bytes, inputs)])).hexdigest()[:12]
     library = ROOT / "build" / f"simulator-{key}" / "libcuda.so.1"
     if not library.exists():

@@ -1,4 +1,5 @@
 // The journal, the contexts and the memory.
+#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -14,8 +15,8 @@ namespace {
 auto& machine = *new std::recursive_mutex;
 auto& journal = *new std::string;
 auto& blocks = *new std::map<const char*, Block>;
-const pid_t parent = getpid();
-bool journal_on = false;
+bool journal_on = false, forked = false;
+const int watching_forks = pthread_atfork(nullptr, nullptr, [] { forked = started; });
 
 char* map_pages(size_t size, int protection) {
   void* pages = mmap(nullptr, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -23,7 +24,7 @@ char* map_pages(size_t size, int protection) {
 }
 
 std::recursive_mutex& lock_in_parent() {
-  if (started && getpid() != parent) {
+  if (forked) {
     std::fputs("simulator: CUDA call in a forked child\n", stderr);
     _exit(70);
   }

@@ -1,4 +1,4 @@
-"""The CUDA libraries behind one small interface, for tests that run on a GPU and on the simulator."""
+"""The CUDA libraries behind one small interface, on a GPU and on the simulator alike."""
 
 import ctypes
 import time
@@ -161,7 +161,9 @@ def being_written(library, values=NEW):
 
 def on_device(array, library):
     """Offers a copy of the host array's memory on the device, with exactly the same layout."""
-    reaches = [(length - 1) * stride for length, stride in zip(array.shape, array.strides, strict=True)]
+    reaches = [
+        (length - 1) * stride for length, stride in zip(array.shape, array.strides, strict=True)
+    ]
     first = array.ctypes.data + sum(reach for reach in reaches if reach < 0)
     size, lead = sum(map(abs, reaches)) + array.itemsize, first % 16
     memory = library.array(np.frombuffer(bytes(lead) + ctypes.string_at(first, size), np.uint8))

@@ -89,7 +89,13 @@ class Managed:
 
     def __init__(self, pointer, shape, *, legacy=False, major=1, flags=0, deleter=True, **changes):
         self.deleted = 0
-        fields = {"data": pointer, "device_type": 1, "ndim": len(shape or ()), "code": 2, "bits": 32}
+        fields = {
+            "data": pointer,
+            "device_type": 1,
+            "ndim": len(shape or ()),
+            "code": 2,
+            "bits": 32,
+        }
         fields |= {"lanes": 1, "shape": int64s(shape), **changes}
         fields["strides"] = int64s(changes.get("strides"))
         shared = {"tensor": DLTensor(**fields), "deleter": Deleter(self.delete if deleter else 0)}

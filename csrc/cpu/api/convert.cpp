@@ -45,8 +45,11 @@ Ref convert(Source& source, const Request& request, int64_t dim) {
     if (!result.defined()) return Ref::borrow(source.object());
   } else {
     admit_python_data(source, request);
-    Assembly assembly = scan(source.object(), request, dim);
-    result = assemble(assembly, request);
+    if (dim == 0) result = convert_short_list(source.object(), request);
+    if (!result.defined()) {
+      Assembly assembly = scan(source.object(), request, dim);
+      result = assemble(assembly, request);
+    }
   }
   if (request.requires_grad == true && !result.requires_grad()) result.set_requires_grad(true);
   return wrap_tensor(std::move(result));

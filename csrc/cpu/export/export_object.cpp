@@ -2,6 +2,8 @@
 
 #include "cpu/api/arguments.h"
 #include "cpu/export/exported.h"
+#include "cpu/export/pin.h"
+#include "cpu/read/tensor.h"
 
 #include <structmember.h>
 
@@ -110,7 +112,9 @@ Ref make_export(const at::Tensor& tensor, LastingStream consumer) {
   }
   Ref self = checked(PyType_GenericAlloc(export_type(), 0));
   ForeignView& view = *new (&exported_view(self.get())) ForeignView;
-  export_view(tensor, view);
+  check_exportable(tensor);
+  view.owner = Owner::of(std::make_unique<Pin>(tensor.storage()));
+  view_tensor(tensor, view);
   if (!find_dtype(view.dtype)) {
     refuse(PyExc_TypeError, "no protocol has ", dtype_name(view.dtype), "; view it as uint8 first");
   }

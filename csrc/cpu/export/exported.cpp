@@ -3,7 +3,6 @@
 #include "cpu/core/error.h"
 #include "cpu/core/modes.h"
 #include "cpu/core/torch_python.h"
-#include "cpu/export/pin.h"
 #include "cpu/read/tensor.h"
 
 namespace tc {
@@ -42,13 +41,11 @@ const at::Tensor& expect_tensor(PyObject* object, const char* function) {
   return unwrap_tensor(object);
 }
 
-void export_view(const at::Tensor& tensor, ForeignView& view) {
+void check_exportable(const at::Tensor& tensor) {
   if (const char* why = is_plain(tensor) ? nullptr : obstacle(tensor)) {
     refuse(PyExc_BufferError, "cannot export this tensor: ", why);
   }
   if (mode_active()) warn_if_tracing();
-  view.owner = Owner::of(std::make_unique<Pin>(tensor.storage()));
-  view_tensor(tensor, view);
 }
 
 }  // namespace tc

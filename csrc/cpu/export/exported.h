@@ -11,7 +11,7 @@ namespace tc {
 const at::Tensor& expect_tensor(PyObject* object, const char* function);
 
 // Raises BufferError if the tensor's bytes are not its values. Gradients are the caller's to check.
-void export_view(const at::Tensor& tensor, ForeignView& view);
+void check_exportable(const at::Tensor& tensor);
 
 // An ndarray over a host view, which `base` keeps alive.
 Ref view_as_ndarray(const ForeignView& view, Ref base);

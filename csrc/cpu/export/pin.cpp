@@ -50,8 +50,9 @@ Allocation* holder_of(const c10::DataPtr& memory) {
 
 Allocation* move_to_holder(c10::DataPtr& memory, c10::Allocator* allocator) {
   void *data = memory.get(), *block = memory.get_context();
-  const bool is_pinned = block && allocator && allocator != c10::GetCPUAllocator() &&
-                         dynamic_cast<at::HostAllocator*>(allocator);
+  static const c10::Allocator* const plain = c10::GetDefaultCPUAllocator();
+  const bool is_pinned =
+      block && allocator && allocator != plain && dynamic_cast<at::HostAllocator*>(allocator);
   auto* allocation = new Allocation;
   if (is_pinned) {
     const std::lock_guard lock(pinned.mutex);

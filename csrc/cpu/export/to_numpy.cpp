@@ -1,34 +1,48 @@
 #include "cpu/core/error.h"
 #include "cpu/core/numpy.h"
 #include "cpu/core/torch_python.h"
+#include "cpu/device/cuda.h"
 #include "cpu/export/exported.h"
+#include "cpu/export/pin.h"
+#include "cpu/read/tensor.h"
 
 #include <c10/core/GradMode.h>
 
 namespace tc {
 namespace {
 
-constexpr char kCapsuleName[] = "tensorconv_ext.memory";
+// The base of an exported ndarray.
+struct PinObject {
+  PyObject header;
+  std::optional<Pin> pin;
+};
 
-// For an owner that came from export_view().
-Ref capsule_of(Owner owner) {
-  Ref capsule = checked(PyCapsule_New(owner.get(), kCapsuleName, [](PyObject* self) {
-    const auto release = reinterpret_cast<ReleaseFn>(PyCapsule_GetContext(self));
-    release(PyCapsule_GetPointer(self, kCapsuleName));
-  }));
-  PyCapsule_SetContext(capsule.get(), reinterpret_cast<void*>(owner.get_deleter()));
-  owner.release();
-  return capsule;
+Ref pin_storage(const c10::Storage& storage) {
+  static const destructor deallocate = [](PyObject* self) {
+    PyTypeObject* type = Py_TYPE(self);
+    reinterpret_cast<PinObject*>(self)->pin.reset();
+    PyObject_Free(self);
+    Py_DECREF(type);
+  };
+  static PyType_Slot slots[] = {{Py_tp_dealloc, reinterpret_cast<void*>(deallocate)}, {}};
+  static PyType_Spec spec{"tensorconv_ext.Memory", sizeof(PinObject), 0,
+                          Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+  static PyObject* const type = checked(PyType_FromSpec(&spec)).release();
+  Ref self = checked(_PyObject_New(reinterpret_cast<PyTypeObject*>(type)));
+  (new (&reinterpret_cast<PinObject*>(self.get())->pin) std::optional<Pin>)->emplace(storage);
+  return self;
 }
 
 Ref share(const at::Tensor& tensor) {
-  ForeignView view;
-  export_view(tensor, view);
-  if (!view.device.is_cpu()) {
-    refuse(PyExc_BufferError, "cannot share a tensor on ", view.device,
+  check_exportable(tensor);
+  if (!tensor.is_cpu()) {
+    refuse(PyExc_BufferError, "cannot share a tensor on ", tensor.device(),
            " with NumPy; pass force=True to copy it to the host");
   }
-  return view_as_ndarray(view, capsule_of(std::move(view.owner)));
+  Ref base = pin_storage(tensor.storage());
+  ForeignView view;
+  view_tensor(tensor, view);
+  return view_as_ndarray(view, std::move(base));
 }
 
 }  // namespace
@@ -56,6 +70,9 @@ Ref to_numpy(PyObject* object, bool force) {
   }
   const bool resolves = tensor.is_conj() || tensor.is_neg() || tensor._is_zerotensor();
   if (!force || tensor.is_meta() || (tensor.is_cpu() && !resolves)) return share(tensor);
+  if (tensor.is_cuda() && cuda_if_built()) {
+    refuse_under_capture(*cuda_if_built(), tensor.device().index(), "copying to the host");
+  }
   return share(run_aten([&] {
     const at::Tensor host = tensor.detach().cpu().resolve_conj().resolve_neg();
     return host._is_zerotensor() ? host.clone() : host;

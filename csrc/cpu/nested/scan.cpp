@@ -301,6 +301,25 @@ class Scanner {
 
 }  // namespace
 
+at::Tensor convert_short_list(PyObject* data, const Request& request) {
+  const int64_t length = is_list_or_tuple(data) ? Py_SIZE(data) : 0;
+  if (length == 0 || length > kRunLength || request.as_index) return {};
+  PyTypeObject* first = Py_TYPE(PySequence_Fast_GET_ITEM(data, 0));
+  if (first != &PyFloat_Type && first != &PyLong_Type) return {};
+  KnownTypes known;
+  known.integer = &PyLong_Type;
+  if (first == &PyFloat_Type) known.real = first;
+  const ScalarType dtype =
+      request.dtype_for(known.real ? c10::get_default_dtype_as_scalartype() : ScalarType::Long);
+  if (!target_device(request, c10::kCPU).is_cpu()) return {};
+  if (request.requires_grad == true && !known.real) return {};
+  at::Tensor result = allocate_staging(length, dtype, c10::kCPU, request);
+  char* dst = static_cast<char*>(result.mutable_data_ptr());
+  const bool whole = Py_SIZE(data) == length &&
+                     number_loop(dtype)(PySequence_Fast_ITEMS(data), length, known, dst) == length;
+  return whole ? lift(std::move(result)) : at::Tensor();
+}
+
 Assembly scan(PyObject* data, const Request& request, int64_t dim) {
   Assembly assembly;
   Scanner(request, assembly).run(data, dim);

@@ -6,6 +6,10 @@
 
 namespace tc {
 
+// The commonest data, a short list of floats or of ints, without the set-up of a scan. Undefined
+// for anything else.
+at::Tensor convert_short_list(PyObject* data, const Request& request);
+
 // `dim` is where the first axis goes, as in stack(). A dry run checks everything and writes
 // nothing.
 Assembly scan(PyObject* data, const Request& request, int64_t dim);
