@@ -60,7 +60,12 @@ def growth() -> None:
         print(f"| {case.work} | {' | '.join(map(duration, times))} |")
 
 
-if __name__ == "__main__":
+def run() -> dict[str, float]:
     torch.set_num_threads(1)
-    compare(CALLS + BULK, inputs())
+    speedups = compare(CALLS + BULK, inputs())
     growth()
+    return speedups
+
+
+if __name__ == "__main__":
+    run()

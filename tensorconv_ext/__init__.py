@@ -4,7 +4,7 @@ from ._build import loader as _loader
 
 _loader.load()
 
-from . import _compiler_hook, legacy
+from . import _compiler_hook, legacy, tvm
 from ._C import (
     as_tensor,
     asarray,
@@ -18,11 +18,24 @@ from ._C import (
     index_tensor,
     is_tensor_like,
     new_tensor,
+    shape_of,
     stack,
     tensor,
     to_numpy,
+    to_tvm,
 )
+from ._collate import collate
 from ._cuda_arrays import to_cupy, to_numba
+from ._factories import conversions
+from ._images import image_to_tensor
+from ._jax import to_jax
+from ._registry import (
+    Registration,
+    register_tensor_conversion_function,
+    register_tensor_shape_conversion_function,
+)
+from ._tensor_like import TensorLike
+from .tvm import from_tvm
 from ._plan import Plan
 from ._sparse import (
     sparse_coo_tensor,
@@ -36,6 +49,18 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Plan",
+    "Registration",
+    "TensorLike",
+    "collate",
+    "conversions",
+    "image_to_tensor",
+    "to_jax",
+    "to_tvm",
+    "from_tvm",
+    "tvm",
+    "shape_of",
+    "register_tensor_conversion_function",
+    "register_tensor_shape_conversion_function",
     "as_tensor",
     "asarray",
     "borrow",

@@ -6,24 +6,22 @@ from typing import Any
 
 import torch
 
-from . import _C
+from . import _C, _registry
 from ._streams import LEGACY_STREAM, handle_of, keeper_of
 
 
-def _require_cuda(t: object, function: str) -> None:
-    if not isinstance(t, torch.Tensor):
-        raise TypeError(
-            f"{function}() takes a tensor, not {type(t).__name__}; use as_tensor() first"
-        )
+def _cuda_tensor(value: object, function: str) -> torch.Tensor:
+    t = _registry.expect_tensor(value, function)
     if not t.is_cuda:
         raise BufferError(
             f"{function}() shares a CUDA tensor, but this one is on {t.device}; call cuda() first"
         )
+    return t
 
 
 def to_cupy(t: torch.Tensor) -> Any:
     """Share a CUDA tensor with CuPy, whose current stream waits for torch's pending work."""
-    _require_cuda(t, "to_cupy")
+    t = _cuda_tensor(t, "to_cupy")
     exported = _C.export(t)
     import cupy
 
@@ -37,7 +35,7 @@ def to_numba(t: torch.Tensor, *, stream: Any = None) -> Any:
     `stream`, a Numba stream, waits for torch's pending work and becomes the array's own. Without
     it, that is the legacy default stream.
     """
-    _require_cuda(t, "to_numba")
+    t = _cuda_tensor(t, "to_numba")
     from numba import cuda
 
     handle = LEGACY_STREAM if stream is None else handle_of(stream)

@@ -23,9 +23,13 @@ class Library(NamedTuple):
 
 LIBRARIES = [
     Library("numpy", "cpu", lambda _, t: tc.to_numpy(t)),
-    Library("jax.numpy", "cpu", lambda jnp, t: jnp.asarray(tc.to_numpy(t))),
+    Library("jax.numpy", "cpu", lambda _, t: tc.to_jax(t)),
     Library("PIL.Image", "cpu", lambda image, t: image.fromarray(tc.to_numpy(t))),
     Library("scipy.sparse", "cpu", lambda sparse, t: sparse.csr_array(tc.to_numpy(t))),
+    Library("pyarrow", "cpu", lambda arrow, t: arrow.array(tc.to_numpy(t).tolist())),
+    Library("pandas", "cpu", lambda pandas, t: pandas.DataFrame(tc.to_numpy(t))),
+    Library("polars", "cpu", lambda polars, t: polars.DataFrame(tc.to_numpy(t))),
+    Library("tvm", "cpu", lambda _, t: tc.to_tvm(t)),
     Library("cupy", "cuda", lambda _, t: tc.to_cupy(t)),
     Library("numba.cuda", "cuda", lambda _, t: tc.to_numba(t)),
 ]

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 import torch._dynamo
 
-from . import _C
+from . import _C, _registry
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _NUMBERS = (bool, int, float, complex)
@@ -33,8 +33,33 @@ def _require(condition: bool) -> None:
         torch._dynamo.graph_break()
 
 
+def _from_registered(value: Any, dtype: Any, device: Any, as_ref: bool) -> Any:
+    device = None if device is None else torch.device(device)
+    offered = {"dtype": dtype, "device": device, "stride": None, "requires_grad": None}
+    offered["as_ref"] = as_ref
+    for entry in _registry.CONVERSIONS.entries:
+        if isinstance(value, entry.bases):
+            result = entry.function(value, **{name: offered[name] for name in entry.keywords})
+            if result is not NotImplemented:
+                _require(isinstance(result, torch.Tensor))
+                _require("as_ref" in entry.keywords or not as_ref)
+                declared = _declared_shape(value)
+                _require(declared is None or declared == result.shape)
+                return result
+    _require(False)
+
+
+def _declared_shape(value: Any) -> torch.Size | None:
+    for entry in _registry.SHAPES.entries:
+        if isinstance(value, entry.bases) and (shape := entry.function(value)) is not NotImplemented:
+            return torch.Size(shape)
+    return None
+
+
 def _flatten(data: Any, leaves: list[Any]) -> tuple[int, ...]:
     """Collects the numbers and arrays, and returns the shape."""
+    if _registry.is_registered(data):
+        data = _from_registered(data, None, None, as_ref=False)
     if not isinstance(data, (list, tuple, range)):
         _require(isinstance(data, _NUMBERS + _ARRAYS))
         leaves.append(data)
@@ -87,7 +112,12 @@ def as_tensor(
     strict: bool = False,
     sync: bool = True,
     protect_readonly: bool = True,
+    stride: Any = None,
 ) -> torch.Tensor:
+    _require(stride is None)
+    if _registry.is_registered(data):
+        _require(copy is not False)
+        data = _from_registered(data, dtype, device, as_ref=False)
     if not isinstance(data, _ARRAYS):
         _require(not strict and copy is not False)
         return _from_python(data, dtype, device)
@@ -175,5 +205,18 @@ def to_numpy(t: torch.Tensor, *, force: bool = False) -> Any:
 
 @_stands_for(_C.is_tensor_like)
 def is_tensor_like(x: Any) -> bool:
+    if _registry.is_registered(x):
+        return True
     _require(x is None or isinstance(x, (*_ARRAYS, *_NUMBERS, list, tuple)))
     return isinstance(x, _ARRAYS)
+
+
+@_stands_for(_C.shape_of)
+def shape_of(x: Any) -> torch.Size:
+    declared = _declared_shape(x)
+    return as_tensor(x).shape if declared is None else declared
+
+
+@_stands_for(_C.share_writable)
+def share_writable(x: Any) -> tuple[torch.Tensor, int, None]:
+    return _from_registered(x, None, None, as_ref=True), 0, None

@@ -14,6 +14,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+pytest_plugins = ["support.registering"]
+
 
 def pytest_collection_modifyitems(config, items):
     unfit = "real_gpu" if hasattr(ctypes.CDLL(None), "sim_take_journal") else "simulator"

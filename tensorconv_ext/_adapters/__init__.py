@@ -18,14 +18,22 @@ class Adapted(NamedTuple):
     refusal: Exception | None = None
 
 
-# It gets the object and the requested dtype. None leaves the object to the protocols.
-Adapter = Callable[[Any, "torch.dtype | None"], "Adapted | None"]
+# It gets the object, the requested dtype, and whether the values will go unread. None leaves the
+# object to the protocols.
+Adapter = Callable[[Any, "torch.dtype | None", bool], "Adapted | None"]
 
 # From a base class, by its top-level package and its name, to the module with its `adapt`.
 _MODULES = {
+    ("h5py", "Dataset"): "hdf5",
+    ("pandas", "DataFrame"): "pandas_data",
+    ("pandas", "ExtensionArray"): "pandas_data",
+    ("pandas", "Index"): "pandas_data",
+    ("pandas", "Series"): "pandas_data",
     ("scipy", "_spbase"): "scipy_sparse",
     ("torch", "TypedStorage"): "storage",
     ("torch", "UntypedStorage"): "storage",
+    ("xarray", "DataArray"): "xarray_data",
+    ("xarray", "Variable"): "xarray_data",
 }
 
 

@@ -56,7 +56,7 @@ def _from_compressed(matrix: Any, copied: bool) -> Adapted:
     return Adapted(PROTOCOL, tensor, copied or _copies(data) or not values.is_contiguous())
 
 
-def adapt(matrix: Any, dtype: torch.dtype | None) -> Adapted:
+def adapt(matrix: Any, dtype: torch.dtype | None, skip_values: bool) -> Adapted:
     """COO, CSR, CSC and BSR keep their format. The rest become CSR, and 1-D arrays COO."""
     try:
         if matrix.format == "coo":

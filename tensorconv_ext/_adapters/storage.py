@@ -9,7 +9,7 @@ import torch
 from . import Adapted
 
 
-def adapt(storage: Any, dtype: torch.dtype | None) -> Adapted:
+def adapt(storage: Any, dtype: torch.dtype | None, skip_values: bool) -> Adapted:
     """A typed storage keeps its dtype. An untyped one holds `dtype`, or else bytes."""
     if isinstance(storage, torch.TypedStorage):
         storage, dtype = storage._untyped_storage, storage.dtype

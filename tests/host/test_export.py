@@ -3,8 +3,10 @@ import io
 import weakref
 
 import jax.numpy as jnp
+import numba
 import numpy as np
 import PIL.Image
+import pyarrow
 import pytest
 import torch
 from support.arrays import ML_DTYPES, NUMPY_DTYPES, assert_values, sample
@@ -200,3 +202,14 @@ def test_borrow_on_the_host_is_writable_or_raises():
     ):
         with pytest.raises(ValueError, match=message), tc.borrow(unfit):
             pass
+
+
+def test_numba_and_pyarrow_take_an_export_without_a_copy():
+    @numba.njit
+    def double_first(values):
+        values[0] *= 2
+
+    original = torch.ones(3)
+    exported = tc.export(original)
+    double_first(exported)
+    assert original.tolist() == [2, 1, 1] and pyarrow.py_buffer(exported).address == original.data_ptr()

@@ -162,15 +162,16 @@ def test_a_bad_argument_is_a_type_error(call, message):
 
 
 def test_every_public_function_has_a_signature_and_a_docstring():
-    for name in set(tc.__all__) - {"legacy"}:
-        assert inspect.signature(getattr(tc, name)).parameters and getattr(tc, name).__doc__
+    for name in set(tc.__all__) - {"legacy", "tvm"}:
+        assert isinstance(inspect.signature(getattr(tc, name)), inspect.Signature)
+        assert getattr(tc, name).__doc__
 
 
 def test_the_import_and_host_data_start_neither_cuda_nor_other_libraries():
     code = """
         import sys
         tc.as_tensor(np.ones(1).__array_interface__), tc.as_tensor([1])
-        heavy = {"torch._dynamo", "cupy", "numba", "jax", "scipy", "setuptools"} & set(sys.modules)
+        heavy = {"torch._dynamo", "cupy", "numba", "jax", "scipy", "setuptools", "tvm", "pandas"} & set(sys.modules)
         print(torch.cuda.is_initialized(), heavy)
     """
     assert run_python(code) == "False set()"

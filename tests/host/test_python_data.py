@@ -264,18 +264,13 @@ def test_many_empty_rows_are_not_walked_one_by_one():
 
 def test_extra_memory_is_the_result_and_little_more():
     code = """
-        import collections, re
-        def peak():
-            return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
+        import collections
+        from support.memory import peak_growth
         floats = [0.5] * 10**7
         cases = [floats, [1, *floats], collections.deque(floats), [floats[:1000]] * 10**4]
         cases += [[np.ones(128, "f")] * 80_000, [torch.ones(128)] * 80_000, range(10**7)]
         tc.tensor([[0.5], np.ones(1), torch.ones(1)])
         for data in cases:
-            open("/proc/self/clear_refs", "w").write("5")
-            before = peak()
-            result = tc.tensor(data)
-            print((peak() - before) / result.nbytes)
-            del result
+            print(peak_growth(tc.tensor, data))
     """
     assert max(map(float, run_python(code).split())) < 1.1

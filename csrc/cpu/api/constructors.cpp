@@ -2,11 +2,13 @@
 #include "cpu/api/arguments.h"
 #include "cpu/api/convert.h"
 #include "cpu/api/functions.h"
+#include "cpu/api/shapes.h"
 #include "cpu/classify/classify.h"
 #include "cpu/materialize/assemble.h"
 #include "cpu/nested/tree.h"
 #include "cpu/read/interface_dict.h"
 #include "cpu/read/readers.h"
+#include "cpu/read/registered.h"
 
 namespace tc {
 namespace {
@@ -20,16 +22,24 @@ Request placed(PyObject* dtype, PyObject* device) {
 
 template <bool Explain>
 Ref as_tensor(PyObject*, Call call) {
-  static const Signature<7> signature(
+  static const Signature<8> signature(
       Explain ? "explain" : "as_tensor", 1, 3,
-      {"data", "dtype", "device", "copy", "strict", "sync", "protect_readonly"});
-  const auto [data, dtype, device, copy, strict, sync, protect] = signature.parse(call);
+      {"data", "dtype", "device", "copy", "strict", "sync", "protect_readonly", "stride"});
+  const auto [data, dtype, device, copy, strict, sync, protect, stride] = signature.parse(call);
   Request request = placed(dtype, device);
   if (call.keywords) {
     request.copy = parse_copy(copy);
     request.strict = parse_flag(strict, "strict").value_or(false);
     request.sync = parse_flag(sync, "sync").value_or(true);
     request.protect_readonly = parse_flag(protect, "protect_readonly").value_or(true);
+  }
+  std::optional<Dims> strides;
+  if (stride) {
+    strides = sizes_of(stride);
+    if (!strides)
+      refuse(PyExc_ValueError, "stride is ", brief_repr(stride),
+             ", but it must be a sequence of non-negative integers");
+    request.stride = *strides;
   }
   return Explain ? explain(data, request) : convert(data, request);
 }
@@ -98,6 +108,10 @@ Ref stack(PyObject*, Call call) {
   if (source.form == Form::Number) {
     refuse(PyExc_TypeError, "stack() takes a sequence of arrays, not ", type_name(items));
   }
+  if (any_registered() && source.form == Form::Iterator) {
+    source.stand_in = take_items(source.object(), std::numeric_limits<int64_t>::max());
+  }
+  if (any_registered() && is_list_or_tuple(source.object())) check_declared_shapes(source.object());
   if (source.python_data()) return convert(source, request, dim);
 
   // An array is a stack along its first axis already.
@@ -117,13 +131,19 @@ Ref stack(PyObject*, Call call) {
   return convert(source, request);
 }
 
+Ref shape_of_entry(PyObject*, Call arguments) {
+  static const Signature<1> signature("shape_of", 1, 1, {"x"});
+  static PyObject* const size_type = import_attr("torch", "Size").release();
+  return call(size_type, {tuple_of(shape_of(signature.parse(arguments)[0])).get()});
+}
+
 Ref is_tensor_like(PyObject*, Call call) {
   static const Signature<1> signature("is_tensor_like", 1, 1, {"x"});
   PyObject* object = signature.parse(call)[0];
   const TypeInfo info = classify(object);
   const bool like = info.kind == Kind::Tensor || info.kind == Kind::Ndarray ||
-                    info.kind == Kind::NumpyScalar || is_dlpack_capsule(object) ||
-                    offers_protocol(object, info) ||
+                    info.kind == Kind::NumpyScalar || has_conversions(info.registered.get()) ||
+                    is_dlpack_capsule(object) || offers_protocol(object, info) ||
                     (info.kind == Kind::Dict && is_interface(object));
   return Ref::borrow(like ? Py_True : Py_False);
 }
@@ -135,12 +155,12 @@ PyMethodDef* constructor_functions() {
       method<as_tensor<false>>(
           "as_tensor",
           "as_tensor(data, dtype=None, device=None, *, copy=None, strict=False, sync=True, "
-          "protect_readonly=True)\n--\n\n"
+          "protect_readonly=True, stride=None)\n--\n\n"
           "Convert anything array-like, sharing its memory where that is safe."),
       method<as_tensor<true>>(
           "explain",
           "explain(data, dtype=None, device=None, *, copy=None, strict=False, sync=True, "
-          "protect_readonly=True)\n--\n\n"
+          "protect_readonly=True, stride=None)\n--\n\n"
           "Say what as_tensor would do and why, without consuming the data."),
       method<asarray>("asarray",
                       "asarray(obj, *, dtype=None, device=None, copy=None, requires_grad=None)"
@@ -158,6 +178,9 @@ PyMethodDef* constructor_functions() {
       method<stack>("stack",
                     "stack(items, dim=0, *, dtype=None, device=None, pin_memory=False)\n--\n\n"
                     "Join array-likes of one shape along a new axis, in one allocation."),
+      method<shape_of_entry>(
+          "shape_of",
+          "shape_of(x)\n--\n\nThe shape of as_tensor(x), without converting where possible."),
       method<is_tensor_like>("is_tensor_like",
                              "is_tensor_like(x)\n--\n\nWhether strict mode takes objects like x."),
       {}};

@@ -27,7 +27,9 @@ Plan rehearse(const Source& source, const Request& request) {
   }
   admit_python_data(source, request);
   try {
-    assembly_device(scan(source.object(), request, 0), request);
+    const Assembly assembly = scan(source.object(), request, 0);
+    assembly_device(assembly, request);
+    needs_restride(request, assembly.shape, c_strides(assembly.shape, 1), 1);
   } catch (const NeedsIterator&) {
   }
   return {ScalarType::Undefined, c10::kCPU, Why::PythonData};
@@ -51,6 +53,7 @@ Ref convert(Source& source, const Request& request, int64_t dim) {
       result = assemble(assembly, request);
     }
   }
+  if (request.stride) result = with_strides(result, request);
   if (request.requires_grad == true && !result.requires_grad()) result.set_requires_grad(true);
   return wrap_tensor(std::move(result));
 }

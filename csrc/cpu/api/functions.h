@@ -9,5 +9,6 @@ PyMethodDef* constructor_functions();
 PyMethodDef* protocol_functions();
 PyMethodDef* export_functions();
 PyMethodDef* stream_functions();
+PyMethodDef* loading_functions();
 
 }  // namespace tc

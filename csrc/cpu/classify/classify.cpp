@@ -6,6 +6,7 @@
 #include <array>
 #include <cstring>
 #include <string_view>
+#include <vector>
 
 namespace tc {
 namespace {
@@ -15,13 +16,15 @@ struct AttributeProtocol {
   PyObject* name;
 };
 
-const std::array<AttributeProtocol, 5>& attribute_protocols() {
-  static const std::array<AttributeProtocol, 5> protocols{{
+const std::array<AttributeProtocol, 7>& attribute_protocols() {
+  static const std::array<AttributeProtocol, 7> protocols{{
       {kCudaArrayInterface, TC_NAME("__cuda_array_interface__")},
       {kArrayInterface, TC_NAME("__array_interface__")},
       {kDlpack, TC_NAME("__dlpack__")},
       {kArrayStruct, TC_NAME("__array_struct__")},
       {kArrayMethod, TC_NAME("__array__")},
+      {kArrowArray, TC_NAME("__arrow_c_array__")},
+      {kArrowStream, TC_NAME("__arrow_c_stream__")},
   }};
   return protocols;
 }
@@ -103,20 +106,70 @@ struct CacheEntry {
   unsigned int version = 0;
   TypeInfo info;
 };
-std::array<CacheEntry, 256> cache;
+using Cache = std::array<CacheEntry, 2048>;
+Cache& cache = *new Cache;  // never destroyed, since it holds references
+
+bool registry_in_use = false;
+uint64_t registry_generation = 0;
+Ref& abc_token = *new Ref;  // null unless an abstract base class is registered
+
+Ref current_abc_token() {
+  static PyObject* const function = import_attr("abc", "get_cache_token").release();
+  return call(function);
+}
+
+void follow_abstract_classes() {
+  const Ref token = current_abc_token();
+  if (!checked(PyObject_RichCompareBool(token.get(), abc_token.get(), Py_EQ))) {
+    forget_types(true, true);
+  }
+}
+
+Ref find_registered(PyTypeObject* type) {
+  Ref functions = call(import_attr("tensorconv_ext._registry", "functions_for").get(),
+                       {reinterpret_cast<PyObject*>(type)});
+  return functions.get() == Py_None ? Ref() : std::move(functions);
+}
+
+[[gnu::noinline]] TypeInfo inspect_and_cache(PyTypeObject* type, CacheEntry& entry) {
+  const unsigned int version = type->tp_version_tag;
+  const uint64_t generation = registry_generation;
+  TypeInfo info = inspect(type);
+  if (registry_in_use && info.kind != Kind::Tensor) info.registered = find_registered(type);
+  // A type without a tag gets one from these look-ups, and is cached the next time. Another thread
+  // may have registered meanwhile.
+  if (version != 0 && generation == registry_generation) {
+    const CacheEntry evicted = std::exchange(entry, {type, version, info});
+  }
+  return info;
+}
 
 }  // namespace
 
 TypeInfo classify(PyObject* object) {
   PyTypeObject* type = Py_TYPE(object);
-  const unsigned int version = type->tp_version_tag;
-  CacheEntry& entry = cache[version % cache.size()];
-  if (entry.type == type && entry.version == version) return entry.info;
+  if (abc_token && PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) && type != tensor_type()) {
+    follow_abstract_classes();
+  }
+  CacheEntry& entry = cache[type->tp_version_tag % cache.size()];
+  if (entry.type == type && entry.version == type->tp_version_tag) return entry.info;
+  return inspect_and_cache(type, entry);
+}
 
-  // A type without a tag gets one from these look-ups, and is cached the next time.
-  const TypeInfo info = inspect(type);
-  if (version != 0) entry = {type, version, info};
-  return info;
+void forget_types(bool any, bool abstract) {
+  registry_in_use = any;
+  ++registry_generation;
+  abc_token = abstract ? current_abc_token() : Ref();
+  // Dropping a function can run any code, so that waits until the cache is empty.
+  std::vector<Ref> dropped;
+  for (CacheEntry& entry : cache) {
+    entry.type = nullptr;
+    if (entry.info.registered) dropped.push_back(std::move(entry.info.registered));
+  }
+}
+
+bool any_registered() {
+  return registry_in_use;
 }
 
 bool offers_protocol(PyObject* object, const TypeInfo& info) {

@@ -27,6 +27,8 @@ enum Offer : uint8_t {
   kDlpack = 1 << 3,
   kArrayStruct = 1 << 4,
   kArrayMethod = 1 << 5,
+  kArrowArray = 1 << 6,
+  kArrowStream = 1 << 7,
 };
 
 struct TypeInfo {
@@ -36,9 +38,15 @@ struct TypeInfo {
   bool immutable = false;       // never to be written, whatever its protocols say
   bool masked = false;          // an ndarray subclass with a `mask`
   PyObject* adapter = nullptr;  // a function of tensorconv_ext._adapters, which never dies
+  Ref registered{};             // the Functions of tensorconv_ext._registry, if any apply
 };
 
 TypeInfo classify(PyObject* object);
+
+// The registry has changed. `any` says whether it has entries, and `abstract` whether one is for an
+// abstract base class, whose subclasses can change without a change to any type.
+void forget_types(bool any, bool abstract);
+bool any_registered();
 
 // Whether `object` has any protocol. It runs no property that the type defines.
 bool offers_protocol(PyObject* object, const TypeInfo& info);

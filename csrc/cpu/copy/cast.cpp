@@ -67,6 +67,25 @@ Loop find_loop(ScalarType from, ScalarType to) {
   return loop;
 }
 
+// A true division: multiplying by 1/255 gives other bits than torchvision's.
+template <class To>
+[[gnu::always_inline]] inline void divide_each(const char* __restrict src, char* __restrict dst,
+                                               int64_t count) {
+  To* out = reinterpret_cast<To*>(dst);
+  for (int64_t i = 0; i < count; ++i) out[i] = static_cast<To>(static_cast<uint8_t>(src[i])) / 255;
+}
+
+template <class To>
+TC_VECTOR_CODE void divide_vectors(const char* src, char* dst, int64_t count) {
+  divide_each<To>(src, dst, count);
+}
+
+template <class To>
+Loop unit_range_loop() {
+  if (use_vectors) return divide_vectors<To>;
+  return [](const char* src, char* dst, int64_t count) { divide_each<To>(src, dst, count); };
+}
+
 ScalarType widened(ScalarType dtype) {
   visit_dtype(dtype, [&](auto tag) {
     dtype = c10::CppTypeToScalarType<Wide<typename decltype(tag)::type>>::value;
@@ -76,7 +95,12 @@ ScalarType widened(ScalarType dtype) {
 
 }  // namespace
 
-Caster::Caster(ScalarType from, ScalarType to) {
+Caster::Caster(ScalarType from, ScalarType to, bool unit_range) {
+  if (unit_range) {
+    from = widened(to);
+    steps_.push_back(from == ScalarType::Double ? unit_range_loop<double>()
+                                                : unit_range_loop<float>());
+  }
   for (const ScalarType next : {widened(from), widened(to), to}) {
     if (next != from) steps_.push_back(find_loop(from, next));
     from = next;

@@ -13,7 +13,7 @@ constexpr int64_t kLargestItem = 16;
 
 class Caster {
  public:
-  Caster(ScalarType from, ScalarType to);
+  Caster(ScalarType from, ScalarType to, bool unit_range = false);
 
   // `src` may be misaligned.
   void operator()(const char* src, char* dst, int64_t count) const;

@@ -90,7 +90,7 @@ class Copier {
         pack_(pixel_layout(job, tiling_.row, tiling_.channel)),
         to_size_(item_size(job.to)),
         dense_(tiling_.row.dst == tiling_.channel.length * to_size_) {
-    if (!job.moves_bits()) cast_.emplace(job.from, job.to);
+    if (!job.moves_bits()) cast_.emplace(job.from, job.to, job.unit_range);
   }
 
   int64_t tiles() const {

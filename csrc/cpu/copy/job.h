@@ -16,6 +16,7 @@ struct CopyJob {
   Dims shape;
   Dims src_strides;  // in bytes
   Dims dst_strides;
+  bool unit_range = false;  // on the host only: uint8 is divided by 255 on its way to a float
 
   // Whether the bytes of an element only move. Bools do not: any byte but 0 becomes 1.
   bool moves_bits() const { return from == to && from != c10::ScalarType::Bool; }

@@ -1,10 +1,13 @@
 // Shapes and strides.
 #pragma once
 
+#include "cpu/core/python.h"
+
 #include <c10/util/ArrayRef.h>
 #include <c10/util/SmallVector.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace tc {
@@ -47,6 +50,11 @@ inline Dims moved(IntArrayRef values, int64_t from, int64_t to) {
   }
   return result;
 }
+
+Ref tuple_of(IntArrayRef values);
+
+// Empty unless it is a sequence of non-negative 64-bit integers.
+std::optional<Dims> sizes_of(PyObject* sequence);
 
 // As Python prints a tuple.
 inline std::string tuple_text(IntArrayRef values) {

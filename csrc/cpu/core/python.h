@@ -24,6 +24,7 @@ struct PythonError {};
 class Ref {
  public:
   Ref() = default;
+  Ref(const Ref& other) : object_(Py_XNewRef(other.object_)) {}
   Ref(Ref&& other) noexcept : object_(other.release()) {}
   Ref& operator=(Ref&& other) noexcept {
     Ref previous(std::exchange(object_, other.release()));

@@ -3,6 +3,7 @@
 
 #include <c10/core/Device.h>
 #include <c10/core/ScalarType.h>
+#include <c10/util/ArrayRef.h>
 
 #include <optional>
 
@@ -19,6 +20,7 @@ struct Request {
   std::optional<c10::ScalarType> dtype;
   std::optional<c10::Device> device;
   std::optional<bool> requires_grad;
+  std::optional<c10::IntArrayRef> stride;  // in elements
   Copy copy = Copy::IfNeeded;
   bool strict = false;
   bool sync = true;
@@ -29,7 +31,10 @@ struct Request {
   bool reinterpret_bytes = false;  // `dtype` says what untyped bytes hold
   bool writable = false;           // writes must reach the source
   bool as_index = false;           // masks keep their dtype, and all else becomes int64
-  bool dry_run = false;            // explain(): consume nothing and order no stream
+  bool unit_range = false;         // uint8 pixels become floats from 0 to 1
+  bool shared_memory = false;  // a new host tensor is allocated where other processes can map it
+  bool shape_only = false;     // with dry_run: a declared shape stands in for a conversion
+  bool dry_run = false;        // explain(): consume nothing and order no stream
 
   // The dtype of the result, for data whose own is `natural`.
   c10::ScalarType dtype_for(c10::ScalarType natural) const {

@@ -38,6 +38,10 @@ PyObject* wrap_dtype(c10::ScalarType dtype) {
   return reinterpret_cast<PyObject*>(torch::getTHPDtype(dtype));
 }
 
+Ref wrap_device(c10::Device device) {
+  return checked(THPDevice_New(device));
+}
+
 c10::Device default_device() {
   // The default device is a mode on torch's function stack, which is nearly always empty.
   if (at::impl::torch_function_mode_enabled()) {

@@ -25,6 +25,7 @@ std::optional<c10::Device> unwrap_device(PyObject* object);
 
 // A borrowed reference.
 PyObject* wrap_dtype(c10::ScalarType dtype);
+Ref wrap_device(c10::Device device);
 
 // Follows torch.set_default_device and `with torch.device(...)`.
 c10::Device default_device();

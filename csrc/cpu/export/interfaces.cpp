@@ -5,14 +5,6 @@
 namespace tc {
 namespace {
 
-Ref tuple_of(IntArrayRef values) {
-  Ref tuple = checked(PyTuple_New(static_cast<Py_ssize_t>(values.size())));
-  for (size_t i = 0; i < values.size(); ++i) {
-    PyTuple_SET_ITEM(tuple.get(), i, checked(PyLong_FromLongLong(values[i])).release());
-  }
-  return tuple;
-}
-
 void set(const Ref& dict, PyObject* key, const Ref& value) {
   checked(PyDict_SetItem(dict.get(), key, value.get()));
 }

@@ -82,6 +82,11 @@ at::Tensor allocate_staging(IntArrayRef shape, ScalarType dtype, c10::Device dev
     if (cuda_if_built()) start_device(c10::kCUDA);
     return at::detail::empty_cpu(shape, dtype, true);
   }
+  if (request.shared_memory && count_elements(shape) > 0) {
+    return unwrap_tensor(call(import_attr("tensorconv_ext._collate", "allocate_shared").get(),
+                              {tuple_of(shape).get(), wrap_dtype(dtype)})
+                             .get());
+  }
   at::Tensor tensor;
   try {
     tensor = at::detail::empty_cpu(shape, dtype);

@@ -34,8 +34,10 @@ at::Tensor share_device(ForeignView& view, const Request& request) {
 
 at::Tensor copy_host(ForeignView& view, const Plan& plan, const Request& request) {
   at::Tensor staging = allocate_staging(view.shape, plan.dtype, plan.device, request);
-  copy_on_host(copy_job(view, staging.mutable_data_ptr(), plan.dtype,
-                        c_strides(view.shape, item_size(plan.dtype))));
+  CopyJob job = copy_job(view, staging.mutable_data_ptr(), plan.dtype,
+                         c_strides(view.shape, item_size(plan.dtype)));
+  job.unit_range = request.unit_range;
+  copy_on_host(std::move(job));
   at::Tensor result = send_to(std::move(staging), plan.device);
   view.take_owner();
   return result;
@@ -90,14 +92,25 @@ at::Tensor materialize_view(ForeignView& view, const Plan& plan, const Request& 
   return lift(plan.shares_view() ? share_device(view, request) : copy_device(view, plan, request));
 }
 
+at::Tensor with_strides(const at::Tensor& tensor, const Request& request) {
+  const IntArrayRef strides = *request.stride;
+  if (tensor.strides() == strides) return tensor;
+  const bool copies = needs_restride(request, tensor.sizes(), tensor.strides(), 1);
+  return run_aten([&] {
+    return copies ? tensor.new_empty_strided(tensor.sizes(), strides).copy_(tensor)
+                  : tensor.as_strided(tensor.sizes(), strides);
+  });
+}
+
 at::Tensor materialize_tensor(const at::Tensor& tensor, const Plan& plan, const Request& request) {
   const bool wants_grad = request.requires_grad == true;
   const bool detaches =
       !request.keep_history || (request.requires_grad && wants_grad != tensor.requires_grad());
-  if (plan.shares_view() && !detaches) return {};
+  if (plan.shares_view() && !detaches && !(request.stride && tensor.strides() != *request.stride))
+    return {};
   return run_aten([&] {
     const at::Tensor input = detaches ? tensor.detach() : tensor;
-    if (plan.shares_view()) return input;
+    if (plan.shares_view() || plan.why == Why::Stride) return input;
     const auto options = at::TensorOptions().dtype(plan.dtype).device(plan.device);
     if (request.pin_memory && plan.device.is_cpu()) {
       return at::empty_like(input, options.pinned_memory(true)).copy_(input);

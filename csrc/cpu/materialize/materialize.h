@@ -12,6 +12,9 @@ at::Tensor materialize_view(ForeignView& view, const Plan& plan, const Request& 
 // Undefined if the tensor itself is the result.
 at::Tensor materialize_tensor(const at::Tensor& tensor, const Plan& plan, const Request& request);
 
+// The same values with these strides, which the plan has checked.
+at::Tensor with_strides(const at::Tensor& tensor, const Request& request);
+
 // A tensor over the view's memory, which `owner` keeps alive.
 at::Tensor wrap_memory(const ForeignView& view, Owner owner);
 

@@ -39,6 +39,7 @@ class Scanner {
     if (request_.dtype) adopt_dtype(*request_.dtype);
     for (int pass = 0;; ++pass) {
       writing_ = !request_.dry_run && !meta;
+      met_number_ = false;  // so that no run allocates while it points into a list
       visit(data, 0);
       if (!request_.dtype && !promotion_.empty() && promotion_.result() == ScalarType::Undefined) {
         promotion_.refuse_mix();
@@ -84,7 +85,7 @@ class Scanner {
   // Where the next elements go. A pass that does not write gets room for one run.
   char* slot() {
     if (C10_UNLIKELY(!data_)) {
-      if (!device_.is_meta()) check_fits_host(out_.shape, out_.dtype);
+      if (!device_.is_meta() && !request_.shape_only) check_fits_host(out_.shape, out_.dtype);
       if (!writing_) return scratch_;
       out_.host = allocate_staging(out_.shape, out_.dtype, device_, request_);
       data_ = static_cast<char*>(out_.host.mutable_data_ptr());
@@ -303,7 +304,7 @@ class Scanner {
 
 at::Tensor convert_short_list(PyObject* data, const Request& request) {
   const int64_t length = is_list_or_tuple(data) ? Py_SIZE(data) : 0;
-  if (length == 0 || length > kRunLength || request.as_index) return {};
+  if (length == 0 || length > kRunLength || request.as_index || request.shared_memory) return {};
   PyTypeObject* first = Py_TYPE(PySequence_Fast_GET_ITEM(data, 0));
   if (first != &PyFloat_Type && first != &PyLong_Type) return {};
   KnownTypes known;

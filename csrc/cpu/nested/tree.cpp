@@ -2,6 +2,7 @@
 
 #include "cpu/core/torch_python.h"
 #include "cpu/plan/plan.h"
+#include "cpu/read/registered.h"
 
 namespace tc {
 namespace {
@@ -17,6 +18,8 @@ Tree::Tree(const Request& request) {
   request_.dtype = request.dtype;
   request_.sync = request.sync;
   request_.dry_run = request.dry_run;
+  request_.shape_only = request.shape_only;
+  if (request.shape_only) request_.dtype.reset();
 }
 
 Dims Tree::discover_shape(PyObject* root) {
@@ -54,7 +57,8 @@ Source Tree::open(PyObject* node, size_t depth) {
   // An object array stands for a list, or for one item, which may be an object array again.
   Ref current = Ref::borrow(node);
   for (int hops = 0; hops < kMaxDims; ++hops) {
-    Source source(current.get());
+    const auto kept = kept_ ? kept_->find(current.get()) : Kept::iterator();
+    Source source(kept_ && kept != kept_->end() ? kept->second.second.get() : current.get());
     try {
       read(source, request_);
     } catch (const Refusal& refusal) {
@@ -69,9 +73,13 @@ Source Tree::open(PyObject* node, size_t depth) {
              why_unsupported(current.get()));
     }
     if (source.form == Form::Iterator) {
-      source.stand_in = Ref::borrow(drain(current.get()));
+      if (request_.dry_run) throw NeedsIterator{};
+      source.stand_in = take_items(current.get(), std::numeric_limits<int64_t>::max());
       source.form = Form::Sequence;
     }
+    // These cannot be read twice, or need not give the same again.
+    if (source.form == Form::Sequence ? bool(source.stand_in) : source.protocol == kRegistered)
+      keep(current, source);
     if (source.form == Form::Tensor) {
       const at::Tensor& tensor = unwrap_tensor(source.object());
       if (tensor.layout() != c10::kStrided || tensor.is_nested() || tensor.is_quantized()) {
@@ -84,15 +92,9 @@ Source Tree::open(PyObject* node, size_t depth) {
   too_deep();
 }
 
-PyObject* Tree::drain(PyObject* iterator) {
-  if (request_.dry_run) throw NeedsIterator{};
-  if (!drained_) drained_ = std::make_unique<decltype(drained_)::element_type>();
-  auto& [kept, items] = (*drained_)[iterator];
-  if (!items) {
-    kept = Ref::borrow(iterator);
-    items = take_items(iterator, std::numeric_limits<int64_t>::max());
-  }
-  return items.get();
+void Tree::keep(const Ref& node, const Source& source) {
+  if (!kept_) kept_ = std::make_unique<Kept>();
+  kept_->emplace(node.get(), std::pair(node, source.stand_in));
 }
 
 std::string Tree::position(size_t depth) const {

@@ -29,7 +29,7 @@ class Tree {
   Dims discover_shape(PyObject* root);
 
   // Reads the node at `depth` on the current path: a number, a sequence, a tensor or a view. An
-  // iterator becomes a list, once, however often it is opened.
+  // iterator becomes a list and a registered object a tensor, once, however often it is opened.
   Source open(PyObject* node, size_t depth);
 
   // "data[3][1]", for the node at `depth` on the current path, or on that of the first items.
@@ -42,11 +42,12 @@ class Tree {
   Dims path;
 
  private:
-  PyObject* drain(PyObject* iterator);
+  using Kept = std::unordered_map<PyObject*, std::pair<Ref, Ref>>;
+  void keep(const Ref& node, const Source& source);
 
   Request request_;
   std::optional<Source> first_array_;  // reading an array can be costly, so it is done once
-  std::unique_ptr<std::unordered_map<PyObject*, std::pair<Ref, Ref>>> drained_;
+  std::unique_ptr<Kept> kept_;         // from a node to itself and what it gave
 };
 
 IntArrayRef array_shape(const Source& array);

@@ -26,7 +26,7 @@ void inspect_layout(const ForeignView& view, Plan& plan) {
 Why inspect_rights(const ForeignView& view, const Request& request) {
   if (!view.has_owner()) return Why::NoOwner;
   // Pillow writes True as 255, and torch's kernels take only 1.
-  if (view.producer_copy && view.dtype == ScalarType::Bool) return Why::LooseBools;
+  if (view.producer_copy && view.readonly && view.dtype == ScalarType::Bool) return Why::LooseBools;
   if (view.readonly && request.protect_readonly && !(view.device.is_cpu() && kHasCopyOnWrite)) {
     return Why::ReadOnly;
   }
@@ -59,13 +59,17 @@ Plan plan_view(const Source& source, const Request& request, c10::Device device)
     refuse(PyExc_ValueError, "this ", type_name(source.origin.get()),
            " is read-only, so it cannot be borrowed for writing; use as_tensor() to read it");
   }
+  const bool restrides = needs_restride(request, view.shape, view.strides, item_size(view.dtype));
   if (plan.dtype != view.dtype) {
     check_target_dtype(plan.dtype);
     plan.why = Why::Dtype;
   } else if (moves(view.device, device)) {
     plan.why = Why::Device;
-  } else if (request.copy == Copy::Always) {
+  } else if (request.copy == Copy::Always &&
+             (!view.producer_copy || view.readonly || request.pin_memory)) {
     plan.why = Why::Requested;
+  } else if (restrides) {
+    plan.why = Why::Stride;
   } else if (view.empty()) {
     plan.why = Why::Empty;
   } else {
@@ -82,12 +86,19 @@ Plan plan_tensor(const Source& source, const Request& request, c10::Device devic
   const at::Tensor& tensor = unwrap_tensor(source.object());
   Plan plan{request.dtype_for(tensor.scalar_type()), device, Why::Unchanged};
   check_requires_grad(request, plan.dtype);
+  if (request.stride && tensor.layout() != c10::kStrided) {
+    refuse(PyExc_ValueError, "stride= was given, but a sparse tensor has no strides");
+  }
+  const bool restrides =
+      request.stride && needs_restride(request, tensor.sizes(), tensor.strides(), 1);
   if (plan.dtype != tensor.scalar_type()) {
     plan.why = Why::Dtype;
   } else if (moves(tensor.device(), device)) {
     plan.why = Why::Device;
   } else if (request.copy == Copy::Always) {
     plan.why = Why::Requested;
+  } else if (restrides) {
+    plan.why = Why::Stride;
   } else if (source.view.producer_copy) {
     plan.why = Why::ProducerCopy;
   }
@@ -110,6 +121,35 @@ void admit_python_data(const Source& source, const Request& request) {
     check_target_dtype(*request.dtype);
     check_requires_grad(request, *request.dtype);
   }
+}
+
+bool needs_restride(const Request& request, IntArrayRef shape, IntArrayRef strides, int64_t unit) {
+  if (!request.stride) return false;
+  const IntArrayRef wanted = *request.stride;
+  const auto fail = [&](const char* why) {
+    refuse(PyExc_ValueError, "stride is ", tuple_text(wanted), ", which ", why, " the shape ",
+           tuple_text(shape));
+  };
+  if (wanted.size() != shape.size()) fail("has not as many axes as");
+  if (count_elements(shape) == 0) return false;
+  Dims axes;
+  bool differs = false;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    axes.push_back(static_cast<int64_t>(axis));
+    differs |= strides[axis] % unit != 0 || strides[axis] / unit != wanted[axis];
+  }
+  if (!differs) return false;
+  std::sort(axes.begin(), axes.end(), [&](int64_t a, int64_t b) { return wanted[a] < wanted[b]; });
+  int64_t span = 1, reach = 0;
+  for (const int64_t axis : axes) {
+    if (wanted[axis] < span) fail("would make elements overlap in");
+    if (__builtin_mul_overflow(wanted[axis], shape[axis] - 1, &reach) ||
+        __builtin_add_overflow(span, reach, &span)) {
+      fail("overflows with");
+    }
+  }
+  return true;
 }
 
 void check_target_dtype(ScalarType dtype) {

@@ -20,6 +20,7 @@ enum class Why : uint8_t {
   PythonData,
   Dtype,
   Device,
+  Stride,
   Swapped,
   Misaligned,
   NegativeStride,
@@ -48,6 +49,10 @@ Plan plan_tensor(const Source& source, const Request& request, c10::Device devic
 
 // Python data is always copied. This refuses it before anything is consumed.
 void admit_python_data(const Source& source, const Request& request);
+
+// Whether memory with these strides, in multiples of `unit`, has to be copied to get the requested
+// ones. Raises if no copy can have them.
+bool needs_restride(const Request& request, IntArrayRef shape, IntArrayRef strides, int64_t unit);
 
 // Raises unless the result of a cast, or of Python data, can have this dtype.
 void check_target_dtype(ScalarType dtype);

@@ -11,7 +11,7 @@ std::string reason(const Plan& plan, const Source& source) {
       source.form == Form::Tensor ? &unwrap_tensor(source.object()) : nullptr;
   switch (plan.why) {
     case Why::Unchanged:
-      return source.stand_in ? "torch can use its memory as it is"
+      return source.stand_in ? "it gives a tensor over its own memory"
                              : "it is a tensor with the requested dtype and device";
     case Why::Describable:
       return "torch can describe its memory as it is";
@@ -34,6 +34,8 @@ std::string reason(const Plan& plan, const Source& source) {
                   ", not ", dtype_name(plan.dtype));
     case Why::Device:
       return text("it is on ", tensor ? tensor->device() : view.device, ", not on ", plan.device);
+    case Why::Stride:
+      return "its strides are not the requested ones";
     case Why::Swapped:
       return "its byte order is not the native one";
     case Why::Misaligned:

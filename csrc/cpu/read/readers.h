@@ -8,6 +8,8 @@ namespace tc {
 
 bool read_cuda_array_interface(Source& source, const Request& request);
 bool read_array_interface(Source& source, const Request& request);
+bool read_arrow_array(Source& source, const Request& request);
+bool read_arrow_stream(Source& source, const Request& request);
 bool read_buffer(Source& source, const Request& request);
 bool read_dlpack(Source& source, const Request& request);
 bool read_array_struct(Source& source, const Request& request);

@@ -5,6 +5,7 @@
 #include "cpu/read/adapted.h"
 #include "cpu/read/interface_dict.h"
 #include "cpu/read/readers.h"
+#include "cpu/read/registered.h"
 
 #include <optional>
 
@@ -21,6 +22,8 @@ struct Protocol {
 constexpr Protocol kProtocols[] = {
     {kCudaArrayInterface, "__cuda_array_interface__", read_cuda_array_interface},
     {kArrayInterface, "__array_interface__", read_array_interface},
+    {kArrowArray, "arrow", read_arrow_array},
+    {kArrowStream, "arrow", read_arrow_stream},
     {kBuffer, "buffer", read_buffer},
     {kDlpack, "dlpack", read_dlpack},
     {kArrayStruct, "__array_struct__", read_array_struct},
@@ -66,7 +69,8 @@ void set_form(Source& source, Form form, const char* protocol) {
 void read(Source& source, const Request& request) {
   PyObject* object = source.object();
   const TypeInfo info = classify(object);
-  if (info.adapter && !source.stand_in && read_adapted(source, request, info.adapter)) return;
+  if (info.registered && read_registered(source, request, info.registered.get())) return;
+  if (info.adapter && read_adapted(source, request, info.adapter)) return;
   if (request.reinterpret_bytes && request.dtype && is_untyped_bytes(object)) {
     return read_raw_bytes(source, *request.dtype, -1, 0);
   }

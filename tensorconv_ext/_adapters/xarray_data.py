@@ -1,0 +1,13 @@
+"""xarray's arrays. Their Arrow export is a table of values and coordinates, not the array."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from . import Adapted
+
+
+def adapt(array: Any, dtype: torch.dtype | None, skip_values: bool) -> Adapted:
+    return Adapted("xarray", array.data)

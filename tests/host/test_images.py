@@ -1,0 +1,65 @@
+import numpy as np
+import PIL.Image
+import pytest
+import torch
+from support.arrays import assert_same, assert_values, sample, shares
+from support.images import MODES, noise
+
+import tensorconv_ext as tc
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_every_mode_gives_numpys_values(mode):
+    image = noise(mode)
+    assert_values(tc.as_tensor(image), np.asarray(image))
+
+
+@pytest.mark.parametrize("format", ["png", "bmp", "jpeg", "tiff", "ppm"])
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_a_lazily_opened_file_is_loaded(tmp_path, format, mode):
+    noise(mode).save(path := tmp_path / f"image.{format}")
+    with PIL.Image.open(path) as first, PIL.Image.open(path) as second, PIL.Image.open(path) as third:
+        expected = np.array(first)
+        assert_values(tc.as_tensor(second), expected)
+        assert_same(tc.image_to_tensor(third), tc.image_to_tensor(expected))
+
+
+def test_sixteen_bit_pixels_keep_their_values():
+    for mode, value in (("I;16", 40000), ("I;16B", 258)):
+        for convert in (tc.as_tensor, tc.image_to_tensor):
+            result = convert(PIL.Image.new(mode, (1, 1), value))
+            assert (result.dtype, result.item()) == (torch.uint16, value)
+
+
+def test_a_large_image_is_right_and_does_not_follow_a_later_paste():
+    image = noise("RGB", (2300, 2000))
+    expected, result, planes = np.array(image), tc.as_tensor(image), tc.image_to_tensor(image)
+    image.paste((1, 2, 3), (0, 0, 9, 9))
+    assert np.array_equal(result.numpy(), expected)
+    assert torch.equal(planes, torch.from_numpy(expected).permute(2, 0, 1) / 255)
+
+
+@pytest.mark.parametrize("dtype", [None, torch.float16, torch.bfloat16, torch.float64, torch.uint8])
+@pytest.mark.parametrize("wrap", [np.asarray, torch.tensor], ids=["ndarray", "tensor"])
+def test_uint8_is_scaled_into_a_float_dtype_only(dtype, wrap):
+    frame = np.arange(256 * 3).astype(np.uint8).reshape(16, 16, 3)
+    expected = torch.from_numpy(frame).permute(2, 0, 1).to(dtype or torch.float32)
+    result = tc.image_to_tensor(wrap(frame), dtype=dtype)
+    assert_same(result, expected if dtype == torch.uint8 else expected / 255)
+    assert result.is_contiguous()
+
+
+def test_other_arrays_keep_their_values_in_a_new_tensor():
+    plane = sample("float32", (4, 5))
+    assert_values(tc.image_to_tensor(plane), plane[None])
+    assert not shares(tc.image_to_tensor(plane), plane)
+    assert tc.image_to_tensor(plane, device="meta").is_meta
+    assert tc.image_to_tensor(PIL.Image.new("1", (1, 1), 1)).tolist() == [[[1.0]]]
+
+
+def test_what_is_no_image_is_refused():
+    for data in (np.ones(3), torch.ones(1, 2, 3, 4)):
+        with pytest.raises(ValueError, match="height, width"):
+            tc.image_to_tensor(data)
+    with pytest.raises(TypeError, match="list"):
+        tc.image_to_tensor([[1]])

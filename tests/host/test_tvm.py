@@ -1,0 +1,138 @@
+import jax
+import numpy as np
+import pytest
+import torch
+import tvm
+import tvm_ffi
+from support.arrays import NUMPY_DTYPES, assert_same, sample
+from support.producers import HostBuffer
+from tvm import te
+
+import tensorconv_ext as tc
+
+UNFIT = {
+    "not contiguous": lambda: torch.arange(32.0)[::2],
+    "not aligned": lambda: torch.arange(17.0)[1:],
+    "negative bit": lambda: torch._neg_view(torch.arange(16.0)),
+}
+
+
+@pytest.fixture(scope="module")
+def add_one():
+    source = te.placeholder((16,), name="source")
+    result = te.compute((16,), lambda i: source[i] + 1)
+    return tvm.compile(te.create_prim_func([source, result]), target="llvm")
+
+
+def test_a_kernel_runs_on_shared_tensors(add_one):
+    source, result = torch.arange(16.0, requires_grad=True), torch.zeros(16)
+    add_one(tc.to_tvm(source), tc.to_tvm(result, copy=False))
+    assert_same(result, source.detach() + 1)
+
+
+@pytest.mark.parametrize("dtype", [name for name in NUMPY_DTYPES if "complex" not in name])
+def test_a_round_trip_shares_and_keeps_the_dtype(dtype):
+    original = tc.tensor(sample(dtype))
+    converted = tc.to_tvm(original)
+    assert isinstance(converted, tvm.runtime.Tensor) and tc.to_tvm(converted) is converted
+    for back in (tc.from_tvm(converted), tc.as_tensor(converted)):
+        assert (back.data_ptr(), back.dtype) == (original.data_ptr(), original.dtype)
+    assert tc.to_tvm(sample(dtype)[::-1]).numpy().tolist() == sample(dtype)[::-1].tolist()
+
+
+@pytest.mark.parametrize("cause", UNFIT)
+def test_what_a_kernel_cannot_take_is_copied(add_one, cause):
+    source, result = UNFIT[cause](), torch.zeros(16)
+    add_one(tc.to_tvm(source), tc.to_tvm(result))
+    assert_same(result, source + 1)
+    with pytest.raises(ValueError, match=f"copy=False.*{cause}"):
+        tc.to_tvm(source, copy=False)
+
+
+@pytest.mark.parametrize("cause", UNFIT)
+def test_wrap_writes_outputs_back_and_leaves_inputs_alone(add_one, cause):
+    source, result = torch.ones(1, requires_grad=True).expand(16), UNFIT[cause]()
+    tc.tvm.wrap(add_one)(source, result)
+    assert result.tolist() == [2] * 16 and source._version == 0
+
+
+def test_wrap_takes_arrays_and_converts_results(add_one):
+    result = np.zeros(17, np.float32)[1:]
+    tc.tvm.wrap(add_one)(np.arange(16, dtype=np.float32)[::-1], result)
+    assert result.tolist() == list(range(16, 0, -1))
+    with pytest.raises(ValueError, match="had to be copied"):
+        tc.tvm.wrap(add_one)(torch.ones(16), result[::-1])
+    echo = tc.tvm.wrap(tvm_ffi.convert(lambda *values: values))
+    original = torch.ones(2)
+    back, number, (nested,) = echo(original, 3, [original])
+    assert back.data_ptr() == nested.data_ptr() == original.data_ptr() and number == 3
+
+
+def test_python_data_becomes_float32_and_the_rest_is_named():
+    for data in (1, [1, 2], np.float64(2)):
+        assert tc.to_tvm(data).numpy().dtype == np.float32
+    assert tc.to_tvm(HostBuffer(np.arange(2))).numpy().dtype == np.int64
+    with pytest.raises(TypeError, match="str"):
+        tc.to_tvm("text")
+    with pytest.raises(BufferError, match="not dense"):
+        tc.to_tvm(torch.eye(2).to_sparse())
+    with pytest.raises(TypeError, match="not ndarray"):
+        tc.from_tvm([np.ones(1)])
+
+
+@pytest.mark.parametrize("device", ["cpu", tvm.cpu(), torch.device("cpu")], ids=str)
+def test_device_and_copy(device):
+    original = torch.ones(2)
+    for data in (original, tc.to_tvm(original)):
+        assert tc.from_tvm(tc.to_tvm(data, device=device)).data_ptr() == original.data_ptr()
+        copied = tc.from_tvm(tc.to_tvm(data, device=device, copy=True))
+        assert copied.data_ptr() != original.data_ptr() and copied.tolist() == [1, 1]
+
+
+def test_from_tvm_maps_containers():
+    converted = tc.to_tvm([1, 2])
+    for container, kind in (([converted], list), ((converted,), tuple), (tvm_ffi.Array([converted]), list)):
+        result = tc.from_tvm(container)
+        assert type(result) is kind and result[0].tolist() == [1, 2]
+
+
+def test_the_routes_fall_back_to_a_capsule_and_then_to_a_copy(monkeypatch):
+    original, real = torch.ones(2), tvm_ffi.from_dlpack
+
+    def only(accepted):
+        def from_dlpack(value):
+            if type(value).__name__ != accepted:
+                raise TypeError("not this way")
+            return real(value)
+
+        monkeypatch.setattr(tvm_ffi, "from_dlpack", from_dlpack)
+
+    only("PyCapsule")
+    assert tc.from_tvm(tc.to_tvm(original)).data_ptr() == original.data_ptr()
+    only("nothing")
+    with pytest.warns(UserWarning, match="copied"):
+        assert tc.to_tvm(original).numpy().tolist() == [1, 1]
+    with pytest.raises(ValueError, match="copy=False"):
+        tc.to_tvm(original, copy=False)
+
+
+@pytest.mark.parametrize("convert", [tc.to_tvm, tc.to_jax])
+def test_tvm_and_jax_arrays_outlive_a_resize(convert):
+    original = torch.full((2**23 + 16,), 7.0)
+    converted = convert(original)
+    original.untyped_storage().resize_(0)
+    assert (np.from_dlpack(converted) == 7).all()
+
+
+def test_to_jax_shares_where_it_can_and_copies_elsewhere():
+    base = tc.tensor(sample("float32"))
+    assert tc.to_jax(base).unsafe_buffer_pointer() == base.data_ptr()
+    conjugate = torch.tensor([1 + 2j]).conj()
+    for view in (base.mT, base[:, ::2], base[0, 0, 1:], base[0].expand(2, 3, 4), conjugate, conjugate.imag):
+        result = tc.to_jax(view)
+        assert isinstance(result, jax.Array) and result.tolist() == view.tolist()
+    assert tc.to_jax(torch.tensor([-5])).tolist() == [-5]
+    with pytest.raises(OverflowError, match="jax_enable_x64"):
+        tc.to_jax(torch.tensor([2**40]))
+    with pytest.raises(BufferError, match="requires grad"):
+        tc.to_jax(torch.ones(1, requires_grad=True))

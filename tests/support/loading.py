@@ -1,0 +1,8 @@
+"""What a spawned DataLoader worker has to be able to import."""
+
+import tensorconv_ext as tc
+
+
+def collate_and_report(samples):
+    batch = tc.collate(samples)
+    return batch, all(tensor.is_shared() for tensor in batch.values())
