@@ -25,7 +25,14 @@ def unbox(box: Box) -> torch.Tensor:
 
 
 def registry() -> None:
-    names = {"tc": tc, "torch": torch, "unbox": unbox, "box": Box(), "t": Box.value, "a": np.ones(3)}
+    names = {
+        "tc": tc,
+        "torch": torch,
+        "unbox": unbox,
+        "box": Box(),
+        "t": Box.value,
+        "a": np.ones(3),
+    }
     tc.register_tensor_conversion_function(Box, unbox)
     whole, own, unit = best_times(["tc.as_tensor(box)", "unbox(box)", "torch.as_tensor(t)"], names)
     print(
@@ -46,5 +53,7 @@ def registry() -> None:
 if __name__ == "__main__":
     torch.set_num_threads(1)
     t = torch.ones(3, 4)
-    compare(EXPORTS, {"tc": tc, "np": np, "torch": torch, "tvm_ffi": tvm_ffi, "t": t, "v": tc.to_tvm(t)})
+    compare(
+        EXPORTS, {"tc": tc, "np": np, "torch": torch, "tvm_ffi": tvm_ffi, "t": t, "v": tc.to_tvm(t)}
+    )
     registry()

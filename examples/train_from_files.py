@@ -35,7 +35,10 @@ class Photos(Dataset[dict[str, Any]]):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         with h5py.File(folder / "table.h5") as file:
-            self.labels, self.exposures = tc.as_tensor(file["label"]), tc.as_tensor(file["exposure"])
+            self.labels, self.exposures = (
+                tc.as_tensor(file["label"]),
+                tc.as_tensor(file["exposure"]),
+            )
 
     def __len__(self) -> int:
         return COUNT

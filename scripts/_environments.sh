@@ -39,3 +39,17 @@ cuda_environment() {
   mapfile -t packages < <(requirements test)
   environment cuda torch==2.14.1 torchvision==0.29.1 'numba-cuda[cu13]' "${packages[@]}"
 }
+
+# The CUDA environment, with the extension built for and run under ASan and UBSan.
+sanitized_environment() {
+  cuda_environment
+  export TENSORCONV_CXXFLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=undefined'
+  # The simulator runs no device code, so one architecture will do.
+  TORCH_CUDA_ARCH_LIST=9.0 "$python" -c '
+import sys; sys.path.append("tensorconv_ext"); from _build import loader; loader.find_or_build()'
+  # Python is not built with ASan, whose hook for C++ exceptions needs libstdc++ from the start.
+  LD_PRELOAD="$(${CXX:-c++} -print-file-name=libasan.so) $(${CXX:-c++} -print-file-name=libstdc++.so)"
+  export LD_PRELOAD PYTHONMALLOC=malloc UBSAN_OPTIONS=print_stacktrace=1
+  # The libraries around us leak on purpose, and mix their allocators. Tests count our own leaks.
+  export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:alloc_dealloc_mismatch=0:malloc_context_size=2
+}

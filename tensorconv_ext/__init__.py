@@ -14,6 +14,7 @@ from ._C import (
     from_cuda_array_interface,
     from_dlpack,
     from_numpy,
+    from_tvm,
     frombuffer,
     index_tensor,
     is_tensor_like,
@@ -29,14 +30,12 @@ from ._cuda_arrays import to_cupy, to_numba
 from ._factories import conversions
 from ._images import image_to_tensor
 from ._jax import to_jax
+from ._plan import Plan
 from ._registry import (
     Registration,
     register_tensor_conversion_function,
     register_tensor_shape_conversion_function,
 )
-from ._tensor_like import TensorLike
-from .tvm import from_tvm
-from ._plan import Plan
 from ._sparse import (
     sparse_coo_tensor,
     sparse_csr_tensor,
@@ -44,6 +43,7 @@ from ._sparse import (
     validate_sparse_csr_args,
 )
 from ._streams import borrow, record_stream
+from ._tensor_like import TensorLike
 
 __version__ = "0.1.0"
 
@@ -51,38 +51,38 @@ __all__ = [
     "Plan",
     "Registration",
     "TensorLike",
-    "collate",
-    "conversions",
-    "image_to_tensor",
-    "to_jax",
-    "to_tvm",
-    "from_tvm",
-    "tvm",
-    "shape_of",
-    "register_tensor_conversion_function",
-    "register_tensor_shape_conversion_function",
     "as_tensor",
     "asarray",
     "borrow",
+    "collate",
+    "conversions",
     "explain",
     "export",
     "from_array_interface",
     "from_cuda_array_interface",
     "from_dlpack",
     "from_numpy",
+    "from_tvm",
     "frombuffer",
+    "image_to_tensor",
     "index_tensor",
     "is_tensor_like",
     "legacy",
     "new_tensor",
     "record_stream",
+    "register_tensor_conversion_function",
+    "register_tensor_shape_conversion_function",
+    "shape_of",
     "sparse_coo_tensor",
     "sparse_csr_tensor",
     "stack",
     "tensor",
     "to_cupy",
+    "to_jax",
     "to_numba",
     "to_numpy",
+    "to_tvm",
+    "tvm",
     "validate_sparse_coo_args",
     "validate_sparse_csr_args",
 ]

@@ -46,7 +46,9 @@ def _collate(samples: Sequence[Any], shared: bool, where: str) -> Any:
         return fields if type(first) is dict else _rebuild(first, fields)
     if isinstance(first, Sequence) and not _C.is_tensor_like(first):
         if len(lengths := set(map(len, samples))) > 1:
-            raise ValueError(f"ragged input: {where} has the lengths {sorted(lengths)} in one batch")
+            raise ValueError(
+                f"ragged input: {where} has the lengths {sorted(lengths)} in one batch"
+            )
         columns = [
             _collate(column, shared, f"{where}[{index}]")
             for index, column in enumerate(zip(*samples, strict=True))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import sys
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -10,6 +11,38 @@ from . import _C
 
 if TYPE_CHECKING:
     from ._C import _Device
+
+
+_WORTH_IT = 128 * 128  # pixels
+
+
+class _ArrowOnly:
+    def __init__(self, image: Any) -> None:
+        self.__arrow_c_array__ = image.__arrow_c_array__
+
+
+def _pillows_own_pixels(image: Any) -> object:
+    """Pillow's memory as (H, W, C), which saves the copy that its array interface makes.
+
+    Anything else comes back as it is.
+
+    Its Arrow export is right only for 8-bit pixels of four bytes in one unpadded block of its own.
+    The result changes with the image, so it is only a source to copy from.
+    """
+    pillow = sys.modules.get("PIL.Image")
+    if not pillow or not isinstance(image, pillow.Image) or not hasattr(image, "__arrow_c_array__"):
+        return image
+    image.load()
+    width, height = image.size
+    if image.mode not in ("RGB", "RGBA") or image.readonly or pillow.core.get_alignment() != 1:
+        return image
+    if width * height < _WORTH_IT:
+        return image
+    try:
+        padded = _C.to_numpy(_C.as_tensor(_ArrowOnly(image), device="cpu", protect_readonly=False))
+    except (ValueError, BufferError):  # it is in several blocks, or a mode hides the memory
+        return image
+    return padded.reshape(height, width, 4)[..., : len(image.mode)]
 
 
 def image_to_tensor(
@@ -22,7 +55,7 @@ def image_to_tensor(
     """
     if dtype is None and getattr(image, "mode", None) == "1":
         dtype = torch.get_default_dtype()
-    pixels, finished = _C.host_image_planes(image, dtype, device)
+    pixels, finished = _C.host_image_planes(_pillows_own_pixels(image), dtype, device)
     if finished:
         return pixels
 

@@ -51,7 +51,10 @@ def _from_registered(value: Any, dtype: Any, device: Any, as_ref: bool) -> Any:
 
 def _declared_shape(value: Any) -> torch.Size | None:
     for entry in _registry.SHAPES.entries:
-        if isinstance(value, entry.bases) and (shape := entry.function(value)) is not NotImplemented:
+        if (
+            isinstance(value, entry.bases)
+            and (shape := entry.function(value)) is not NotImplemented
+        ):
             return torch.Size(shape)
     return None
 

@@ -103,19 +103,16 @@ def _to_tvm(x: Any, device: Any, copy: bool | None) -> Any:
     return _through_numpy(t, target)
 
 
-def from_tvm(x: Any) -> Any:
-    """Share a TVM tensor with torch, or each of a list, a tuple or a TVM array of them."""
-    ffi = _ffi()
-    if isinstance(x, ffi.Tensor):
-        return _C.from_dlpack(x)
-    if isinstance(x, list | tuple | ffi.Array):
-        return (tuple if isinstance(x, tuple) else list)(map(from_tvm, x))
-    raise TypeError(f"from_tvm() takes TVM tensors, not {type(x).__name__}")
+def _from_container(x: Any) -> Any:
+    """from_tvm() of anything but one tensor."""
+    if not isinstance(x, list | tuple | _ffi().Array):
+        raise TypeError(f"from_tvm() takes TVM tensors, not {type(x).__name__}")
+    return (tuple if isinstance(x, tuple) else list)(map(_C.from_tvm, x))
 
 
 def _from_result(result: Any) -> Any:
     if isinstance(result, _ffi().Tensor):
-        return _C.from_dlpack(result)
+        return _C.from_tvm(result)
     if isinstance(result, list | tuple | _ffi().Array):
         return (tuple if isinstance(result, tuple) else list)(map(_from_result, result))
     return result

@@ -34,7 +34,9 @@ def adapt(dataset: Any, dtype: torch.dtype | None, skip_values: bool) -> Adapted
     if stored.kind not in "biufc" or skip_values:
         stand_in = np.zeros((), stored.newbyteorder("="))
         strides = (0,) * len(dataset.shape)
-        return Adapted(PROTOCOL, np.ndarray(dataset.shape, stand_in.dtype, stand_in, 0, strides), True)
+        return Adapted(
+            PROTOCOL, np.ndarray(dataset.shape, stand_in.dtype, stand_in, 0, strides), True
+        )
     # Zeroed pages cost nothing, and HDF5 skips the chunks of a dataset that has no fill value.
     array = np.zeros(dataset.shape, _read_as(stored, dtype))
     if array.size:

@@ -1,6 +1,7 @@
 """Memory is held until the work that uses it is done, and no longer."""
 
 import ctypes
+import sys
 import threading
 import weakref
 
@@ -133,3 +134,15 @@ def test_a_forked_child_and_the_exit_make_no_cuda_call():
         print(os.waitstatus_to_exitcode(os.wait()[1]))
     """
     assert run_python(code) == "0"
+
+
+@pytest.mark.parametrize("convert", [tc.as_tensor, tc.tensor, lambda a: tc.export(tc.as_tensor(a))])
+def test_many_imports_on_a_busy_stream_are_all_released(library, convert, side):
+    producer, stream = DeviceBuffer(library.array(OLD)), library.stream()
+    producer.__cuda_array_interface__["stream"] = gpu.handle(stream)
+    before = sys.getrefcount(producer)
+    gpu.stall(side)
+    for _ in range(500):
+        convert(producer)
+    gpu.settle()
+    assert soon(lambda: sys.getrefcount(producer) == before)

@@ -72,7 +72,9 @@ def test_lists_of_one_length_become_axes_and_honour_the_offset(kind):
     array = pa.array(values.tolist(), kind(kind(pa.int32())))
     assert_values(tc.as_tensor(array[1:]), values[1:])
     assert_values(tc.as_tensor(pa.chunked_array([array[:2], array[2:]])), values)
-    assert tc.as_tensor(pa.array([[True, False]] * 9, kind(pa.bool_()))[7:]).tolist() == [[1, 0]] * 2
+    assert (
+        tc.as_tensor(pa.array([[True, False]] * 9, kind(pa.bool_()))[7:]).tolist() == [[1, 0]] * 2
+    )
 
 
 def test_ragged_lists_are_refused():

@@ -20,7 +20,11 @@ SAMPLES = {
     "arrays": lambda n: [np.full((2, 3), n, np.int16), torch.full((1,), n / 2), np.zeros(0)],
     "text": lambda n: {"name": str(n), "raw": b"x", "pair": ("a", n)},
     "nested": lambda n: {"a": Pair(n, {"b": [n, 1.0]}), "c": collections.OrderedDict(d=n)},
-    "other containers": lambda n: (types.MappingProxyType({"a": n}), range(n, n + 2), collections.deque([n])),
+    "other containers": lambda n: (
+        types.MappingProxyType({"a": n}),
+        range(n, n + 2),
+        collections.deque([n]),
+    ),
     "gradients": lambda n: torch.ones(2, requires_grad=True) * n,
 }
 

@@ -212,4 +212,7 @@ def test_numba_and_pyarrow_take_an_export_without_a_copy():
     original = torch.ones(3)
     exported = tc.export(original)
     double_first(exported)
-    assert original.tolist() == [2, 1, 1] and pyarrow.py_buffer(exported).address == original.data_ptr()
+    assert (
+        original.tolist() == [2, 1, 1]
+        and pyarrow.py_buffer(exported).address == original.data_ptr()
+    )

@@ -36,7 +36,11 @@ def test_a_dataset_is_cast_as_an_ndarray_would_be(file):
 
 
 def test_datasets_without_numbers_are_refused(file):
-    file["empty"], file["records"], file["text"] = h5py.Empty("f"), np.zeros(1, "i4,f4"), np.array([b"a"])
+    file["empty"], file["records"], file["text"] = (
+        h5py.Empty("f"),
+        np.zeros(1, "i4,f4"),
+        np.array([b"a"]),
+    )
     for name, error in (("empty", ValueError), ("records", TypeError), ("text", TypeError)):
         with pytest.raises(error, match="null dataspace|torch lacks"):
             tc.as_tensor(file[name])
@@ -50,6 +54,7 @@ def test_explain_and_meta_read_nothing(file):
     assert tc.as_tensor(huge, device="meta").shape == tc.shape_of(huge) == (2**20, 2**20)
 
 
+@pytest.mark.resident_memory
 def test_a_dataset_is_read_with_no_second_copy(tmp_path):
     code = f"""
         import h5py

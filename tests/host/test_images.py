@@ -18,7 +18,11 @@ def test_every_mode_gives_numpys_values(mode):
 @pytest.mark.parametrize("mode", ["L", "RGB"])
 def test_a_lazily_opened_file_is_loaded(tmp_path, format, mode):
     noise(mode).save(path := tmp_path / f"image.{format}")
-    with PIL.Image.open(path) as first, PIL.Image.open(path) as second, PIL.Image.open(path) as third:
+    with (
+        PIL.Image.open(path) as first,
+        PIL.Image.open(path) as second,
+        PIL.Image.open(path) as third,
+    ):
         expected = np.array(first)
         assert_values(tc.as_tensor(second), expected)
         assert_same(tc.image_to_tensor(third), tc.image_to_tensor(expected))
@@ -63,3 +67,20 @@ def test_what_is_no_image_is_refused():
             tc.image_to_tensor(data)
     with pytest.raises(TypeError, match="list"):
         tc.image_to_tensor([[1]])
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "LA", "CMYK"])
+@pytest.mark.parametrize("alignment", [1, 64])
+def test_a_middling_image_is_right_however_pillow_stores_it(tmp_path, mode, alignment):
+    PIL.Image.core.set_alignment(alignment)
+    try:
+        image = noise(mode, (301, 201))
+        image.save(tmp_path / "image.tiff")
+        mapped = PIL.Image.frombuffer(mode, image.size, image.tobytes(), "raw", mode, 0, 1)
+        with PIL.Image.open(tmp_path / "image.tiff") as opened:
+            results = [tc.image_to_tensor(each) for each in (image, opened, mapped)]
+    finally:
+        PIL.Image.core.set_alignment(1)
+    expected = tc.image_to_tensor(np.array(image))
+    image.paste(0, (0, 0, 9, 9))
+    assert all(torch.equal(result, expected) for result in results)

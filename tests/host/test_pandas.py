@@ -6,7 +6,17 @@ from support.arrays import assert_values, shares
 
 import tensorconv_ext as tc
 
-DTYPES = ["int64", "Int64", "float32", "Float32", "boolean", "category", "int8[pyarrow]", "Sparse[int]", object]
+DTYPES = [
+    "int64",
+    "Int64",
+    "float32",
+    "Float32",
+    "boolean",
+    "category",
+    "int8[pyarrow]",
+    "Sparse[int]",
+    object,
+]
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -37,7 +47,9 @@ def test_frames_take_their_columns_common_dtype():
     assert tc.explain(mixed).action == "copy"
 
 
-@pytest.mark.parametrize("dtype", ["Int64", "Float64", "category", "int64[pyarrow]", object], ids=str)
+@pytest.mark.parametrize(
+    "dtype", ["Int64", "Float64", "category", "int64[pyarrow]", object], ids=str
+)
 def test_nulls_are_counted_and_refused(dtype):
     series = pd.Series([1, None, None], dtype=dtype)
     with pytest.raises(ValueError, match="has 2 null.*fill"):

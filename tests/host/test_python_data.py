@@ -262,6 +262,7 @@ def test_many_empty_rows_are_not_walked_one_by_one():
     assert tc.tensor([[[[]] * 10**4] * 10**4] * 10**4).shape == (10**4, 10**4, 10**4, 0)
 
 
+@pytest.mark.resident_memory
 def test_extra_memory_is_the_result_and_little_more():
     code = """
         import collections

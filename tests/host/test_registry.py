@@ -31,9 +31,16 @@ def test_every_function_takes_a_registered_object(register):
     assert_same(tc.collate([box, box]), torch.stack([GRID, GRID]))
     assert_same(tc.legacy.Tensor(box), GRID)
     assert tc.index_tensor(box).dtype == torch.int64 and tc.image_to_tensor(box).shape == (1, 2, 3)
-    for out in (tc.to_numpy, tc.to_jax, lambda x: np.asarray(tc.export(x)), lambda x: tc.to_tvm(x).numpy()):
+    for out in (
+        tc.to_numpy,
+        tc.to_jax,
+        lambda x: np.asarray(tc.export(x)),
+        lambda x: tc.to_tvm(x).numpy(),
+    ):
         assert out(box).tolist() == GRID.tolist()
-    assert tc.explain(box) == tc.Plan("alias", "registered", "it gives a tensor over its own memory")
+    assert tc.explain(box) == tc.Plan(
+        "alias", "registered", "it gives a tensor over its own memory"
+    )
 
 
 def test_priority_then_order_and_not_implemented_passes(register):
@@ -96,7 +103,9 @@ def test_nothing_is_cached_gradients_flow_and_a_list_converts_each_item_once(reg
         tc.as_tensor(box, copy=False)
 
 
-@pytest.mark.parametrize("data", [GRID, GRID.numpy(), GRID.tolist()], ids=["tensor", "ndarray", "list"])
+@pytest.mark.parametrize(
+    "data", [GRID, GRID.numpy(), GRID.tolist()], ids=["tensor", "ndarray", "list"]
+)
 def test_stride_is_met_for_any_data(data):
     for stride in ((3, 1), (1, 2), (8, 2)):
         result = tc.as_tensor(data, stride=stride)
@@ -143,10 +152,20 @@ def test_borrow_needs_as_ref(register):
     assert box.value.item() == 1
 
 
-HIJACKERS = [object, torch.Tensor, torch.nn.Parameter, int, list, numbers.Number, collections.abc.Sequence]
+HIJACKERS = [
+    object,
+    torch.Tensor,
+    torch.nn.Parameter,
+    int,
+    list,
+    numbers.Number,
+    collections.abc.Sequence,
+]
 
 
-@pytest.mark.parametrize("base", [*HIJACKERS, (Box, float), (), "Box", Box(1), None], ids=lambda b: type(b).__name__)
+@pytest.mark.parametrize(
+    "base", [*HIJACKERS, (Box, float), (), "Box", Box(1), None], ids=lambda b: type(b).__name__
+)
 @pytest.mark.parametrize("shape", [False, True])
 def test_a_bad_base_type_is_refused(register, base, shape):
     with pytest.raises(TypeError, match="base_type"):
@@ -155,7 +174,11 @@ def test_a_bad_base_type_is_refused(register, base, shape):
 
 
 def test_bad_functions_get_clear_errors(register):
-    for function, message in ((5, "callable"), (lambda: 1, "must take"), (lambda a, b: 1, "must take")):
+    for function, message in (
+        (5, "callable"),
+        (lambda: 1, "must take"),
+        (lambda a, b: 1, "must take"),
+    ):
         with pytest.raises(TypeError, match=message):
             register(Box, function)
     register(Box, lambda box: box.value(box))

@@ -43,7 +43,9 @@ WRITES = {
 def test_torch_reads_a_registered_object(register, name, compiled):
     register(Box, unbox)
     torch.compiler.reset()
-    program = torch.compile(READS[name], backend="eager", fullgraph=True) if compiled else READS[name]
+    program = (
+        torch.compile(READS[name], backend="eager", fullgraph=True) if compiled else READS[name]
+    )
     for value in (SQUARE.clone(), (SQUARE * 2).requires_grad_()):
         assert_same(program(Box(value)), READS[name](value))
 

@@ -91,7 +91,11 @@ def test_device_and_copy(device):
 
 def test_from_tvm_maps_containers():
     converted = tc.to_tvm([1, 2])
-    for container, kind in (([converted], list), ((converted,), tuple), (tvm_ffi.Array([converted]), list)):
+    for container, kind in (
+        ([converted], list),
+        ((converted,), tuple),
+        (tvm_ffi.Array([converted]), list),
+    ):
         result = tc.from_tvm(container)
         assert type(result) is kind and result[0].tolist() == [1, 2]
 
@@ -128,7 +132,14 @@ def test_to_jax_shares_where_it_can_and_copies_elsewhere():
     base = tc.tensor(sample("float32"))
     assert tc.to_jax(base).unsafe_buffer_pointer() == base.data_ptr()
     conjugate = torch.tensor([1 + 2j]).conj()
-    for view in (base.mT, base[:, ::2], base[0, 0, 1:], base[0].expand(2, 3, 4), conjugate, conjugate.imag):
+    for view in (
+        base.mT,
+        base[:, ::2],
+        base[0, 0, 1:],
+        base[0].expand(2, 3, 4),
+        conjugate,
+        conjugate.imag,
+    ):
         result = tc.to_jax(view)
         assert isinstance(result, jax.Array) and result.tolist() == view.tolist()
     assert tc.to_jax(torch.tensor([-5])).tolist() == [-5]

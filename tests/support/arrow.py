@@ -26,15 +26,14 @@ class Array(c.Structure):
 
 
 class ArrowProducer:
-    def __init__(self, values, format=b"l", validity=None, keep=True, **changes):
+    def __init__(self, values, format=b"l", validity=None, **changes):
         self.values, self.released = values, []
         fields = {"length": len(values), "n_buffers": 2}
         fields["buffers"] = (c.c_void_p * 2)(validity, values.ctypes.data)
         released = self.released.append
         self.schema = Schema(format, release=Deleter(lambda _: released("schema")))
         self.array = Array(**fields | changes, release=Deleter(lambda _: released("array")))
-        if keep:
-            Managed.alive.append(self)
+        Managed.alive.append(self)
 
     def __arrow_c_array__(self, requested_schema=None):
         return (

@@ -114,7 +114,7 @@ def to_arrow(t):
     buffer = pa.py_buffer(tc.export(t))
     kind = pa.from_numpy_dtype(tc.to_numpy(t).dtype)
     values = pa.Array.from_buffers(kind, t.numel(), [None, buffer])
-    return values.to_numpy().reshape(SHAPE), buffer.address
+    return values.to_numpy().reshape(SHAPE, order="C" if t.is_contiguous() else "F"), buffer.address
 
 
 @numba.njit
@@ -156,7 +156,12 @@ def outcome(producer, consumer, dtype, layout):
             result, place = CONSUMERS[consumer](tensor)
         except BufferError:
             return "R"
-        assert np.array_equal(result.astype(complex), values.astype(complex)), (producer, consumer, dtype, layout)
+        assert np.array_equal(result.astype(complex), values.astype(complex)), (
+            producer,
+            consumer,
+            dtype,
+            layout,
+        )
         return "S" if place == origin else "C"
     return "-"
 
@@ -171,7 +176,7 @@ A cell has one letter for each layout, in the order {", ".join(LAYOUTS)}: **S** 
 **R** refused with a `BufferError`, and **-** where one of the two libraries has no such array.
 
 - NumPy, JAX and TVM get the tensor from `to_numpy`, `to_jax` and `to_tvm`, the others from `export`.
-  Pillow is given `t.contiguous()`.
+  Pillow is given `t.contiguous()`, and pyarrow takes the bytes in the order of memory.
 - A read-only source is shared with torch, and copied once it is exported, since a consumer may write.
 - JAX narrows 64-bit dtypes in a copy unless `jax_enable_x64` is set.
 """
@@ -182,7 +187,9 @@ def page():
     for producer in PRODUCERS:
         lines += [f"## From {producer}\n", f"| dtype | {' | '.join(CONSUMERS)} |", "|---" * 9 + "|"]
         for dtype in DTYPES:
-            cells = ["".join(outcome(producer, to, dtype, each) for each in LAYOUTS) for to in CONSUMERS]
+            cells = [
+                "".join(outcome(producer, to, dtype, each) for each in LAYOUTS) for to in CONSUMERS
+            ]
             if set("".join(cells)) != {"-"}:
                 lines.append(f"| {dtype} | `{'` | `'.join(cells)}` |")
         lines.append("")

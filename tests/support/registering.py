@@ -10,7 +10,11 @@ def register():
     handles = []
 
     def add(base, function, priority=100, *, shape=False):
-        which = tc.register_tensor_shape_conversion_function if shape else tc.register_tensor_conversion_function
+        which = (
+            tc.register_tensor_shape_conversion_function
+            if shape
+            else tc.register_tensor_conversion_function
+        )
         handles.append(which(base, function, priority))
         return handles[-1]
 

@@ -10,7 +10,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def samples(*, cuda):
-    blocks = {page.name: re.findall(r"```python\n(.*?)```", page.read_text(), re.S) for page in PAGES}
+    blocks = {
+        page.name: re.findall(r"```python\n(.*?)```", page.read_text(), re.S) for page in PAGES
+    }
     return [
         pytest.param("\n".join(found), id=name)
         for name, found in blocks.items()

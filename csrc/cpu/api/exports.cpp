@@ -6,7 +6,6 @@
 #include "cpu/export/export_object.h"
 #include "cpu/export/exported.h"
 #include "cpu/read/registered.h"
-#include "cpu/read/tensor.h"
 
 namespace tc {
 namespace {
@@ -31,37 +30,6 @@ Ref export_entry(PyObject*, Call call) {
   return make_export(expect_tensor(as_exportable(signature.parse(call)[0]).get(), "export"));
 }
 
-// TVM's kernels assume this alignment without checking it.
-constexpr uintptr_t kTvmAlignment = 64;
-
-// Null unless it is a host tensor that TVM can take as it is.
-Ref try_sharing_with_tvm(PyObject* object) {
-  if (!is_tensor(object)) return {};
-  const at::Tensor& tensor = unwrap_tensor(object);
-  if (!is_plain(tensor, c10::DispatchKey::CPU) || tensor.requires_grad() || !tensor.is_contiguous())
-    return {};
-  const Ref exported = make_export(tensor);
-  if (reinterpret_cast<uintptr_t>(exported_view(exported.get()).data) % kTvmAlignment != 0)
-    return {};
-  try {
-    static PyObject* const ffi = call(import_attr("tensorconv_ext.tvm", "_ffi").get()).release();
-    return call(get_attr(ffi, TC_NAME("from_dlpack")).get(), {exported.get()});
-  } catch (const PythonError&) {
-    swallow_only(PyExc_Exception);  // the adapter has other routes, and reports the error
-    return {};
-  }
-}
-
-Ref to_tvm(PyObject*, Call arguments) {
-  static const Signature<3> signature("to_tvm", 1, 1, {"x", "device", "copy"});
-  const auto [object, device, copy] = signature.parse(arguments);
-  if (!device && parse_flag(copy, "copy") != true) {
-    if (Ref shared = try_sharing_with_tvm(object)) return shared;
-  }
-  return call(import_attr("tensorconv_ext.tvm", "_to_tvm").get(),
-              {object, device ? device : Py_None, copy ? copy : Py_None});
-}
-
 }  // namespace
 
 PyMethodDef* export_functions() {
@@ -70,9 +38,6 @@ PyMethodDef* export_functions() {
           "to_numpy",
           "to_numpy(t, *, force=False)\n--\n\n"
           "Share a tensor with NumPy. force=True detaches and copies as needed."),
-      method<to_tvm>("to_tvm",
-                     "to_tvm(x, *, device=None, copy=None)\n--\n\nConvert to a TVM tensor that a "
-                     "compiled kernel can take."),
       method<export_entry>("export",
                            "export(t)\n--\n\n"
                            "One object that offers every exchange protocol that fits the tensor."),

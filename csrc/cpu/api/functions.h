@@ -10,5 +10,6 @@ PyMethodDef* protocol_functions();
 PyMethodDef* export_functions();
 PyMethodDef* stream_functions();
 PyMethodDef* loading_functions();
+PyMethodDef* tvm_functions();
 
 }  // namespace tc

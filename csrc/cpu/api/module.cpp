@@ -42,7 +42,7 @@ Ref make_module() {
   init_releases();
   Ref module = checked(PyModule_Create(&definition));
   for (PyMethodDef* table : {constructor_functions(), protocol_functions(), export_functions(),
-                             stream_functions(), loading_functions()}) {
+                             stream_functions(), loading_functions(), tvm_functions()}) {
     checked(PyModule_AddFunctions(module.get(), table));
   }
   checked(PyModule_AddType(module.get(), export_type()));

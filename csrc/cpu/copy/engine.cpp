@@ -137,6 +137,11 @@ class Copier {
       const int64_t count = std::min(step, pixels - start);
       const char* run = src + start * tiling_.row.src;
       char* out = dst + start * tiling_.row.dst;
+      // Fetches the result's cache lines while the run is being packed.
+      if (dense_) {
+        for (int64_t byte = 0; byte < count * tiling_.row.dst; byte += kCacheLine)
+          __builtin_prefetch(out + byte, 1);
+      }
       if (!pack_.trivial()) {
         pack_(run, packed, count);
         run = packed;

@@ -47,6 +47,15 @@ TC_VECTOR_CODE void shuffle_windows(const char* src, int64_t src_step, char* dst
                                     int64_t count, const uint8_t* mask) {
 #if defined(__x86_64__)
   const __m128i order = _mm_loadu_si128(reinterpret_cast<const __m128i*>(mask));
+  if (src_step == kWindow && dst_step == kWindow) {
+    const __m256i both = _mm256_broadcastsi128_si256(order);
+#pragma GCC unroll 2
+    for (; count >= 2; count -= 2, src += 2 * kWindow, dst += 2 * kWindow) {
+      __builtin_prefetch(src + 1024);
+      const __m256i bytes = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(src));
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(dst), _mm256_shuffle_epi8(bytes, both));
+    }
+  }
 #pragma GCC unroll 4
   for (int64_t i = 0; i < count; ++i) {
     const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(src + i * src_step));

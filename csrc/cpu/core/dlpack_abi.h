@@ -49,4 +49,17 @@ struct Versioned {
   Tensor tensor;
 };
 
+// The C exchange API, which a type offers in a capsule of this name.
+constexpr char kExchangeName[] = "dlpack_exchange_api";
+struct Exchange {
+  uint32_t major;
+  uint32_t minor;
+  Exchange* previous;
+  void* allocate;
+  int (*managed_from_object)(void* object, Versioned** out);
+  void* managed_to_object;
+  void* tensor_from_object;
+  void* current_stream;
+};
+
 }  // namespace tc::dlpack

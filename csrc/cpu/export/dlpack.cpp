@@ -1,6 +1,6 @@
 // An export's __dlpack__ and __dlpack_device__.
-#include "cpu/core/dlpack_abi.h"
 #include "cpu/core/error.h"
+#include "cpu/export/dlpack_payload.h"
 #include "cpu/export/export_object.h"
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/materialize.h"
@@ -9,42 +9,11 @@ namespace tc {
 namespace {
 
 template <class Managed>
-struct Payload {
-  Managed managed{};
-  Dims shape, strides;
-  Owner owner;
-};
-
-template <class Managed>
-Ref make_capsule(const ForeignView& view, Owner owner, [[maybe_unused]] bool copied) {
-  constexpr bool kVersioned = std::is_same_v<Managed, dlpack::Versioned>;
-  static constexpr const char* kName = kVersioned ? dlpack::kName : dlpack::kLegacyName;
-  const DType& row = *find_dtype(view.dtype);
-  auto payload = std::make_unique<Payload<Managed>>();
-  payload->shape = view.shape;
-  for (const int64_t stride : view.strides) payload->strides.push_back(stride / row.size);
-  payload->owner = std::move(owner);
-
-  Managed& managed = payload->managed;
-  const bool cuda = view.device.is_cuda();
-  managed.tensor = {view.data,
-                    cuda ? dlpack::kCuda : dlpack::kCpu,
-                    cuda ? view.device.index() : 0,
-                    static_cast<int32_t>(view.shape.size()),
-                    row.dlpack_code,
-                    static_cast<uint8_t>(row.size * 8),
-                    1,
-                    payload->shape.data(),
-                    payload->strides.data(),
-                    0};
-  managed.context = payload.get();
-  managed.deleter = [](Managed* self) { delete static_cast<Payload<Managed>*>(self->context); };
-  if constexpr (kVersioned) {
-    managed.major = dlpack::kMajor;
-    managed.minor = dlpack::kMinor;
-    managed.flags = copied ? dlpack::kIsCopy : 0;
-  }
-  Ref capsule = checked(PyCapsule_New(&managed, kName, [](PyObject* self) {
+Ref make_capsule(const ForeignView& view, Owner owner, bool copied) {
+  static constexpr const char* kName =
+      std::is_same_v<Managed, dlpack::Versioned> ? dlpack::kName : dlpack::kLegacyName;
+  auto payload = make_payload<Managed>(view, std::move(owner), copied);
+  Ref capsule = checked(PyCapsule_New(&payload->managed, kName, [](PyObject* self) {
     if (!PyCapsule_IsValid(self, kName)) return;  // a consumer has taken it
     auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(self, kName));
     unused->deleter(unused);

@@ -58,7 +58,8 @@ Ref InterfaceDict::required(PyObject* key) const {
 }
 
 std::optional<int64_t> InterfaceDict::as_integer(PyObject* value) const {
-  if (!PyIndex_Check(value) || PyBool_Check(value)) return std::nullopt;
+  if (!PyLong_CheckExact(value) && (!PyIndex_Check(value) || PyBool_Check(value)))
+    return std::nullopt;
   int overflow = 0;
   const int64_t result = PyLong_AsLongLongAndOverflow(value, &overflow);
   if (result == -1 && PyErr_Occurred()) throw PythonError{};
@@ -73,7 +74,7 @@ int64_t InterfaceDict::integer(PyObject* key, PyObject* value) const {
 
 uintptr_t InterfaceDict::address(PyObject* key, PyObject* value) const {
   if (PyIndex_Check(value) && !PyBool_Check(value)) {
-    const uint64_t result = PyLong_AsUnsignedLongLong(checked(PyNumber_Index(value)).get());
+    const uint64_t result = PyLong_AsSize_t(checked(PyNumber_Index(value)).get());
     if (!PyErr_Occurred()) return result;
     swallow_only(PyExc_OverflowError);
   }

@@ -1,0 +1,65 @@
+"""Virtual environments outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+CONVERSION = """
+import numpy, torch, tensorconv_ext as tc
+array = numpy.arange(3.0)
+assert tc.to_numpy(tc.as_tensor([array[::-1], tc.as_tensor(array)])).tolist() == [[2, 1, 0], [0, 1, 2]]
+assert tc.as_tensor(b"a").add_(1).tolist() == [98] and "site-packages" in tc.__file__
+print(tc._C.__file__)
+"""
+
+
+def interpreter(version):
+    root = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    found = [
+        *sorted(root.glob(f"versions/{version}.*/bin/python")),
+        shutil.which(f"python{version}"),
+    ]
+    return found[0] or pytest.fail(f"python{version} is needed")
+
+
+class Environment:
+    def __init__(self, home, python=sys.executable, *, beside_torch=False):
+        self.home, self.python = home, home / "bin" / "python"
+        subprocess.run([python, "-m", "venv", home], check=True)
+        self.packages = next(home.glob("lib/*/site-packages"))
+        if beside_torch:
+            (self.packages / "outer.pth").write_text(sysconfig.get_path("purelib"))
+
+    def start(self, *arguments, **variables):
+        inherited = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        return subprocess.Popen(
+            [self.python, *map(str, arguments)],
+            cwd=self.home,
+            env=inherited | {name: str(value) for name, value in variables.items()},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+
+    def run(self, *arguments, succeeds=True, **variables):
+        """Returns its output if it is to succeed, else its errors."""
+        process = self.start(*arguments, **variables)
+        output, errors = process.communicate()
+        assert (process.returncode == 0) == succeeds, output + errors
+        return output.strip() if succeeds else errors
+
+    def pip(self, *arguments):
+        return self.run("-m", "pip", "--disable-pip-version-check", *arguments)
+
+    def convert(self, **variables):
+        """Returns the binary that did it."""
+        return Path(self.run("-c", CONVERSION, **variables))
+
+    def torch(self):
+        return self.run("-c", "import torch; print(torch.__version__, torch.__file__)")
