@@ -17,7 +17,7 @@ from . import _C
 def allocate_shared(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
     """Called by the compiled module. A worker hands such a tensor over without a copy."""
     storage = torch.UntypedStorage._new_shared(math.prod(shape) * dtype.itemsize)
-    return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape)
+    return torch.empty(0, dtype=dtype, device="cpu").set_(storage).resize_(shape)
 
 
 def _rebuild(model: Any, fields: Any) -> Any:

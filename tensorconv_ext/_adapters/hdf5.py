@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,9 @@ PROTOCOL = "h5py"
 def _read_as(stored: np.dtype[Any], requested: torch.dtype | None) -> np.dtype[Any]:
     """HDF5 swaps bytes and casts as it reads. But it clamps where torch wraps."""
     name = str(requested).removeprefix("torch.")
-    if stored.kind in "iuf" and name in np.sctypeDict and np.dtype(name).kind in "iuf":
-        if np.can_cast(stored, name) or name in ("float32", "float64"):
-            return np.dtype(name)
+    widens = re.fullmatch(r"u?int(8|16|32|64)", name) and np.can_cast(stored, name)
+    if stored.kind in "iuf" and (widens or name in ("float32", "float64")):
+        return np.dtype(name)
     return stored.newbyteorder("=")
 
 

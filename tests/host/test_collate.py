@@ -73,7 +73,8 @@ def test_a_worker_writes_straight_into_shared_memory(method):
         from support.loading import collate_and_report
         data = [{{"x": np.full(3, n, ">f4"), "n": n, "late": [1, 0.5][n % 2]}} for n in range(4)]
         loader = torch.utils.data.DataLoader(
-            data, 2, num_workers=1, collate_fn=collate_and_report, multiprocessing_context={method!r}
+            data, 2, num_workers=1, collate_fn=collate_and_report,
+            multiprocessing_context={method!r}
         )
         print([(batch["x"][:, 0].tolist(), shared) for batch, shared in loader])
         print(collate_and_report(data)[1])

@@ -171,7 +171,7 @@ def test_the_import_and_host_data_start_neither_cuda_nor_other_libraries():
     code = """
         import sys
         tc.as_tensor(np.ones(1).__array_interface__), tc.as_tensor([1])
-        heavy = {"torch._dynamo", "cupy", "numba", "jax", "scipy", "setuptools", "tvm", "pandas"} & set(sys.modules)
-        print(torch.cuda.is_initialized(), heavy)
+        heavy = {"torch._dynamo", "cupy", "numba", "jax", "scipy", "setuptools", "tvm", "pandas"}
+        print(torch.cuda.is_initialized(), heavy & set(sys.modules))
     """
     assert run_python(code) == "False set()"

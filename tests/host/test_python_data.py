@@ -156,6 +156,7 @@ def test_forward_mode_gradients_of_items_are_kept():
     [
         ([[], [1, 2]], r"data\[1\] has length 2, but data\[0\] has length 0"),
         ([[[1, 2]], [[1]]], r"data\[1\]\[0\] has length 1, but data\[0\]\[0\] has length 2"),
+        ([np.ones((0, 3)), []], r"data\[1\] has shape \(0,\), but .* \(0, 3\)"),
         ([1, [2]], r"data\[1\] has length 1, but data\[0\] is a number"),
         ([[1], 2], r"data\[1\] is a number, but data\[0\] has length 1"),
         ([np.ones(2), np.ones(2), np.ones(3)], r"data\[2\] has shape \(3,\), but .* \(2,\)"),

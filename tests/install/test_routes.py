@@ -19,8 +19,8 @@ def test_a_compiled_wheel_needs_no_compiler_and_no_cache(beside_torch, clone, tm
 def test_an_sdist_and_a_git_url_install_and_leave_torch_alone(beside_torch, clone, route, isolated):
     source, before = f"git+file://{clone}", beside_torch.torch()
     if route == "sdist":
-        build = f"import os, setuptools.build_meta as m; os.chdir({str(clone)!r}); m.build_sdist('dist')"
-        beside_torch.run("-c", build)
+        build = "import os, sys, setuptools.build_meta as m; os.chdir(sys.argv[1]); "
+        beside_torch.run("-c", build + "m.build_sdist('dist')", clone)
         (source,) = (clone / "dist").iterdir()
     beside_torch.pip(
         "install", "--no-cache-dir", *([] if isolated else ["--no-build-isolation"]), source

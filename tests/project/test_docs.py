@@ -13,7 +13,7 @@ import tensorconv_ext as tc
 
 @pytest.mark.parametrize("name", ["demo", "low_rank", "random_variables", "train_from_files"])
 def test_an_example_runs(name):
-    code = f"import runpy; runpy.run_path({str(ROOT / 'examples' / name)!r} + '.py', run_name='__main__')"
+    code = f"import runpy; runpy.run_path('{ROOT}/examples/{name}.py', run_name='__main__')"
     assert run_python(code, prelude="")
 
 

@@ -12,7 +12,8 @@ import pytest
 CONVERSION = """
 import numpy, torch, tensorconv_ext as tc
 array = numpy.arange(3.0)
-assert tc.to_numpy(tc.as_tensor([array[::-1], tc.as_tensor(array)])).tolist() == [[2, 1, 0], [0, 1, 2]]
+both = tc.as_tensor([array[::-1], tc.as_tensor(array)])
+assert tc.to_numpy(both).tolist() == [[2, 1, 0], [0, 1, 2]]
 assert tc.as_tensor(b"a").add_(1).tolist() == [98] and "site-packages" in tc.__file__
 print(tc._C.__file__)
 """

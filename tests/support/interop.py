@@ -172,12 +172,13 @@ What happens to a 4 by 16 host array on its way from a producer, through `as_ten
 `scripts/interop-matrix` generates this page by running every cell and checking its values, and a
 test fails if the page is out of date.
 
-A cell has one letter for each layout, in the order {", ".join(LAYOUTS)}: **S** shared, **C** copied,
-**R** refused with a `BufferError`, and **-** where one of the two libraries has no such array.
+A cell has one letter for each layout, in the order {", ".join(LAYOUTS)}:
+**S** shared, **C** copied, **R** refused with a `BufferError`, and **-** where one of the two
+libraries has no such array.
 
-- NumPy, JAX and TVM get the tensor from `to_numpy`, `to_jax` and `to_tvm`, the others from `export`.
+- NumPy, JAX and TVM get the tensor from `to_numpy`, `to_jax` and `to_tvm`, the rest from `export`.
   Pillow is given `t.contiguous()`, and pyarrow takes the bytes in the order of memory.
-- A read-only source is shared with torch, and copied once it is exported, since a consumer may write.
+- A read-only source is shared with torch. It is copied when exported, since a consumer may write.
 - JAX narrows 64-bit dtypes in a copy unless `jax_enable_x64` is set.
 """
 

@@ -51,7 +51,8 @@ TC_VECTOR_CODE void shuffle_windows(const char* src, int64_t src_step, char* dst
     const __m256i both = _mm256_broadcastsi128_si256(order);
 #pragma GCC unroll 2
     for (; count >= 2; count -= 2, src += 2 * kWindow, dst += 2 * kWindow) {
-      __builtin_prefetch(src + 1024);
+      __builtin_prefetch(src + 2048);
+      __builtin_prefetch(dst + 2048, 1);
       const __m256i bytes = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(src));
       _mm256_storeu_si256(reinterpret_cast<__m256i*>(dst), _mm256_shuffle_epi8(bytes, both));
     }

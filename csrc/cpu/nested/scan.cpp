@@ -114,6 +114,7 @@ class Scanner {
   void visit_sequence(PyObject* sequence, size_t depth) {
     const int64_t length = sequence_length(sequence);
     if (depth == ndim() || length != out_.shape[depth]) ragged(depth, text("has length ", length));
+    if (length == 0 && depth + 1 != ndim()) ragged(depth, "has shape (0,)", true);
     if (skip_numbers_ && depth + 1 == ndim() && out_.pieces.empty() && !holds_tensor(sequence)) {
       cursor_ += length;
     } else if (is_list_or_tuple(sequence)) {
