@@ -28,7 +28,14 @@ Stream lasting_handle(LastingStream stream) {
 class Held final : public Pending {
  public:
   Held(Owner owner, DeviceIndex device) : owner_(std::move(owner)), device_(device) {
-    add(current_stream(device));
+    const Stream current = current_stream(device);
+    // torch's own streams never end. It numbers one that it only wraps by its handle.
+    if (current != kLegacyStream &&
+        static_cast<Stream>(c10::cuda::getCurrentCUDAStream(device).id()) == current) {
+      add(LastingStream{current, find_stream_keeper(current).get()});
+    } else {
+      add(current);
+    }
   }
 
   void add(Stream stream) {
@@ -38,11 +45,12 @@ class Held final : public Pending {
   }
 
   void add(LastingStream stream) {
-    const size_t before = streams_.size();
     const OnDevice guard(device_);
     add(lasting_handle(stream));
-    if (stream.keeper && streams_.size() > before)
+    const auto keeps = [&](const Owner& keeper) { return keeper.get() == stream.keeper; };
+    if (stream.keeper && std::none_of(keepers_.begin(), keepers_.end(), keeps)) {
       keepers_.emplace_back(Ref::borrow(stream.keeper));
+    }
   }
 
   // The storage's deleter. Any thread runs it, with or without the GIL.

@@ -114,9 +114,11 @@ def test_no_deleter_uses_a_stream_that_was_destroyed(side):
     gpu.SIMULATOR.cuStreamCreate(ctypes.byref(stream), 0)
     imported = tc.as_tensor(DeviceBuffer(gpu.Numba().array(OLD), stream=stream.value))
     capsule = tc.export(imported).__dlpack__(stream=stream.value)
+    with torch.cuda.stream(torch.cuda.ExternalStream(stream.value)):
+        imported_on_it = tc.as_tensor(gpu.Numba().array(OLD))
     gpu.SIMULATOR.cuStreamDestroy_v2(stream)
     gpu.take_journal()
-    del imported, capsule
+    del imported, capsule, imported_on_it
     assert all(entry.stream != stream.value for entry in gpu.take_journal())
 
 
@@ -146,3 +148,11 @@ def test_many_imports_on_a_busy_stream_are_all_released(library, convert, side):
         convert(producer)
     gpu.settle()
     assert soon(lambda: sys.getrefcount(producer) == before)
+
+
+def test_a_consumer_that_names_no_stream_is_covered_on_a_blocking_one():
+    before, stream = torch.cuda.memory_allocated(), gpu.Numba().stream()
+    received = gpu.cuda.as_cuda_array(tc.export(gpu.Torch().array(OLD)))
+    gpu.stall(stream)
+    del received
+    assert_held_until_done(lambda: torch.cuda.memory_allocated() == before, stream)

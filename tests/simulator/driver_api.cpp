@@ -24,12 +24,6 @@ void* bytes(CUdeviceptr address) {
   return reinterpret_cast<void*>(address);
 }
 
-template <class Out, class Value>
-int put(Out* out, Value value) {
-  if (out) *out = (Out)value;
-  return CUDA_SUCCESS;
-}
-
 int pointer_attribute(void* out, CUpointer_attribute attribute, CUdeviceptr address) {
   const Block* block = find_block(bytes(address));
   if (!block) return CUDA_ERROR_INVALID_VALUE;
@@ -118,7 +112,7 @@ API(cuCtxPopCurrent, (CUcontext* out),
     contexts().pop_back();
     return CUDA_SUCCESS)
 API(cuCtxGetDevice, (CUdevice* out),
-    return contexts().empty() ? CUDA_ERROR_INVALID_CONTEXT : put(out, current_device()))
+    return contexts().empty() ? cudaErrorDeviceUninitialized : put(out, current_device()))
 API(cuCtxSynchronize, (), return finish_device(current_device()))
 
 API(cuMemGetInfo, (size_t* free, size_t* total), return cudaMemGetInfo(free, total))

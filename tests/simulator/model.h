@@ -20,6 +20,13 @@ struct Entry : std::unique_lock<std::recursive_mutex> {
   Entry();
 };
 
+// Sets an optional result of a call.
+template <class Out, class Value>
+cudaError_t put(Out* out, Value value) {
+  if (out) *out = (Out)value;
+  return cudaSuccess;
+}
+
 // The journal, which the tests read. A fault is what real hardware might punish silently.
 void note(const char* what, int device, const void* stream = nullptr, const void* other = nullptr);
 void fault(const std::string& what);

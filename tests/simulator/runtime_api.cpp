@@ -14,12 +14,6 @@ Event* own(cudaEvent_t event) {
   return reinterpret_cast<Event*>(event);
 }
 
-template <class Out, class Value>
-cudaError_t put(Out* out, Value value) {
-  if (out) *out = (Out)value;
-  return cudaSuccess;
-}
-
 cudaError_t allocate_into(void** out, size_t size, cudaMemoryType type) {
   if (const cudaError_t status = unsafe_call()) return status;
   return (*out = allocate(size, type)) ? cudaSuccess : cudaErrorMemoryAllocation;

@@ -103,7 +103,8 @@ bool read_registered(Source& source, const Request& request, PyObject* functions
              "`as_ref` in its conversion function, and return the object's own tensor for it");
     }
     const at::Tensor& tensor = unwrap_tensor(result.get());
-    if (const auto shape = declared_shape(object, functions); shape && tensor.sizes() != *shape) {
+    if (const auto shape = declared_shape(object, functions);
+        shape && !tensor.sizes().equals(*shape)) {
       refuse(PyExc_ValueError, "this ", type_name(object), " declares the shape ",
              tuple_text(*shape), ", but converts to ", tuple_text(tensor.sizes()));
     }
