@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from . import _C
+from . import _C, _registry
 from ._streams import LEGACY_STREAM, handle_of
 
 __all__ = ["wrap"]
@@ -92,6 +92,8 @@ def _to_tvm(x: Any, device: Any, copy: bool | None) -> Any:
             raise ValueError(f"copy=False, but this tensor is on {x.device}, not on {target}")
         return x.copyto(target if moves else x.device) if moves or copy else x
 
+    if copy is False and not isinstance(x, torch.Tensor) and not _registry.is_registered(x):
+        x = _C.share_writable(x)[0]  # read-only memory would be copied on its way out
     plain = not _C.is_tensor_like(x) or isinstance(x, np.generic)
     place = None if target is None else _torch_device(target)
     dtype = torch.float32 if plain else None

@@ -1,3 +1,4 @@
+import types
 import weakref
 
 import numpy as np
@@ -101,7 +102,10 @@ def test_a_dict_that_is_no_interface_is_told_its_missing_keys():
 def test_the_interface_must_be_a_dict_but_needs_no_version():
     with pytest.raises(ValueError, match="must be a dict"):
         tc.as_tensor(type("Odd", (), {"__array_interface__": [1]})())
-    assert tc.as_tensor(HostBuffer(np.ones(1), version=MISSING)).tolist() == [1]
+    producer = HostBuffer(np.ones(1), version=MISSING)
+    assert tc.as_tensor(producer).tolist() == [1]
+    producer.__array_interface__ = types.MappingProxyType(producer.__array_interface__)
+    assert shares(tc.as_tensor(producer), producer.array)
     with pytest.raises(TypeError, match="list has no __array_interface__"):
         tc.from_array_interface([1])
 

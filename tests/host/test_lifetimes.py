@@ -113,7 +113,8 @@ def test_the_interpreter_exits_cleanly_while_daemon_threads_convert():
         time.sleep(0.2)
         print("bye")
     """
-    assert run_python(code) == "bye"
+    # Where each thread is at the exit is a matter of chance.
+    assert [run_python(code) for _ in range(3)] == ["bye"] * 3
 
 
 def test_a_forked_child_uses_and_drops_tensors():

@@ -109,3 +109,9 @@ def test_inference_mode_makes_what_torch_makes(data):
     with torch.inference_mode():
         assert tc.as_tensor(data).is_inference() == torch.as_tensor(data).is_inference()
         assert tc.tensor(data).is_inference()
+
+
+@pytest.mark.parametrize("data", [[1.0], ARRAY], ids=["list", "ndarray"])
+def test_fake_tensor_mode_stands_in_for_a_missing_gpu(data):
+    with FakeTensorMode():
+        assert tc.tensor(data, device="cuda").device == torch.tensor([1.0], device="cuda").device

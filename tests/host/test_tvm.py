@@ -72,6 +72,8 @@ def test_python_data_becomes_float32_and_the_rest_is_named():
     for data in (1, [1, 2], np.float64(2)):
         assert tc.to_tvm(data).numpy().dtype == np.float32
     assert tc.to_tvm(HostBuffer(np.arange(2))).numpy().dtype == np.int64
+    with pytest.raises(ValueError, match="read-only"):
+        tc.to_tvm(b"ab", copy=False)
     with pytest.raises(TypeError, match="str"):
         tc.to_tvm("text")
     with pytest.raises(BufferError, match="not dense"):

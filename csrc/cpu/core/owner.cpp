@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <exception>
 #include <new>
 #include <optional>
 #include <thread>
@@ -67,7 +68,28 @@ void defer(ReleaseFn release, void* context) {
   --threads_scheduling;
 }
 
+bool finalizing() {
+#if PY_VERSION_HEX >= 0x030D0000
+  return Py_IsFinalizing();
+#else
+  return _Py_IsFinalizing();
+#endif
+}
+
+// torch releases the GIL while it frees a tensor. If CPython ends a daemon thread as it takes the
+// GIL back, the unwinding hits a destructor and aborts the process. That thread sleeps instead.
+void spare_daemon_threads() {
+  static const std::thread::id exiting = std::this_thread::get_id();
+  static const std::terminate_handler previous = std::get_terminate();
+  std::set_terminate([] {
+    if (finalizing() && std::this_thread::get_id() != exiting && !std::current_exception())
+      park_thread();
+    previous();
+  });
+}
+
 PyObject* close_releases(PyObject*, PyObject*) {
+  spare_daemon_threads();
   detail::drain_releases();
   closed = true;
   // No thread may be inside Py_AddPendingCall when the interpreter is freed.

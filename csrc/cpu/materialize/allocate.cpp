@@ -56,7 +56,11 @@ c10::Device target_device(const Request& request, c10::Device source) {
                        : source.is_cpu() && request.follow_default_device ? default_device()
                                                                           : source;
   if (device.is_cpu() || device.is_meta()) return device.type();
-  if (mode_active() && !(source.is_cuda() && device.is_cuda())) return device;
+  if (mode_active() && !(source.is_cuda() && device.is_cuda())) {
+    // The mode may stand in for a kind of device that this torch lacks.
+    if (!device.has_index() && !c10::impl::hasDeviceGuardImpl(device.type())) device.set_index(0);
+    return device;
+  }
   start_device(device.type());
   const c10::impl::VirtualGuardImpl backend(device.type());
   if (device.index() >= backend.deviceCount()) {

@@ -28,6 +28,9 @@ c10::SmallVector<PyObject*, 3> missing_keys(PyObject* dict) {
 InterfaceDict::InterfaceDict(Source& source, const char* protocol, Ref dict)
     : source_(source), protocol_(protocol), dict_(std::move(dict)) {
   source.protocol = protocol;
+  if (Py_IS_TYPE(dict_.get(), &PyDictProxy_Type)) {
+    dict_ = call(reinterpret_cast<PyObject*>(&PyDict_Type), {dict_.get()});
+  }
   if (!PyDict_Check(dict_.get())) {
     refuse(PyExc_ValueError, protocol, " of ", type_name(source.origin.get()), " is ",
            brief_repr(dict_.get()), ", but it must be a dict");
