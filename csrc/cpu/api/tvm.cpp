@@ -69,7 +69,8 @@ Ref try_sharing(PyObject* object) {
   const Ref carrier = checked(_PyObject_New(type));
   reinterpret_cast<Carrier*>(carrier.get())->payload = payload.release();
   try {
-    return call(get_attr(ffi, TC_NAME("from_dlpack")).get(), {carrier.get()});
+    PyObject* function = PyDict_GetItem(PyModule_GetDict(ffi), TC_NAME("from_dlpack"));
+    return function ? call(Ref::borrow(function).get(), {carrier.get()}) : Ref();
   } catch (const PythonError&) {
     swallow_only(PyExc_Exception);  // the other routes report it, if they fail too
     return {};

@@ -69,7 +69,7 @@ Tiling choose_tiling(const CopyJob& job) {
 
   const bool transposes = std::abs(tiling.row.src) > kCacheLine && tiling.across.length > 1 &&
                           std::abs(tiling.across.src) < kCacheLine;
-  const bool one_block = tiling.row.src == to_size && job.moves_bits() && !job.swapped &&
+  const bool one_block = tiling.row.src == to_size && job.moves_bits() &&
                          tiling.row.dst == to_size && tiling.channel.length == 1;
   tiling.run = transposes ? 64 : one_block ? kBytesPerThread / to_size : 4 * kRunLength;
   tiling.run = std::min(tiling.run, tiling.row.length);

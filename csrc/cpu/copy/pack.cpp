@@ -49,12 +49,12 @@ TC_VECTOR_CODE void shuffle_windows(const char* src, int64_t src_step, char* dst
   const __m128i order = _mm_loadu_si128(reinterpret_cast<const __m128i*>(mask));
   if (src_step == kWindow && dst_step == kWindow) {
     const __m256i both = _mm256_broadcastsi128_si256(order);
-#pragma GCC unroll 2
-    for (; count >= 2; count -= 2, src += 2 * kWindow, dst += 2 * kWindow) {
-      __builtin_prefetch(src + 2048);
-      __builtin_prefetch(dst + 2048, 1);
-      const __m256i bytes = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(src));
-      _mm256_storeu_si256(reinterpret_cast<__m256i*>(dst), _mm256_shuffle_epi8(bytes, both));
+    for (; count >= 4; count -= 4, src += 4 * kWindow, dst += 4 * kWindow) {
+      __builtin_prefetch(dst + 512, 1);
+      const auto* in = reinterpret_cast<const __m256i*>(src);
+      const __m256i low = _mm256_loadu_si256(in), high = _mm256_loadu_si256(in + 1);
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(dst), _mm256_shuffle_epi8(low, both));
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(dst) + 1, _mm256_shuffle_epi8(high, both));
     }
   }
 #pragma GCC unroll 4

@@ -1,5 +1,7 @@
 #include "cpu/core/dtype.h"
 
+#include <array>
+
 namespace tc {
 namespace {
 
@@ -26,7 +28,12 @@ ScalarType promote_integers(const DType& a, const DType& b) {
 }  // namespace
 
 const DType* find_dtype(ScalarType scalar) {
-  return find_row([=](const DType& row) { return row.scalar == scalar; });
+  static constexpr auto kByScalar = [] {
+    std::array<const DType*, static_cast<size_t>(ScalarType::NumOptions)> rows{};
+    for (const DType& row : kTable) rows[static_cast<size_t>(row.scalar)] = &row;
+    return rows;
+  }();
+  return kByScalar[static_cast<size_t>(scalar)];
 }
 
 const DType* find_dtype(std::string_view name) {

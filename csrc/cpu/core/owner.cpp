@@ -115,12 +115,14 @@ void detail::drain_releases() noexcept {
 void release_with_gil(ReleaseFn release, void* context) noexcept {
   if (closed) return;
   // Waiting for the GIL on a native thread deadlocks if the thread that joins it holds the GIL.
-  if (!PyGILState_GetThisThreadState()) return defer(release, context);
+  PyThreadState* thread = PyGILState_GetThisThreadState();
+  if (!thread) return defer(release, context);
   if (release_depth >= kDeepestRelease) return push(release, context);
-  const PyGILState_STATE state = unless_exiting(PyGILState_Ensure);
+  const bool has_gil = _PyThreadState_UncheckedGet() == thread;
+  if (!has_gil) unless_exiting([&] { PyEval_RestoreThread(thread); });
   run(release, context);
-  if (release_depth == 0) run_queued_releases();
-  PyGILState_Release(state);
+  if (queued_releases.load() && release_depth == 0) detail::drain_releases();
+  if (!has_gil) PyEval_SaveThread();
 }
 
 Owner::Owner(Ref object) : Owner(object.release(), with_gil<drop_reference>) {}

@@ -74,8 +74,10 @@ Pin::Pin(c10::Storage storage) : storage_(std::move(storage)) {
   c10::StorageImpl* impl = storage_.unsafeGetStorageImpl();
   c10::DataPtr& memory = impl->mutable_data_ptr();
   if (!memory.get()) return;
-  if (!memory.device().is_cpu() || at::MapAllocator::fromDataPtr(memory) ||
-      THManagedMapAllocator::fromDataPtr(memory)) {
+  static const c10::DeleterFnPtr plain = c10::GetDefaultCPUAllocator()->raw_deleter();
+  if (memory.get_deleter() != plain &&
+      (!memory.device().is_cpu() || at::MapAllocator::fromDataPtr(memory) ||
+       THManagedMapAllocator::fromDataPtr(memory))) {
     frozen_ = impl->resizable() || frozen.count(impl) > 0;
     if (frozen_) ++frozen[impl];
     impl->set_resizable(false);
