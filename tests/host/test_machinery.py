@@ -12,6 +12,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 import tensorconv_ext as tc
 
+HAS_JIT_TRACE = hasattr(torch.jit, "trace")  # torch 2.16 has dropped it
 ARRAY = np.array([1.0, 2.0], np.float32)
 PROGRAMS = {
     "tensor": lambda x: tc.as_tensor(x) * 2,
@@ -93,15 +94,18 @@ def test_vmap_and_grad_see_through_a_conversion(program):
 @programs
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit.trace")
 def test_tracers_record_the_right_values(program):
-    for traced in (torch.jit.trace(program, X), make_fx(program)(X)):
-        assert_same(traced(Y), program(Y))
+    assert_same(make_fx(program)(X)(Y), program(Y))
+    if HAS_JIT_TRACE:
+        assert_same(torch.jit.trace(program, X)(Y), program(Y))
     assert_same(torch.func.functionalize(program)(Y), program(Y))
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
-def test_a_trace_is_warned_of_constants():
-    with pytest.warns(torch.jit.TracerWarning, match="constant"):
-        torch.jit.trace(PROGRAMS["list"], X)
+if HAS_JIT_TRACE:
+
+    @pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
+    def test_a_trace_is_warned_of_constants():
+        with pytest.warns(torch.jit.TracerWarning, match="constant"):
+            torch.jit.trace(PROGRAMS["list"], X)
 
 
 @pytest.mark.parametrize("data", [[1.0], ARRAY, ARRAY[::-1].copy(), X], ids=str)
