@@ -24,6 +24,7 @@ _STATISTICS = ("running_mean", "running_var")
 def _written(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[int | str]:
     """The positions and the names of the arguments that the call writes to."""
     written: list[int | str] = ["out"]
+    # torch.compile can slice and compare this name, but cannot trace endswith() on it.
     name = getattr(func, "__name__", "")
     if isinstance(func, torch._ops.OpOverload):
         for position, argument in enumerate(func._schema.arguments):

@@ -2,6 +2,7 @@
 #include "cpu/api/arguments.h"
 #include "cpu/api/convert.h"
 #include "cpu/api/functions.h"
+#include "cpu/core/box.h"
 #include "cpu/export/dlpack_payload.h"
 #include "cpu/export/pin.h"
 #include "cpu/read/readers.h"
@@ -21,34 +22,23 @@ PyObject* tvm_ffi() {
 
 // Carries one tensor into tvm_ffi.from_dlpack, whose fastest route is the C exchange API. torch's
 // own implementation of that lets go of the memory when the tensor is resized.
-struct Carrier {
-  PyObject header;
-  Payload<dlpack::Versioned>* payload;
-};
+using Carrier = Box<std::unique_ptr<Payload<dlpack::Versioned>>>;
 
 int unload_carrier(void* self, dlpack::Versioned** out) {
-  auto* payload = std::exchange(static_cast<Carrier*>(self)->payload, nullptr);
+  auto* payload = Carrier::value(self).release();
   if (!payload) PyErr_SetString(PyExc_BufferError, "the tensor was taken already");
   if (payload) *out = &payload->managed;
   return payload ? 0 : -1;
 }
 
 PyTypeObject* make_carrier_type() {
-  static const destructor deallocate = [](PyObject* self) {
-    PyTypeObject* type = Py_TYPE(self);
-    delete reinterpret_cast<Carrier*>(self)->payload;
-    PyObject_Free(self);
-    Py_DECREF(type);
-  };
-  static PyType_Slot slots[] = {{Py_tp_dealloc, reinterpret_cast<void*>(deallocate)}, {}};
-  static PyType_Spec spec{"tensorconv_ext.Carrier", sizeof(Carrier), 0,
-                          Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
   static dlpack::Exchange exchange{1,       3,       nullptr, nullptr, unload_carrier,
                                    nullptr, nullptr, nullptr};
-  Ref type = checked(PyType_FromSpec(&spec));
+  PyTypeObject* type = Carrier::make_type("tensorconv_ext.Carrier");
   const Ref capsule = checked(PyCapsule_New(&exchange, dlpack::kExchangeName, nullptr));
-  checked(PyObject_SetAttr(type.get(), TC_NAME("__dlpack_c_exchange_api__"), capsule.get()));
-  return reinterpret_cast<PyTypeObject*>(type.release());
+  checked(PyObject_SetAttr(reinterpret_cast<PyObject*>(type), TC_NAME("__dlpack_c_exchange_api__"),
+                           capsule.get()));
+  return type;
 }
 
 // Null unless it is a host tensor that TVM can take as it is.
@@ -64,10 +54,9 @@ Ref try_sharing(PyObject* object) {
   ForeignView view;
   view_tensor(tensor, view);
   if (reinterpret_cast<uintptr_t>(view.data) % kAlignment != 0) return {};
-  auto payload = make_payload<dlpack::Versioned>(view, std::move(pin), false);
   static PyTypeObject* const type = make_carrier_type();
-  const Ref carrier = checked(_PyObject_New(type));
-  reinterpret_cast<Carrier*>(carrier.get())->payload = payload.release();
+  const Ref carrier = Carrier::make(type);
+  Carrier::value(carrier.get()) = make_payload<dlpack::Versioned>(view, std::move(pin), false);
   try {
     PyObject* function = PyDict_GetItem(PyModule_GetDict(ffi), TC_NAME("from_dlpack"));
     return function ? call(Ref::borrow(function).get(), {carrier.get()}) : Ref();

@@ -1,3 +1,4 @@
+#include "cpu/core/box.h"
 #include "cpu/core/error.h"
 #include "cpu/core/numpy.h"
 #include "cpu/core/torch_python.h"
@@ -12,24 +13,11 @@ namespace tc {
 namespace {
 
 // The base of an exported ndarray.
-struct PinObject {
-  PyObject header;
-  std::optional<Pin> pin;
-};
-
 Ref pin_storage(const c10::Storage& storage) {
-  static const destructor deallocate = [](PyObject* self) {
-    PyTypeObject* type = Py_TYPE(self);
-    reinterpret_cast<PinObject*>(self)->pin.reset();
-    PyObject_Free(self);
-    Py_DECREF(type);
-  };
-  static PyType_Slot slots[] = {{Py_tp_dealloc, reinterpret_cast<void*>(deallocate)}, {}};
-  static PyType_Spec spec{"tensorconv_ext.Memory", sizeof(PinObject), 0,
-                          Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
-  static PyObject* const type = checked(PyType_FromSpec(&spec)).release();
-  Ref self = checked(_PyObject_New(reinterpret_cast<PyTypeObject*>(type)));
-  (new (&reinterpret_cast<PinObject*>(self.get())->pin) std::optional<Pin>)->emplace(storage);
+  using Memory = Box<std::optional<Pin>>;
+  static PyTypeObject* const type = Memory::make_type("tensorconv_ext.Memory");
+  Ref self = Memory::make(type);
+  Memory::value(self.get()).emplace(storage);
   return self;
 }
 

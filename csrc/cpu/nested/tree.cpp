@@ -15,11 +15,10 @@ namespace {
 }  // namespace
 
 Tree::Tree(const Request& request) {
-  request_.dtype = request.dtype;
+  if (!request.shape_only) request_.dtype = request.dtype;
   request_.sync = request.sync;
   request_.dry_run = request.dry_run;
   request_.shape_only = request.shape_only;
-  if (request.shape_only) request_.dtype.reset();
 }
 
 Dims Tree::discover_shape(PyObject* root) {

@@ -3,7 +3,6 @@
 #include "cpu/device/driver_probe.h"
 #include "cpu/read/readers.h"
 
-#include <array>
 #include <charconv>
 
 namespace tc {
