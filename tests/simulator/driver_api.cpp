@@ -1,4 +1,4 @@
-// The driver calls that Numba and torch make. The two APIs share their error numbers.
+// The driver calls that CuPy, Numba and torch make, but for those on kernels.
 #include <dlfcn.h>
 
 #include <cstdio>
@@ -40,6 +40,10 @@ int pointer_attribute(void* out, CUpointer_attribute attribute, CUdeviceptr addr
       return put(static_cast<CUcontext*>(out), context_of(block->device));
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
       return put(static_cast<CUdeviceptr*>(out), address);
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+      return put(static_cast<CUdeviceptr*>(out), block->address);
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+      return put(static_cast<size_t*>(out), block->size);
     default:
       return CUDA_ERROR_NOT_SUPPORTED;
   }
@@ -49,6 +53,12 @@ int device_attribute(CUdevice_attribute attribute) {
   switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
       return 9;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
+      return 4;
+    case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
+      return 32;
+    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
+      return 1024;
     case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
     case CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY:
     case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
@@ -64,11 +74,7 @@ CUresult not_simulated() {
 
 }  // namespace
 
-#define API(name, parameters, ...)                                 \
-  extern "C" CUresult name parameters {                            \
-    const Entry entry;                                             \
-    return static_cast<CUresult>([&]() -> int { __VA_ARGS__; }()); \
-  }
+#define API DRIVER_API
 
 extern "C" CUresult cuGetProcAddress(const char* name, void** out, int, cuuint64_t,
                                      CUdriverProcAddressQueryResult* result) {
@@ -81,6 +87,9 @@ extern "C" CUresult cuGetProcAddress(const char* name, void** out, int, cuuint64
 
 // clang-format off
 API(cuInit, (unsigned), return put(&started, true))
+// NVRTC crashes on a driver without this symbol. It copes with a refusal.
+API(cuGetExportTable, (const void** out, const CUuuid*),
+    put(out, nullptr); return CUDA_ERROR_NOT_SUPPORTED)
 API(cuDriverGetVersion, (int* version), return put(version, CUDA_VERSION))
 API(cuGetErrorName, (CUresult, const char** name), return put(name, "CUDA_ERROR_SIMULATED"))
 API(cuGetErrorString, (CUresult, const char** text), return put(text, "simulated error"))
@@ -93,7 +102,7 @@ API(cuDeviceGetUuid, (CUuuid* uuid, CUdevice device),
 API(cuDeviceGetAttribute, (int* out, CUdevice_attribute attribute, CUdevice),
     return put(out, device_attribute(attribute)))
 API(cuDevicePrimaryCtxRetain, (CUcontext* out, CUdevice device),
-    context_active[device] = true; return put(out, context_of(device)))
+    activate(device); return put(out, context_of(device)))
 API(cuDevicePrimaryCtxRelease, (CUdevice), return CUDA_SUCCESS)
 API(cuDevicePrimaryCtxGetState, (CUdevice device, unsigned* flags, int* active),
     put(flags, 0); return put(active, context_active[device]))
@@ -121,10 +130,12 @@ API(cuMemAlloc, (CUdeviceptr* out, size_t size),
 API(cuMemAllocManaged, (CUdeviceptr* out, size_t size, unsigned),
     return put(out, allocate(size, cudaMemoryTypeManaged)))
 API(cuMemHostAlloc, (void** out, size_t size, unsigned), return cudaHostAlloc(out, size, 0))
+API(cuMemAllocHost, (void** out, size_t size), return cudaHostAlloc(out, size, 0))
 API(cuMemHostRegister, (void* address, size_t size, unsigned),
     register_host(address, size); return CUDA_SUCCESS)
 API(cuMemHostUnregister, (void* address), return release(address))
-API(cuMemHostGetDevicePointer, (CUdeviceptr* out, void* address, unsigned), return put(out, address))
+API(cuMemHostGetDevicePointer, (CUdeviceptr* out, void* address, unsigned),
+    return put(out, address))
 API(cuMemFree, (CUdeviceptr address), return release(bytes(address)))
 API(cuMemFreeHost, (void* address), return release(address))
 API(cuMemGetAddressRange, (CUdeviceptr* base, size_t* size, CUdeviceptr address),
@@ -153,13 +164,31 @@ API(cuMemcpyDtoHAsync, (void* dst, CUdeviceptr src, size_t size, CUstream stream
 API(cuMemcpyDtoDAsync, (CUdeviceptr dst, CUdeviceptr src, size_t size, CUstream stream),
     return copy(bytes(dst), bytes(src), size, stream, false))
 
+API(cuMemcpyAsync, (CUdeviceptr dst, CUdeviceptr src, size_t size, CUstream stream),
+    return copy(bytes(dst), bytes(src), size, stream, false))
+API(cuMemsetD8, (CUdeviceptr dst, unsigned char value, size_t size),
+    return fill(bytes(dst), value, size, nullptr))
+API(cuMemsetD8Async, (CUdeviceptr dst, unsigned char value, size_t size, CUstream stream),
+    return fill(bytes(dst), value, size, stream))
+
 API(cuStreamCreate, (CUstream* out, unsigned flags), return put(out, create_stream(flags)))
+API(cuStreamCreateWithPriority, (CUstream* out, unsigned flags, int),
+    return put(out, create_stream(flags)))
+API(cuStreamGetFlags, (CUstream stream, unsigned* flags), return cudaStreamGetFlags(stream, flags))
+API(cuStreamGetCtx, (CUstream stream, CUcontext* out),
+    return put(out, context_of(stream_of(stream).device)))
+API(cuCtxGetStreamPriorityRange, (int* low, int* high),
+    return cudaDeviceGetStreamPriorityRange(low, high))
 API(cuStreamDestroy, (CUstream stream), return put(&stream_of(stream).destroyed, true))
+API(cuStreamQuery, (CUstream stream), return finish(stream, false))
 API(cuStreamSynchronize, (CUstream stream), return finish(stream, true))
 API(cuStreamWaitEvent, (CUstream stream, CUevent event, unsigned),
     return cudaStreamWaitEvent(stream, event, 0))
 API(cuEventCreate, (CUevent* out, unsigned), return cudaEventCreateWithFlags(out, 0))
 API(cuEventDestroy, (CUevent event), return cudaEventDestroy(event))
 API(cuEventRecord, (CUevent event, CUstream stream), return cudaEventRecord(event, stream))
+API(cuEventElapsedTime, (float* out, CUevent start, CUevent end),
+    return cudaEventElapsedTime(out, start, end))
+API(cuEventQuery, (CUevent event), return finish(reinterpret_cast<Event*>(event), false))
 API(cuEventSynchronize, (CUevent event), return cudaEventSynchronize(event))
 // clang-format on

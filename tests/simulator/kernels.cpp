@@ -1,7 +1,8 @@
-// Kernel launches. The gather kernel's body runs on the host, for every thread of its grid, after
-// its accesses have been checked against the allocations. Any other kernel only takes time.
+// Launches through the runtime. The gather kernel's body runs on the host, for every thread of its
+// grid, after its accesses have been checked against the allocations. A kernel of torch runs its
+// stand-in, and without one it only takes time.
 #include <cstring>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "cuda/gather_body.h"
 #include "model.h"
@@ -11,7 +12,7 @@ using tc::cuda::GatherArgs;
 
 namespace {
 
-auto& gather_kernels = *new std::unordered_set<const void*>;
+auto& kernel_names = *new std::unordered_map<const void*, const char*>;
 
 struct Configuration {
   dim3 grid, block;
@@ -49,8 +50,13 @@ extern "C" {
 cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments, size_t,
                              cudaStream_t stream) {
   const Entry entry;
+  use_context();
   if (stream_of(stream).device != current_device()) return cudaErrorInvalidResourceHandle;
-  if (!gather_kernels.count(kernel)) return enqueue(stream, "kernel", [] {});
+  const char* name = kernel_names.try_emplace(kernel, "").first->second;
+  if (!std::strstr(name, "2tc4cuda13gather_kernel")) {
+    const std::optional<cudaError_t> status = launch_stand_in(name, stream, arguments);
+    return status ? *status : enqueue(stream, "kernel", [] {});
+  }
   const GatherArgs args = *static_cast<GatherArgs*>(arguments[0]);
   const Block* source = find_block(args.src);
   if (source && source->type == cudaMemoryTypeDevice && source->device != current_device()) {
@@ -68,7 +74,8 @@ void __cudaRegisterFatBinaryEnd(void**) {}
 void __cudaUnregisterFatBinary(void**) {}
 void __cudaRegisterVar() {}
 void __cudaRegisterFunction(void**, const char* kernel, char* name) {
-  if (std::strstr(name, "2tc4cuda13gather_kernel")) gather_kernels.insert(kernel);
+  const Entry entry;
+  kernel_names[kernel] = name;
 }
 cudaError_t __cudaGetKernel(const void** out, const void* kernel) {
   *out = kernel;

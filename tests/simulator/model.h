@@ -8,17 +8,22 @@
 #include <deque>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
 namespace sim {
 
 constexpr int kDevices = 2;
+constexpr size_t kDeviceMemory = size_t{16} << 30;
 
 // Every entry point holds one. It also stops a forked child that calls CUDA.
-struct Entry : std::unique_lock<std::recursive_mutex> {
+struct Entry : std::unique_lock<std::recursive_timed_mutex> {
   Entry();
 };
+
+// Runs queued work that may be written in Python, and so may need the GIL.
+void run_callback(const std::function<void()>& callback);
 
 // Sets an optional result of a call.
 template <class Out, class Value>
@@ -35,6 +40,10 @@ void fault(const std::string& what);
 std::vector<int>& contexts();
 int current_device();
 extern bool started, context_active[kDevices];
+// Creates the device's context if it has none, which on hardware takes some 500 MB.
+void activate(int device);
+// What the runtime does before most calls: a thread that has set no device gets device 0.
+void use_context();
 
 // Memory.
 struct Block {
@@ -45,6 +54,7 @@ struct Block {
   cudaMemoryType type;
 };
 void* allocate(size_t size, cudaMemoryType type);
+size_t free_memory(int device);
 void register_host(void* address, size_t size);
 cudaError_t release(void* address);
 const Block* find_block(const void* address);
@@ -78,18 +88,25 @@ struct Event {
   int device;
   Mark mark;
   Capture* capture = nullptr;
+  double milliseconds = 0;  // the host's clock when it was recorded
 };
 
 cudaStream_t create_stream(unsigned flags);
 Stream& stream_of(cudaStream_t handle);
 cudaError_t enqueue(cudaStream_t stream, const char* what, Work work);
 cudaError_t copy(void* dst, const void* src, size_t size, cudaStream_t stream, bool blocking);
+cudaError_t copy_rows(void* dst, size_t dst_pitch, const void* src, size_t src_pitch, size_t width,
+                      size_t rows, cudaStream_t stream, bool blocking);
 cudaError_t fill(void* dst, int value, size_t size, cudaStream_t stream);
 cudaError_t record(Event* event, cudaStream_t stream);
 cudaError_t wait(cudaStream_t stream, Event* event);
 cudaError_t finish(cudaStream_t stream, bool block);
 cudaError_t finish(Event* event, bool block);
 cudaError_t finish_device(int device);
+
+// Kernels. Queues the stand-in that a test has registered for the name, if there is one.
+std::optional<cudaError_t> launch_stand_in(const std::string& name, cudaStream_t stream,
+                                           void** arguments);
 
 // Graph capture.
 cudaStreamCaptureMode& thread_capture_mode();
@@ -100,3 +117,11 @@ cudaError_t capture_status(cudaStream_t stream, cudaStreamCaptureStatus* status)
 cudaError_t unsafe_call();
 
 }  // namespace sim
+
+// Defines a driver call from its parameters and a body that returns the status. The driver and the
+// runtime share their error numbers.
+#define DRIVER_API(name, parameters, ...)                          \
+  extern "C" CUresult name parameters {                            \
+    const sim::Entry entry;                                        \
+    return static_cast<CUresult>([&]() -> int { __VA_ARGS__; }()); \
+  }

@@ -1,25 +1,27 @@
-"""Builds the simulated CUDA driver and runs Python under it: run.py -m pytest tests/cuda."""
+"""Builds the simulated CUDA driver and runs Python under it: run.py SCRIPT, or run.py -m pytest.
 
+If CuPy is installed, it is relinked so that it runs there too.
+"""
+
+import functools
 import hashlib
 import importlib.util
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
+
+import relink_cupy
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 
 
+@functools.cache
 def toolkit():
-    found = subprocess.run(
-        [sys.executable, "-c", "import toolkit; print(toolkit.find())"],
-        cwd=ROOT / "tensorconv_ext" / "_build",
-        stdout=subprocess.PIPE,
-        text=True,
-        check=True,
-    )
-    return Path(found.stdout.strip())
+    """The one that the extension is built with. Finding it imports torch, which takes seconds."""
+    return runpy.run_path(str(ROOT / "tensorconv_ext" / "_build" / "toolkit.py"))["find"]()
 
 
 def build():
@@ -39,7 +41,8 @@ def build():
         partial = library.with_name(f"partial-{os.getpid()}")
         command = [os.environ.get("CXX", "c++"), "-std=c++20", "-O1", "-shared", "-fPIC"]
         command += ["-Wall", "-Wextra", "-Werror", "-Wl,-soname,libcuda.so.1", "-I", ROOT / "csrc"]
-        command += ["-isystem", torch / "include", "-isystem", toolkit() / "include"]
+        for folder in (torch / "include", *toolkit().headers):
+            command += [] if folder == Path("/usr/include") else ["-isystem", folder]
         command += ["-fno-gnu-unique", "-fvisibility-inlines-hidden"]
         command += [*sources, "-L", torch / "lib", "-lc10", f"-Wl,-rpath,{torch / 'lib'}"]
         subprocess.run([*command, "-o", partial], check=True)
@@ -51,9 +54,21 @@ def prepend(variable, value):
     os.environ[variable] = ":".join(filter(None, [str(value), os.environ.get(variable)]))
 
 
-if __name__ == "__main__":
+def main(arguments):
+    if not importlib.util.find_spec("torch"):
+        sys.exit(f"error: {sys.executable} has no torch; scripts/test cuda makes .venvs/cuda")
     library = build()
+    if overlay := relink_cupy.overlay(toolkit, ROOT / "build"):
+        prepend("PYTHONPATH", overlay)
+    if not importlib.util.find_spec("tensorconv_ext"):
+        prepend("PYTHONPATH", ROOT)
     # A sanitizer's runtime has to stay the first library.
     os.environ["LD_PRELOAD"] = f"{os.environ.get('LD_PRELOAD', '')} {library}".strip()
     prepend("LD_LIBRARY_PATH", library.parent)
-    os.execv(sys.executable, [sys.executable, *sys.argv[1:]])
+    if arguments and Path(arguments[0]).resolve().parent == ROOT / "examples":
+        arguments = [ROOT / "tests" / "run_example.py", *arguments]
+    os.execv(sys.executable, [sys.executable, *arguments])
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

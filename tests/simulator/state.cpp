@@ -1,21 +1,26 @@
 // The journal, the contexts and the memory.
+#include <dlfcn.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdio>
 #include <cstring>
 #include <map>
+#include <thread>
 
 #include "model.h"
 
 namespace sim {
 namespace {
 
-auto& machine = *new std::recursive_mutex;
+auto& machine = *new std::recursive_timed_mutex;
 auto& journal = *new std::string;
 auto& blocks = *new std::map<const char*, Block>;
-bool journal_on = false, forked = false;
+size_t used_memory[kDevices];
+bool journal_on = false, forked = false, unread_fault = false;
+std::atomic<int> callbacks_running{0};
 const int watching_forks = pthread_atfork(nullptr, nullptr, [] { forked = started; });
 
 char* map_pages(size_t size, int protection) {
@@ -23,10 +28,30 @@ char* map_pages(size_t size, int protection) {
   return pages == MAP_FAILED ? nullptr : static_cast<char*>(pages);
 }
 
-std::recursive_mutex& lock_in_parent() {
+// A script that reads no journal learns of a fault from its exit status.
+[[gnu::destructor]] void fail_on_unread_fault() {
+  if (!unread_fault) return;
+  std::fflush(nullptr);
+  _exit(71);
+}
+
+// A callback holds the machine and needs the GIL, which a thread that waits for the machine may
+// hold.
+void let_callbacks_finish() {
+  const auto python = [](const char* name) { return dlsym(RTLD_DEFAULT, name); };
+  if (!callbacks_running || !reinterpret_cast<int (*)()>(python("PyGILState_Check"))()) return;
+  void* thread = reinterpret_cast<void* (*)()>(python("PyEval_SaveThread"))();
+  while (callbacks_running) std::this_thread::yield();
+  reinterpret_cast<void (*)(void*)>(python("PyEval_RestoreThread"))(thread);
+}
+
+std::recursive_timed_mutex& lock_in_parent() {
   if (forked) {
     std::fputs("simulator: CUDA call in a forked child\n", stderr);
     _exit(70);
+  }
+  while (!machine.try_lock() && !machine.try_lock_for(std::chrono::milliseconds(1))) {
+    let_callbacks_finish();
   }
   return machine;
 }
@@ -35,7 +60,13 @@ std::recursive_mutex& lock_in_parent() {
 
 bool started = false, context_active[kDevices] = {};
 
-Entry::Entry() : unique_lock(lock_in_parent()) {}
+Entry::Entry() : unique_lock(lock_in_parent(), std::adopt_lock) {}
+
+void run_callback(const std::function<void()>& callback) {
+  ++callbacks_running;
+  callback();
+  --callbacks_running;
+}
 
 void note(const char* what, int device, const void* stream, const void* other) {
   if (!journal_on) return;
@@ -47,6 +78,7 @@ void note(const char* what, int device, const void* stream, const void* other) {
 void fault(const std::string& what) {
   std::fprintf(stderr, "simulator: %s\n", what.c_str());
   journal += "fault 0 0 0\n";
+  unread_fault = true;
 }
 
 std::vector<int>& contexts() {
@@ -58,12 +90,27 @@ int current_device() {
   return contexts().empty() ? 0 : contexts().back();
 }
 
+void activate(int device) {
+  if (!context_active[device]) note("create_context", device);
+  context_active[device] = true;
+}
+
+void use_context() {
+  if (contexts().empty()) contexts().push_back(0);
+  activate(current_device());
+}
+
+size_t free_memory(int device) {
+  return kDeviceMemory - used_memory[device];
+}
+
 void* allocate(size_t size, cudaMemoryType type) {
   size = size ? size : 1;
+  if (type == cudaMemoryTypeDevice && size > free_memory(current_device())) return nullptr;
   char* backing = map_pages(size, PROT_READ | PROT_WRITE);
   char* address = type == cudaMemoryTypeDevice && backing ? map_pages(size, PROT_NONE) : backing;
   if (address) blocks[address] = {address, backing, size, current_device(), type};
-  context_active[current_device()] = true;
+  if (address && type == cudaMemoryTypeDevice) used_memory[current_device()] += size;
   return address;
 }
 
@@ -80,7 +127,10 @@ cudaError_t release(void* address) {
   if (const cudaError_t status = finish_device(block.device)) return status;
   blocks.erase(block.address);
   if (block.backing) munmap(block.backing, block.size);
-  if (block.type == cudaMemoryTypeDevice) munmap(block.address, block.size);
+  if (block.type == cudaMemoryTypeDevice) {
+    munmap(block.address, block.size);
+    used_memory[block.device] -= block.size;
+  }
   return cudaSuccess;
 }
 
@@ -108,7 +158,18 @@ extern "C" const char* sim_take_journal() {
   static auto& taken = *new std::string;
   const sim::Entry entry;
   sim::journal_on = true;
+  sim::unread_fault = false;
   taken = std::move(sim::journal);
   sim::journal.clear();
   return taken.c_str();
+}
+
+extern "C" void sim_fault(const char* what) {
+  const sim::Entry entry;
+  sim::fault(what);
+}
+
+extern "C" char* sim_resolve(const void* address, int64_t begin, int64_t end) {
+  const sim::Entry entry;
+  return sim::resolve(address, begin, end);
 }

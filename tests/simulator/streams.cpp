@@ -1,5 +1,6 @@
 // Deferred streams, events and graph capture, by the rules of the CUDA programming guide.
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 #include <memory>
 
@@ -12,12 +13,12 @@ auto& streams = *new std::vector<Stream*>;
 auto& captures = *new std::vector<Capture*>;
 
 Stream* make_stream(bool blocking, cudaStream_t handle) {
+  std::erase_if(streams, [](Stream* old) { return old->destroyed && old->queue.empty(); });
   auto* stream = streams.emplace_back(new Stream);
   stream->device = current_device();
   stream->blocking = blocking;
   stream->legacy = handle == cudaStreamLegacy;
   stream->handle = handle ? handle : reinterpret_cast<cudaStream_t>(stream);
-  context_active[stream->device] = true;
   return stream;
 }
 
@@ -48,14 +49,19 @@ bool implicitly_ordered(const Stream& a, const Stream& b) {
 }
 
 // The legacy stream and the blocking streams of a device wait for each other.
-cudaError_t join_implicitly(Stream& stream) {
+template <class Visit>
+cudaError_t for_implicit_work(const Stream& stream, Visit visit) {
   if (!stream.blocking || stream.capture) return cudaSuccess;
   for (Stream* other : streams) {
     if (!implicitly_ordered(stream, *other)) continue;
     if (other->capture) return invalidate(other->capture, cudaErrorStreamCaptureImplicit);
-    if (other->done < other->queued) push(stream, {other, other->queued}, nullptr);
+    if (other->done < other->queued) visit(Mark{other, other->queued});
   }
   return cudaSuccess;
+}
+
+cudaError_t join_implicitly(Stream& stream) {
+  return for_implicit_work(stream, [&](Mark mark) { push(stream, mark, nullptr); });
 }
 
 }  // namespace
@@ -97,6 +103,12 @@ cudaError_t copy(void* dst, const void* src, size_t size, cudaStream_t stream, b
     return block && block->type != cudaMemoryTypeHost;
   };
   const char* what = on_device(from) ? (on_device(to) ? "copy_on_device" : "download") : "upload";
+  // A blocking upload of pageable memory waits for earlier work, but not for its own arrival. A
+  // blocking copy within the devices waits for nothing.
+  if (blocking && on_device(to)) {
+    if (const cudaError_t status = from ? cudaSuccess : finish(stream, true)) return status;
+    blocking = from && !on_device(from);
+  }
   // Pageable memory is read before the call returns, and written before it returns.
   const auto staged = std::make_shared<std::string>(static_cast<const char*>(src), from ? 0 : size);
   const bool pageable_dst = !to;
@@ -106,6 +118,16 @@ cudaError_t copy(void* dst, const void* src, size_t size, cudaStream_t stream, b
     if (target && source) std::memmove(target, source, size);
   });
   return status == cudaSuccess && (blocking || pageable_dst) ? finish(stream, true) : status;
+}
+
+cudaError_t copy_rows(void* dst, size_t dst_pitch, const void* src, size_t src_pitch, size_t width,
+                      size_t rows, cudaStream_t stream, bool blocking) {
+  cudaError_t status = cudaSuccess;
+  for (size_t row = 0; row < rows && status == cudaSuccess; ++row) {
+    status = copy(static_cast<char*>(dst) + row * dst_pitch,
+                  static_cast<const char*>(src) + row * src_pitch, width, stream, blocking);
+  }
+  return status;
 }
 
 cudaError_t fill(void* dst, int value, size_t size, cudaStream_t stream) {
@@ -119,7 +141,9 @@ cudaError_t record(Event* event, cudaStream_t handle) {
   if (event->device != stream.device) return cudaErrorInvalidResourceHandle;
   if (const cudaError_t status = join_implicitly(stream)) return status;
   note("record", stream.device, stream.handle);
-  *event = {stream.device, {&stream, stream.queued}, stream.capture};
+  const std::chrono::duration<double, std::milli> now =
+      std::chrono::steady_clock::now().time_since_epoch();
+  *event = {stream.device, {&stream, stream.queued}, stream.capture, now.count()};
   return cudaSuccess;
 }
 
@@ -151,10 +175,15 @@ cudaError_t finish(cudaStream_t handle, bool block) {
   Stream& stream = stream_of(handle);
   if (stream.capture) return invalidate(stream.capture, cudaErrorStreamCaptureUnsupported);
   if (const cudaError_t status = unsafe_call()) return status;
-  if (const cudaError_t status = stream.legacy ? join_implicitly(stream) : cudaSuccess)
-    return status;
+  // The legacy stream answers for the blocking streams too. Asking queues nothing.
+  bool done = true;
+  const auto finish_mark = [&](Mark mark) { done &= advance(mark, block); };
+  if (stream.legacy) {
+    if (const cudaError_t status = for_implicit_work(stream, finish_mark)) return status;
+  }
   if (block) note("host_wait", stream.device, stream.handle);
-  return advance({&stream, stream.queued}, block) ? cudaSuccess : cudaErrorNotReady;
+  finish_mark({&stream, stream.queued});
+  return done ? cudaSuccess : cudaErrorNotReady;
 }
 
 cudaError_t finish(Event* event, bool block) {
