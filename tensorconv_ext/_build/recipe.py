@@ -1,25 +1,64 @@
-"""How the module is compiled. As a program it takes a work directory and the output path."""
+"""How the module is compiled, as a file for ninja."""
 
 from __future__ import annotations
 
 import json
 import os
+import shlex
 import shutil
-import sys
 import sysconfig
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
-from . import stamp, toolkit
+from . import architectures, stamp
+from .toolkit import NoCudaError, Toolkit
 
+OUTPUT = "_C.so"
+PRECOMPILED = "csrc/precompiled.h"
 CXX_FLAGS = [
     "-O3",
     "-g0",
+    "-DNDEBUG",
     "-Wall",
     "-Wextra",
+    "-Winvalid-pch",
+    "-pipe",
+    "-fPIC",
+    "-fwrapv",
     "-fvisibility=hidden",
     "-fno-strict-aliasing",  # elements are read and written through the types that dtypes name
 ]
+NVCC_FLAGS = [
+    "-O3",
+    "--compiler-options=-fPIC",
+    "--expt-relaxed-constexpr",
+    # c10's 16-bit floats bring their own operators and conversions.
+    *(f"-D__CUDA_NO_{name}_OPERATORS__" for name in ("HALF", "HALF2")),
+    *(f"-D__CUDA_NO_{name}_CONVERSIONS__" for name in ("HALF", "BFLOAT16")),
+]
+_WITH_NVCC = ("csrc/cuda/gather_kernel.cu", "csrc/cuda/gather_with_kernel.cpp")
+_WITHOUT_NVCC = "csrc/cuda/gather_with_operators.cpp"
+_WITHOUT_CUDA = "csrc/cpu/device/without_cuda.cpp"
+
+
+def _words(variable: str, default: str = "") -> list[str]:
+    try:
+        return shlex.split(os.environ.get(variable, default))
+    except ValueError as error:
+        raise ImportError(f"tensorconv_ext cannot split {variable} into words: {error}") from None
+
+
+def _compiler() -> list[str]:
+    command = _words("CXX", "c++")
+    if not command:
+        problem = "CXX is set, but empty; unset it, or set it to a C++ compiler"
+    elif not shutil.which(command[0]):
+        problem = f"no C++ compiler ({command[0]}) was found; install g++, or set CXX"
+    elif not Path(sysconfig.get_path("include"), "Python.h").is_file():
+        problem = "Python's headers are missing; install them (python3-dev on Debian and Ubuntu)"
+    else:
+        return command
+    raise ImportError(f"tensorconv_ext cannot compile itself: {problem}")
 
 
 def _write_if_changed(path: Path, content: bytes) -> None:
@@ -36,76 +75,78 @@ def _mirror_sources(work: Path) -> list[str]:
     return [name.as_posix() for name in names if name.suffix != ".h"]
 
 
-def _architectures() -> list[str]:
-    """Code for what torch itself runs on, so that the binary does not depend on this machine."""
+def _is_compiled(source: str, cuda: Toolkit | NoCudaError) -> bool:
+    if isinstance(cuda, NoCudaError):
+        return not source.startswith("csrc/cuda/")
+    return source not in (_WITHOUT_CUDA, *((_WITHOUT_NVCC,) if cuda.nvcc else _WITH_NVCC))
+
+
+def _system_headers(folders: Iterable[object]) -> list[str]:
+    """As system headers, they raise no warnings. Naming /usr/include would break libstdc++."""
+    names = dict.fromkeys(map(str, folders))
+    return [flag for name in names if name != "/usr/include" for flag in ("-isystem", name)]
+
+
+def _commands(cuda: Toolkit | NoCudaError) -> dict[str, list[str]]:
+    """The command of each of ninja's rules, but for its files."""
+    import numpy
     import torch
 
-    if os.environ.get("TORCH_CUDA_ARCH_LIST"):
-        return []  # torch turns that into flags
-    known = (torch._C._cuda_getArchFlags() or "sm_80").split()
-    numbers = sorted({int(name.partition("_")[2].rstrip("af")) for name in known})
-    # Code for x.0 runs on every x.y, and the driver compiles PTX for later generations.
-    oldest = {number // 10: number for number in reversed(numbers)}.values()
-    flags = [f"-gencode=arch=compute_{number},code=sm_{number}" for number in sorted(oldest)]
-    return [*flags, f"-gencode=arch=compute_{numbers[0]},code=compute_{numbers[0]}"]
-
-
-def _extension(work: Path) -> Any:
-    import numpy
-    from torch.utils import cpp_extension
-
-    sources = _mirror_sources(work)
-    system_headers = [*cpp_extension.include_paths(), numpy.get_include()]
-    try:
-        home = toolkit.find()
-    except toolkit.NoCudaError as why:
-        definition = f"#define TC_WHY_NO_CUDA {json.dumps(str(why))}\n"
-        _write_if_changed(work / "csrc" / "why_no_cuda.h", definition.encode())
-        make: Any = cpp_extension.CppExtension
-        nvcc = []
-        sources = [name for name in sources if not name.startswith("csrc/cuda/")]
-    else:
-        cpp_extension.CUDA_HOME = str(home)
-        make, nvcc = cpp_extension.CUDAExtension, ["-O3", *_architectures()]
-        sources.remove("csrc/cpu/device/without_cuda.cpp")
-        system_headers.append(str(home / "include"))
-
-    # As system headers, they raise no warnings.
-    headers = [flag for path in system_headers for flag in ("-isystem", path)]
+    home, compiler = Path(torch.__file__).parent, _compiler()
+    folders = [home / "include", home / "include/torch/csrc/api/include", numpy.get_include()]
+    folders += map(sysconfig.get_path, ("include", "platinclude"))
+    abi = f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"
+    common = ["-std=c++20", abi, "-Icsrc", *_system_headers(folders)]
     # at::parallel_for is compiled into its caller, and runs on one thread without OpenMP.
-    shared = [*(["-fopenmp"] if sys.platform == "linux" else []), *stamp.extra_flags()]
-    return make(
-        "_C",
-        sources,
-        include_dirs=[str(work / "csrc")],
-        libraries=["shm"],
-        extra_compile_args={"cxx": [*CXX_FLAGS, *headers, *shared], "nvcc": [*nvcc, *headers]},
-        extra_link_args=shared,
-    )
+    shared = ["-fopenmp", *stamp.extra_flags()]
+    # What a distribution or conda sets comes first, so that our standard and optimization win.
+    inherited = [*_words("CPPFLAGS"), *_words("CXXFLAGS", os.environ.get("CFLAGS", ""))]
+    flags = [*inherited, *common, *CXX_FLAGS, *shared]
+    host = [*compiler, "-include", PRECOMPILED, *flags]
+    commands = {
+        "header": [*compiler, *flags, "-x", "c++-header"],
+        "host": host,
+        "link": [*compiler, "-shared", *inherited, *_words("LDFLAGS"), *shared],
+        "libraries": [f"-L{home / 'lib'}", "-lshm", "-lc10", "-ltorch_cpu", "-ltorch_python"],
+    }
+    if isinstance(cuda, Toolkit):
+        # Only csrc/cuda sees the toolkit, so that another toolkit recompiles nothing else.
+        headers = _system_headers(cuda.headers)
+        commands["cuda"] = [*host, *headers]
+        commands["libraries"] += ["-lc10_cuda", "-ltorch_cuda", str(cuda.runtime)]
+        if cuda.nvcc:
+            chosen = ["-ccbin", os.environ["CC"]] if os.environ.get("CC") else []
+            nvcc = _words("PYTORCH_NVCC") or [str(cuda.nvcc)]
+            gpus = architectures.nvcc_flags()
+            commands["kernel"] = [*nvcc, *chosen, *common, *headers, *NVCC_FLAGS, *gpus]
+    return commands
 
 
-def compile_module(work: Path, output: Path) -> None:
-    """Changes the working directory and the environment, so it needs a process of its own."""
-    import ninja
-    import setuptools
-    from torch.utils.cpp_extension import BuildExtension
+def prepare(work: Path, cuda: Toolkit | NoCudaError) -> None:
+    """After this, ninja makes OUTPUT in `work`. No path names that folder, so it can be moved."""
+    commands = {
+        name: shlex.join(words).replace("$", "$$") for name, words in _commands(cuda).items()
+    }
+    link, libraries = commands.pop("link"), commands.pop("libraries")
+    lines = ["rule link", f"  command = {link} $in {libraries} -o $out", "  description = $out"]
+    for rule, command in commands.items():
+        lines += [f"rule {rule}", f"  command = {command} -MMD -MF $out.d -c $in -o $out"]
+        lines += ["  depfile = $out.d", "  deps = gcc", "  description = $in"]
+    lines.append(f"build {PRECOMPILED}.gch: header {PRECOMPILED}")
 
-    os.chdir(work)
-    # The environment need not be activated.
-    search = [os.environ.get("PATH", ""), ninja.BIN_DIR, sysconfig.get_path("scripts")]
-    os.environ["PATH"] = os.pathsep.join(filter(None, search))
-    compiler = os.environ.get("CXX", "c++").split()[0]
-    if not shutil.which(compiler):
-        sys.exit(f"error: no C++ compiler ({compiler}) was found; install g++, or set CXX")
-    setuptools.setup(
-        name="tensorconv_ext",
-        packages=[],
-        ext_modules=[_extension(work)],
-        cmdclass={"build_ext": BuildExtension.with_options(no_python_abi_suffix=True)},
-        script_args=["build_ext", "--force", "--build-temp", "objects", "--build-lib", "lib"],
-    )
-    shutil.move(work / "lib" / "_C.so", output)
-
-
-if __name__ == "__main__":
-    compile_module(Path(sys.argv[1]), Path(sys.argv[2]))
+    objects = {
+        source: Path("objects", source).with_suffix(".o")
+        for source in _mirror_sources(work)
+        if _is_compiled(source, cuda)
+    }
+    for source, made in objects.items():
+        if source.endswith(".cu"):
+            lines.append(f"build {made}: kernel {source}")
+        else:
+            rule = "cuda" if source.startswith("csrc/cuda/") else "host"
+            lines.append(f"build {made}: {rule} {source} | {PRECOMPILED}.gch")
+    lines.append(f"build {OUTPUT}: link {' '.join(map(str, objects.values()))}")
+    _write_if_changed(work / "build.ninja", os.fsencode("\n".join([*lines, ""])))
+    if isinstance(cuda, NoCudaError):
+        definition = f"#define TC_WHY_NO_CUDA {json.dumps(str(cuda))}\n"
+        _write_if_changed(work / "csrc" / "why_no_cuda.h", definition.encode())

@@ -7,13 +7,21 @@ import os
 import sysconfig
 from pathlib import Path
 
+from . import architectures
+
 PACKAGE = Path(__file__).resolve().parents[1]
+# The kinds of binary, besides those that with_kernel() names.
+HOST = "host"
+WITHOUT_KERNEL = "cuda-operators"
+
+
+def is_installed() -> bool:
+    return (PACKAGE / "csrc").is_dir()
 
 
 def source_root() -> Path:
     """The C++ sources: inside an installed package, beside it in a checkout."""
-    shipped = PACKAGE / "csrc"
-    return shipped if shipped.is_dir() else PACKAGE.parent / "csrc"
+    return (PACKAGE if is_installed() else PACKAGE.parent) / "csrc"
 
 
 def source_files() -> list[Path]:
@@ -47,5 +55,11 @@ def current() -> str:
     return f"{environment_key()}-{digest.hexdigest()[:12]}"
 
 
-def binary_name(stamp: str, *, cuda: bool) -> str:
-    return f"_C-{stamp}-{'cuda' if cuda else 'host'}.so"
+def with_kernel() -> str:
+    """The kind of binary that has the gather kernel, for the GPUs that are asked for now."""
+    chosen = architectures.requested()
+    return f"cuda-{hashlib.sha256(repr(chosen).encode()).hexdigest()[:8]}" if chosen else "cuda"
+
+
+def binary_name(stamp: str, kind: str) -> str:
+    return f"_C-{stamp}-{kind}.so"

@@ -29,6 +29,4 @@ def home(tmp_path):
 
 @pytest.fixture
 def beside_torch(home):
-    environment = Environment(home, beside_torch=True)
-    environment.pip("install", "setuptools>=77")
-    return environment
+    return Environment(home, beside_torch=True)

@@ -1,5 +1,7 @@
 """Each way to install, beside the torch of this environment and in environments of their own."""
 
+import json
+
 import pytest
 from support.installs import Environment, interpreter
 
@@ -39,7 +41,11 @@ def test_an_editable_install_loads_the_checkout(beside_torch, clone, options):
 @pytest.mark.whole_matrix
 @pytest.mark.parametrize(
     ("python", "torch", "numpy"),
-    [("3.10", "torch==2.11.*", "numpy==1.26.*"), ("3.11", "torch==2.14.*", "numpy>=2")],
+    [
+        ("3.10", "torch==2.11.*", "numpy==1.26.*"),
+        ("3.11", "torch==2.14.*", "numpy>=2"),
+        ("3.14", "torch==2.14.*", "numpy>=2"),
+    ],
 )
 def test_it_compiles_beside_an_existing_torch(home, clone, python, torch, numpy):
     environment = Environment(home, interpreter(python))
@@ -47,6 +53,14 @@ def test_it_compiles_beside_an_existing_torch(home, clone, python, torch, numpy)
     before = environment.torch()
     environment.pip("install", "--no-build-isolation", clone)
     assert environment.packages in environment.convert().parents and environment.torch() == before
+
+
+@pytest.mark.whole_matrix
+def test_the_oldest_torch_gets_all_parts_of_nvcc_from_one_release(home, clone):
+    options = ["--dry-run", "--quiet", "--report", "-"]
+    report = Environment(home).pip("install", *options, "torch==2.11.*", f"{clone}[cuda13]")
+    found = {p["metadata"]["name"]: p["metadata"]["version"] for p in json.loads(report)["install"]}
+    assert found["nvidia-cuda-nvcc"] == found["nvidia-cuda-crt"] == found["nvidia-nvvm"]
 
 
 @pytest.mark.whole_matrix

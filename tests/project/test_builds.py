@@ -1,21 +1,12 @@
 """A build without CUDA, which is what the CPU build of torch gets."""
 
-import numpy as np
-import pytest
 import torch
+from support.toolkits import Build
 
-import tensorconv_ext as tc
 
-
-def test_a_device_array_is_refused_with_the_reason_and_not_fetched_through_the_host():
-    class DeviceArray:
-        __cuda_array_interface__ = np.ones(1).__array_interface__
-
-        def __array__(self):
-            return np.ones(1)
-
-    if torch.version.cuda is None:
-        with pytest.raises(TypeError, match="built without CUDA.*install a CUDA build of torch"):
-            tc.as_tensor(DeviceArray())
-    else:
-        assert tc._C.why_no_cuda is None or "toolkit" in tc._C.why_no_cuda
+def test_a_device_array_is_refused_with_the_reason_and_not_fetched_through_the_host(tmp_path):
+    # On some machines pip chooses a CUDA build of torch for this environment too.
+    build = Build(tmp_path)
+    build.build_without_cuda()
+    advice = "pip install" if torch.version.cuda else "install a CUDA build of torch"
+    assert advice in build.refuse_a_device_array()

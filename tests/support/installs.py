@@ -17,6 +17,10 @@ assert tc.to_numpy(both).tolist() == [[2, 1, 0], [0, 1, 2]]
 assert tc.as_tensor(b"a").add_(1).tolist() == [98] and "site-packages" in tc.__file__
 print(tc._C.__file__)
 """
+WHICH_TORCH = """
+import importlib.metadata, importlib.util
+print(importlib.metadata.version("torch"), importlib.util.find_spec("torch").origin)
+"""
 
 
 def interpreter(version):
@@ -31,19 +35,22 @@ def interpreter(version):
 class Environment:
     def __init__(self, home, python=sys.executable, *, beside_torch=False):
         self.home, self.python = home, home / "bin" / "python"
-        subprocess.run([python, "-m", "venv", home], check=True)
+        # Beside torch it has this environment's pip and setuptools too, which saves seconds.
+        options = ["--without-pip"] if beside_torch else []
+        subprocess.run([python, "-m", "venv", *options, home], check=True)
         self.packages = next(home.glob("lib/*/site-packages"))
         if beside_torch:
             (self.packages / "outer.pth").write_text(sysconfig.get_path("purelib"))
+            (home / "bin" / "ninja").symlink_to(Path(sysconfig.get_path("scripts"), "ninja"))
 
-    def start(self, *arguments, **variables):
+    def start(self, *arguments, stderr=subprocess.PIPE, **variables):
         inherited = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
         return subprocess.Popen(
             [self.python, *map(str, arguments)],
             cwd=self.home,
             env=inherited | {name: str(value) for name, value in variables.items()},
             stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+            stderr=stderr,
             text=True,
             start_new_session=True,
         )
@@ -63,4 +70,4 @@ class Environment:
         return Path(self.run("-c", CONVERSION, **variables))
 
     def torch(self):
-        return self.run("-c", "import torch; print(torch.__version__, torch.__file__)")
+        return self.run("-c", WHICH_TORCH)

@@ -1,0 +1,93 @@
+"""Builds with the system's CUDA toolkit hidden, and runs the result on the simulator."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from support.processes import ROOT
+from tensorconv_ext._build import cache
+
+BUILD = """
+import sys
+sys.path.append(sys.argv[1])
+from _build import loader, toolkit
+toolkit._system_homes = lambda version: []
+{choice}
+print(loader.find_or_build())
+"""
+# A CuPy array is shared, ordered after its stream's work, and handed back. Then it is reversed.
+CONVERSION = """
+import cupy, torch, tensorconv_ext as tc
+from support import gpu
+assert cupy.cuda.runtime.runtimeGetVersion() // 1000 == {major} and tc._C.__file__ == "{binary}"
+library = gpu.CuPy()
+array, stream = gpu.being_written(library, list(range(8)))
+with torch.cuda.stream(torch.cuda.Stream()):
+    shared = tc.as_tensor(library.declare(array, stream))
+    assert gpu.busy(stream) and shared.cpu().tolist() == list(range(8))
+    assert tc.to_cupy(shared).data.ptr == shared.data_ptr() == array.data.ptr
+    gpu.take_journal()
+    backwards = tc.as_tensor(array[::-1]).cpu().tolist()
+    launches = {{entry.what for entry in gpu.take_journal()}} & {{"gather", "kernel"}}
+"""
+REFUSAL = """
+import numpy, pytest, tensorconv_ext as tc
+class DeviceArray:
+    __cuda_array_interface__ = numpy.ones(1).__array_interface__
+    def __array__(self):
+        return numpy.ones(1)
+with pytest.raises(TypeError, match="built without CUDA") as caught:
+    tc.as_tensor(DeviceArray())
+assert tc.explain(DeviceArray()).reason.endswith(tc._C.why_no_cuda)
+print(caught.value)
+"""
+
+
+class Build:
+    """A cache that starts from the objects of this process's own binary, where those exist.
+
+    Only csrc/cuda depends on the toolkit, so only that is compiled again.
+    """
+
+    def __init__(self, folder):
+        self.work = folder / cache.log_path().parent.name
+        if cache.log_path().exists():
+            shutil.copytree(cache.log_path().parent, self.work)
+        # The simulator runs no device code, so one architecture will do.
+        variables = {"TENSORCONV_CACHE_DIR": str(folder), "TORCH_CUDA_ARCH_LIST": "8.0"}
+        self.environment = os.environ | variables | {"PYTHONPATH": f"{ROOT}:{ROOT / 'tests'}"}
+
+    def run(self, *arguments, **variables):
+        command, environment = [sys.executable, *arguments], self.environment | variables
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done
+
+    def build(self, choice=""):
+        """Returns what it told the user. `choice` is code that runs first."""
+        done = self.run("-c", BUILD.format(choice=choice), ROOT / "tensorconv_ext")
+        self.binary = Path(done.stdout.strip())
+        assert not re.search(r"warning( #[0-9A-Z-]+)?:", (self.work / "build.log").read_text())
+        return done.stderr
+
+    def build_without_cuda(self):
+        return self.build("toolkit.in_wheels = lambda major: None")
+
+    def refuse_a_device_array(self):
+        """Returns the error. Without a compiler the import cannot replace the binary."""
+        return self.run("-c", REFUSAL, CXX="missing").stdout
+
+    def cuda_paths(self):
+        """Every path of a toolkit that the compilers and the linker were given."""
+        words = (self.work / "build.ninja").read_text().split()
+        paths = [Path(word) for word in words if word.startswith("/")]
+        is_part = re.compile(r"nvcc|libcudart\..*").fullmatch
+        headers = ("cuda_runtime_api.h", "crt", "thrust")
+        return [str(p) for p in paths if is_part(p.name) or any((p / h).exists() for h in headers)]
+
+    def convert_a_cupy_array(self, major, check):
+        code = CONVERSION.format(major=major, binary=self.binary) + check
+        self.run(ROOT / "tests" / "simulator" / "run.py", "-c", code)
