@@ -1,5 +1,5 @@
 #define TC_DEFINE_NUMPY_API
-#include "cpu/core/numpy.h"
+#include "cpu/compat/numpy.h"
 
 #include "cpu/core/error.h"
 
@@ -41,17 +41,20 @@ void init_numpy() {
   }
 }
 
+const DType* find_ml_dtype(PyArray_Descr* descr) {
+  // Several ml_dtypes types share one kind and size, so only the name tells them apart.
+  constexpr std::string_view kPrefix = "ml_dtypes.";
+  const std::string_view name = descr->typeobj->tp_name;
+  const bool theirs = name.substr(0, kPrefix.size()) == kPrefix;
+  return theirs ? find_dtype(name.substr(kPrefix.size())) : nullptr;
+}
+
 ScalarType from_numpy_dtype(PyArray_Descr* descr, PyObject* source) {
   const auto number = static_cast<size_t>(descr->type_num);
   if (number < scalar_types.size() && scalar_types[number] != ScalarType::Undefined) {
     return scalar_types[number];
   }
-  // Several ml_dtypes types share one kind and size, so only the name tells them apart.
-  constexpr std::string_view kPrefix = "ml_dtypes.";
-  const std::string_view name = descr->typeobj->tp_name;
-  if (name.substr(0, kPrefix.size()) == kPrefix) {
-    if (const DType* row = find_dtype(name.substr(kPrefix.size()))) return row->scalar;
-  }
+  if (const DType* row = find_ml_dtype(descr)) return row->scalar;
   refuse(PyExc_TypeError, "this ", type_name(source), " has ",
          brief_repr(reinterpret_cast<PyObject*>(descr)), ", which torch lacks; ",
          PyDataType_HASFIELDS(descr) ? "convert its fields one by one"

@@ -16,6 +16,9 @@ inline bool is_tensor(PyObject* object) {
   return PyObject_TypeCheck(object, tensor_type());
 }
 
+// Of exactly one of these two types, which mean the same to ATen.
+bool is_tensor_or_parameter(PyObject* object);
+
 const at::Tensor& unwrap_tensor(PyObject* tensor);
 Ref wrap_tensor(at::Tensor tensor);
 
@@ -35,6 +38,12 @@ void start_device(c10::DeviceType type);
 
 // Runs ATen operators without the GIL, and turns their warnings into Python's.
 at::Tensor run_aten(c10::function_ref<at::Tensor()> operators);
+
+// For code that torch calls, with or without the GIL. torch raises it as Python's MemoryError.
+[[noreturn]] void throw_memory_error(std::string message);
+
+// Whether it is an instance of a subclass of Tensor that sees torch's functions.
+bool overrides_torch_functions(PyObject* object);
 
 // Sets the Python error that stands for the C++ exception being handled.
 void set_python_error() noexcept;

@@ -1,4 +1,4 @@
-#include "cpu/core/torch_python.h"
+#include "cpu/compat/torch_python.h"
 
 #include "cpu/core/error.h"
 
@@ -72,6 +72,25 @@ at::Tensor run_aten(c10::function_ref<at::Tensor()> operators) {
     warnings.set_in_exception();
     throw;
   }
+}
+
+void throw_memory_error(std::string message) {
+  struct MemoryError : torch::PyTorchError {
+    using PyTorchError::PyTorchError;
+    PyObject* python_type() override { return PyExc_MemoryError; }
+  };
+  throw MemoryError(std::move(message));
+}
+
+bool is_tensor_or_parameter(PyObject* object) {
+  return THPVariable_CheckExact(object);
+}
+
+bool overrides_torch_functions(PyObject* object) {
+  if (Py_TYPE(object) == tensor_type() || !is_tensor(object)) return false;
+  static PyObject* const disabled =
+      import_attr("torch._C", "_disabled_torch_function_impl").release();
+  return get_attr(object, TC_NAME("__torch_function__")).get() != disabled;
 }
 
 void set_python_error() noexcept {

@@ -19,6 +19,22 @@ inline PyArrayObject* as_ndarray(PyObject* object) {
   return reinterpret_cast<PyArrayObject*>(object);
 }
 
+// NumPy has a private flag for arrays such as those of broadcast_arrays. It calls them writeable,
+// but exports them as read-only.
+inline bool is_read_only(PyArrayObject* array) {
+  constexpr unsigned kWarnOnWrite = 1u << 31;
+  return !PyArray_ISWRITEABLE(array) || (PyArray_FLAGS(array) & kWarnOnWrite);
+}
+
+// For a scalar of one of NumPy's own numeric types, up to 8 bytes in alignment. Its value follows
+// the object's header.
+inline const void* scalar_bytes(PyObject* scalar) {
+  return scalar + 1;
+}
+
+// Null unless it is a type of ml_dtypes that torch has.
+const DType* find_ml_dtype(PyArray_Descr* descr);
+
 // Raises TypeError, naming `source`, if torch has no such dtype.
 ScalarType from_numpy_dtype(PyArray_Descr* descr, PyObject* source);
 

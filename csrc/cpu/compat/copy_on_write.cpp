@@ -1,0 +1,84 @@
+#include "cpu/compat/copy_on_write.h"
+
+#include "cpu/compat/torch_python.h"
+#include "cpu/core/error.h"
+#include "cpu/core/file_mapping.h"
+#include "cpu/core/host_memory.h"
+
+#include <c10/core/CPUAllocator.h>
+#include <pthread.h>
+
+#include <atomic>
+#include <cstring>
+#include <mutex>
+
+namespace tc {
+namespace {
+
+// The original stays too, since another thread may still be reading it.
+struct Clone {
+  PrivateMapping mapping;
+  c10::DataPtr copy;
+  c10::DataPtr original;
+};
+
+void delete_clone(void* clone) {
+  delete static_cast<Clone*>(clone);
+}
+
+c10::DataPtr allocate_copy(int64_t size) {
+  try {
+    if (size <= host_memory()) return c10::GetCPUAllocator()->allocate(size);
+  } catch (const c10::Error&) {
+  }
+  throw_memory_error(text("this tensor shares ", size, " bytes of read-only memory, and the copy ",
+                          "that a write needs does not fit in memory; convert a slice, or pass ",
+                          "protect_readonly=False if nothing really writes to it"));
+}
+
+void clone_storage(c10::StorageImpl& storage) {
+  c10::DataPtr& current = storage._mutable_data_ptr_no_checks();
+  const auto size = static_cast<int64_t>(storage.nbytes());
+  auto clone = std::make_unique<Clone>();
+  clone->mapping = map_privately(current.get(), size);
+  void* data = clone->mapping.data;
+  if (!data) {
+    clone->copy = allocate_copy(size);
+    data = std::memcpy(clone->copy.get(), current.get(), size);
+  }
+  clone->original = std::move(current);
+  current = c10::DataPtr(data, clone.release(), delete_clone, c10::kCPU);
+}
+
+std::mutex cloning;
+
+// torch calls this on any thread, with or without the GIL, and from several at once. It takes the
+// hook off only afterwards, which is too late for a thread that is waiting here.
+template <class Storage>
+void clone_once(Storage* storage) {
+  static const int fork_safe =
+      pthread_atfork([] { cloning.lock(); }, [] { cloning.unlock(); }, [] { cloning.unlock(); });
+  static_cast<void>(fork_safe);
+  const std::lock_guard lock(cloning);
+  if (!storage->has_materializer()) return;
+  clone_storage(*storage);
+  std::atomic_thread_fence(std::memory_order_release);
+  storage->clear_materializer();
+}
+
+template <class Storage>
+void protect(Storage& storage) {
+  if constexpr (kHasMaterializer<Storage>) {
+    storage.set_materializer(clone_once<Storage>);
+  } else {
+    clone_storage(storage);
+  }
+}
+
+}  // namespace
+
+void copy_on_first_write(c10::StorageImpl& storage) {
+  protect(storage);
+}
+
+}  // namespace tc

@@ -1,0 +1,26 @@
+// What we assume of torch's CUDA streams and allocator beyond their public interface.
+#pragma once
+
+#include <c10/core/Allocator.h>
+#include <c10/cuda/CUDAStream.h>
+
+namespace tc::cuda {
+
+// Whether torch only wraps the stream. It numbers such a stream by its handle.
+inline bool is_external(const c10::cuda::CUDAStream& stream) {
+  return stream.id() != 0 && stream.id() == reinterpret_cast<c10::StreamId>(stream.stream());
+}
+
+// Whether recordStream protects the memory. It does nothing for other allocators' memory.
+bool in_torch_allocator(const c10::DataPtr& memory);
+
+// Whether the allocator reuses the block on `stream` only. Listing its segments is slow.
+bool allocated_on(const c10::DataPtr& memory, cudaStream_t stream);
+
+// The context of an allocation that `deleter` frees, else null. torch leaves both as they were
+// given.
+inline void* context_if_freed_by(const c10::DataPtr& memory, c10::DeleterFnPtr deleter) {
+  return memory.get_deleter() == deleter ? memory.get_context() : nullptr;
+}
+
+}  // namespace tc::cuda

@@ -1,0 +1,98 @@
+"""What the package uses of torch, CPython and SciPy beyond their public interfaces."""
+
+from __future__ import annotations
+
+import abc
+from typing import Any, NamedTuple
+
+import torch
+from torch._subclasses.fake_tensor import is_fake
+from torch.utils._pytree import SUPPORTED_NODES
+
+__all__ = ["is_fake"]
+
+COMPILER_MODULE = "torch._dynamo"
+SCIPY_SPARSE_BASE = "_spbase"  # of all its sparse arrays and matrices
+_IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
+
+
+def takes_new_attributes(cls: type) -> bool:
+    return not cls.__flags__ & _IMMUTABLE_TYPE
+
+
+def new_shared_storage(size: int) -> torch.UntypedStorage:
+    """In shared memory from the start, where share_memory_() would copy."""
+    storage: torch.UntypedStorage = torch.UntypedStorage._new_shared(size)
+    return storage
+
+
+def pytree_node(cls: type) -> Any:
+    """None, or its record with `flatten_fn`, `flatten_with_keys_fn` and `unflatten_fn`."""
+    return SUPPORTED_NODES.get(cls)
+
+
+def untyped(storage: Any) -> torch.UntypedStorage:
+    """Without the warning of TypedStorage.untyped()."""
+    result: torch.UntypedStorage = getattr(storage, "_untyped_storage", storage)
+    return result
+
+
+def set_coalesced(tensor: torch.Tensor, coalesced: bool) -> None:
+    tensor._coalesced_(coalesced)
+
+
+def declared_to(cls: type) -> list[type]:
+    """The classes that were passed to an abstract class's register()."""
+    if not isinstance(cls, abc.ABCMeta):
+        return []
+    references = abc._get_dump(cls)[0]  # type: ignore[attr-defined]
+    return [found for reference in references if (found := reference()) is not None]
+
+
+def version_of(tensor: torch.Tensor) -> int | None:
+    """The number of writes so far. An inference tensor counts none."""
+    with torch._C.DisableTorchFunction():
+        return None if tensor.is_inference() else tensor._version
+
+
+def share_memory(first: torch.Tensor, second: torch.Tensor) -> bool:
+    return first is second or bool(torch._C._is_alias_of(first, second))  # type: ignore[attr-defined]
+
+
+class Argument(NamedTuple):
+    position: int  # -1 if it can be passed only by name
+    name: str
+    is_list: bool
+    written: bool
+
+
+class Schema(NamedTuple):
+    name: str
+    arguments: list[Argument]
+
+
+def aten_operator(name: str) -> object:
+    """What torch's built-in function or method of that name calls. None if there is no such one."""
+    return None if name.startswith("__") else getattr(torch.ops.aten, name, None)
+
+
+def count_overloads(func: object) -> int:
+    """0 unless it is a member of torch.ops."""
+    if isinstance(func, torch._ops.OpOverloadPacket):
+        return len(func.overloads())
+    return int(isinstance(func, torch._ops.OpOverload))
+
+
+def schemas_of(operator: object) -> list[Schema]:
+    """One for an overload, all of its overloads' for a packet, and none for anything else."""
+    if isinstance(operator, torch._ops.OpOverloadPacket):
+        found = torch._C._jit_get_schemas_for_operator(operator._qualified_op_name)
+    else:
+        found = [operator._schema] if isinstance(operator, torch._ops.OpOverload) else []
+
+    def describe(position: int, argument: Any) -> Argument:
+        written = argument.alias_info is not None and argument.alias_info.is_write
+        position = -1 if argument.kwarg_only else position
+        return Argument(position, argument.name, "List[" in str(argument.type), written)
+
+    return [Schema(s.name, [describe(*pair) for pair in enumerate(s.arguments)]) for s in found]
