@@ -2,7 +2,11 @@
 
 #include "cpu/copy/cast_value.h"
 #include "cpu/copy/vector.h"
+#include "cpu/core/unaligned.h"
 
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <cstring>
 
 namespace tc {
@@ -18,9 +22,7 @@ template <class From, class To>
     if constexpr (std::is_same_v<From, bool>) {
       out[i] = cast_value<To>(static_cast<uint8_t>(src[i] != 0));
     } else {
-      From value;
-      std::memcpy(static_cast<void*>(&value), src + i * sizeof(From), sizeof(From));
-      out[i] = cast_value<To>(value);
+      out[i] = cast_value<To>(load_at<From>(src, i));
     }
   }
 }
@@ -31,22 +33,137 @@ void scalar_loop(const char* src, char* dst, int64_t count) {
 }
 
 template <class From, class To>
-TC_VECTOR_CODE void vector_loop(const char* src, char* dst, int64_t count) {
-#if defined(__x86_64__)
-  if constexpr (std::is_same_v<From, c10::Half> && std::is_same_v<To, float>) {
-    for (; count >= 8; count -= 8, src += 16, dst += 32) {
-      const __m128i halves = _mm_loadu_si128(reinterpret_cast<const __m128i*>(src));
-      _mm256_storeu_ps(reinterpret_cast<float*>(dst), _mm256_cvtph_ps(halves));
+void cast_strided(const char* __restrict src, int64_t stride, char* __restrict dst, int64_t count) {
+  To* out = reinterpret_cast<To*>(dst);
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i) out[i] = cast_value<To>(load_at<From>(src + i * stride, 0));
+}
+
+template <class T>
+constexpr bool kIsFloat8 = sizeof(T) == 1 && !std::is_integral_v<T>;
+
+// The tables are filled by torch's own casts, so they follow its release.
+template <class From>
+void float8_to_float(const char* src, char* dst, int64_t count) {
+  static const auto values = [] {
+    std::array<float, 256> table;
+    for (int bits = 0; bits < 256; ++bits)
+      table[bits] = cast_value<float>(From(static_cast<uint8_t>(bits), From::from_bits()));
+    return table;
+  }();
+  auto* out = reinterpret_cast<float*>(dst);
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i) out[i] = values[static_cast<uint8_t>(src[i])];
+}
+
+// Rounding looks at four bits of the fraction, and at whether any further one is set.
+template <class To>
+TC_VECTOR_CODE void float_to_float8(const char* src, char* dst, int64_t count) {
+  constexpr int kDropped = 18;
+  static const auto values = [] {
+    std::array<char, 1 << (32 - kDropped)> table;
+    for (uint32_t key = 0; key < table.size(); ++key) {
+      const uint32_t bits = key << kDropped;
+      table[key] = cast_value<To>(load_at<float>(reinterpret_cast<const char*>(&bits), 0)).x;
     }
-  } else if constexpr (std::is_same_v<From, float> && std::is_same_v<To, c10::Half>) {
-    for (; count >= 8; count -= 8, src += 32, dst += 16) {
-      const __m256 floats = _mm256_loadu_ps(reinterpret_cast<const float*>(src));
-      _mm_storeu_si128(reinterpret_cast<__m128i*>(dst),
-                       _mm256_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT));
+    return table;
+  }();
+  uint16_t keys[kRunLength];
+  for (int64_t start = 0; start < count; start += kRunLength) {
+    const int64_t length = std::min(kRunLength, count - start);
+    for (int64_t i = 0; i < length; ++i) {
+      const auto bits = load_at<uint32_t>(src, start + i);
+      keys[i] = bits >> kDropped | (bits << (32 - kDropped) != 0);
     }
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < length; ++i) dst[start + i] = values[keys[i]];
   }
-#endif
-  cast_each<From, To>(src, dst, count);
+}
+
+// torch takes a float to uint8 through int64, for which AVX2 has no instruction. Where all values
+// are small, int32 gives the same.
+template <class From, class To>
+TC_VECTOR_CODE void float_through_int32(const char* __restrict src, char* __restrict dst,
+                                        int64_t count) {
+  using Mask = std::conditional_t<sizeof(From) == 4, int32_t, int64_t>;
+  constexpr int64_t kFew = 256;
+  for (; count > 0; count -= kFew, src += kFew * sizeof(From), dst += kFew * sizeof(To)) {
+    const int64_t length = std::min(kFew, count);
+    Mask small = -1;
+    for (int64_t i = 0; i < length; ++i)
+      small &= -Mask{std::abs(load_at<From>(src, i)) < From{0x1p31}};
+    if (!small) {
+      scalar_loop<From, To>(src, dst, length);
+      continue;
+    }
+    To* out = reinterpret_cast<To*>(dst);
+    for (int64_t i = 0; i < length; ++i)
+      out[i] = static_cast<To>(static_cast<int32_t>(load_at<From>(src, i)));
+  }
+}
+
+// AVX2 casts no int64 to a float either. A small one, added to the bits of a double whose last
+// place is 1, gives an exact double. Large values seldom come alone, so the first ends the attempt.
+template <class To>
+TC_VECTOR_CODE void int64_through_double(const char* __restrict src, char* __restrict dst,
+                                         int64_t count) {
+  constexpr int64_t kFew = 256;
+  constexpr double kMiddle = 0x1.8p52;
+  constexpr auto kMiddleBits = std::bit_cast<uint64_t>(kMiddle);
+  for (; count > 0; count -= kFew, src += kFew * sizeof(int64_t), dst += kFew * sizeof(To)) {
+    const int64_t length = std::min(kFew, count);
+    To* out = reinterpret_cast<To*>(dst);
+    uint64_t changed = 0;
+    for (int64_t i = 0; i < length; ++i) {
+      const uint64_t bits = load_at<uint64_t>(src, i) + kMiddleBits;
+      changed |= bits ^ kMiddleBits;
+      out[i] = static_cast<To>(std::bit_cast<double>(bits) - kMiddle);
+    }
+    if (changed >> 52) return scalar_loop<int64_t, To>(src, dst, count);  // the exponent
+  }
+}
+
+// The compiler vectorizes cast_each(). The branches are the casts where it cannot.
+template <class From, class To>
+TC_VECTOR_CODE void vector_loop(const char* __restrict src, char* __restrict dst, int64_t count) {
+  using std::is_same_v;
+  To* out = reinterpret_cast<To*>(dst);
+  if constexpr (c10::is_complex<From>::value && c10::is_complex<To>::value) {
+    using FromPart = std::decay_t<decltype(std::declval<From>().real())>;
+    using ToPart = std::decay_t<decltype(std::declval<To>().real())>;
+    vector_loop<FromPart, ToPart>(src, dst, 2 * count);
+  } else if constexpr (is_same_v<From, bool> && std::is_floating_point_v<To>) {
+    for (int64_t i = 0; i < count; ++i) out[i] = std::min<uint8_t>(src[i], 1);
+  } else if constexpr (is_same_v<From, float> && is_same_v<To, uint8_t>) {
+    // Both ways give 0 for a float beyond int32, which is a multiple of 256.
+    for (int64_t i = 0; i < count; ++i) out[i] = static_cast<int32_t>(load_at<float>(src, i));
+  } else if constexpr (std::is_floating_point_v<From> &&
+                       (is_same_v<To, uint8_t> || is_same_v<To, int64_t>)) {
+    float_through_int32<From, To>(src, dst, count);
+  } else if constexpr (!kCastsInt64 && is_same_v<From, int64_t> && std::is_floating_point_v<To>) {
+    int64_through_double<To>(src, dst, count);
+  } else if constexpr (is_same_v<From, float> && is_same_v<To, c10::BFloat16>) {
+    for (int64_t i = 0; i < count; ++i) {
+      const auto bits = load_at<uint32_t>(src, i);
+      const uint32_t rounded = bits + 0x7FFF + (bits >> 16 & 1);
+      out[i].x =
+          (static_cast<int32_t>(bits & 0x7FFFFFFF) > 0x7F800000 ? 0x7FC00000 : rounded) >> 16;
+    }
+  } else if constexpr (kIsFloat8<From>) {
+    float8_to_float<From>(src, dst, count);
+  } else if constexpr (kIsFloat8<To>) {
+    float_to_float8<To>(src, dst, count);
+  } else if constexpr (is_same_v<From, c10::Half> || is_same_v<To, c10::Half>) {
+    int64_t done = 0;
+#pragma GCC unroll 4
+    for (; done + kHalves <= count; done += kHalves) {
+      if constexpr (is_same_v<To, float>) halves_to_floats(src + done * 2, dst + done * 4);
+      if constexpr (is_same_v<From, float>) floats_to_halves(src + done * 4, dst + done * 2);
+    }
+    scalar_loop<From, To>(src + done * sizeof(From), dst + done * sizeof(To), count - done);
+  } else {
+    cast_each<From, To>(src, dst, count);
+  }
 }
 
 Loop find_loop(ScalarType from, ScalarType to) {
@@ -56,12 +173,8 @@ Loop find_loop(ScalarType from, ScalarType to) {
       using From = typename decltype(from_tag)::type;
       using To = typename decltype(to_tag)::type;
       constexpr bool both_wide = std::is_same_v<From, Wide<From>> && std::is_same_v<To, Wide<To>>;
-      if constexpr (both_wide || std::is_same_v<Wide<From>, To> || std::is_same_v<From, Wide<To>>) {
-        loop = scalar_loop<From, To>;
-        if constexpr (!c10::is_complex<From>::value && !c10::is_complex<To>::value) {
-          if (use_vectors) loop = vector_loop<From, To>;
-        }
-      }
+      if constexpr (both_wide || std::is_same_v<Wide<From>, To> || std::is_same_v<From, Wide<To>>)
+        loop = use_vectors ? vector_loop<From, To> : scalar_loop<From, To>;
     });
   });
   return loop;
@@ -86,6 +199,33 @@ Loop unit_range_loop() {
   return [](const char* src, char* dst, int64_t count) { divide_each<To>(src, dst, count); };
 }
 
+// Each lane is shuffled from one window of the source, which stays inside the run.
+template <bool UnitRange>
+TC_VECTOR_CODE void channel_to_floats(const char* __restrict src, int64_t stride,
+                                      char* __restrict dst, int64_t count) {
+  using Ints [[gnu::vector_size(sizeof(Vector))]] = int32_t;
+  using Floats [[gnu::vector_size(sizeof(Vector))]] = float;
+  constexpr int64_t kPerLane = kLane / 4, kPerLine = 16, kBytesAhead = 2048;
+  const int64_t start = stride > 0 ? 0 : 1 - kLane, reserve = kLane / std::abs(stride);
+  char order[kLane];
+  std::memset(order, kNoByte, kLane);
+  for (int i = 0; i < kPerLane; ++i) order[4 * i] = static_cast<char>(i * stride - start);
+  const Vector picks = load_lanes(order, 0);
+  int64_t done = 0;
+  for (; done + kPerLine + reserve <= count; done += kPerLine) {
+    __builtin_prefetch(dst + done * 4 + kBytesAhead, 1);
+    for (int64_t i = done; i < done + kPerLine; i += kLanes * kPerLane) {
+      const Vector bytes = pick(load_lanes(src + i * stride + start, kPerLane * stride), picks);
+      const Floats values = __builtin_convertvector(reinterpret_cast<Ints>(bytes), Floats);
+      store(dst + i * 4, reinterpret_cast<Vector>(UnitRange ? values / 255 : values));
+    }
+  }
+  for (; done < count; ++done) {
+    const float value = static_cast<uint8_t>(src[done * stride]);
+    reinterpret_cast<float*>(dst)[done] = UnitRange ? value / 255 : value;
+  }
+}
+
 ScalarType widened(ScalarType dtype) {
   visit_dtype(dtype, [&](auto tag) {
     dtype = c10::CppTypeToScalarType<Wide<typename decltype(tag)::type>>::value;
@@ -95,7 +235,8 @@ ScalarType widened(ScalarType dtype) {
 
 }  // namespace
 
-Caster::Caster(ScalarType from, ScalarType to, bool unit_range) {
+Caster::Caster(ScalarType from, ScalarType to, bool unit_range)
+    : from_size_(item_size(from)), to_size_(item_size(to)) {
   if (unit_range) {
     from = widened(to);
     steps_.push_back(from == ScalarType::Double ? unit_range_loop<double>()
@@ -108,13 +249,37 @@ Caster::Caster(ScalarType from, ScalarType to, bool unit_range) {
   if (steps_.empty()) steps_.push_back(find_loop(from, to));
 }
 
-void Caster::operator()(const char* src, char* dst, int64_t count) const {
+Caster::StridedLoop Caster::strided_loop(ScalarType from, ScalarType to) {
+  StridedLoop loop = nullptr;
+  visit_dtype(from, [&](auto from_tag) {
+    visit_dtype(to, [&](auto to_tag) {
+      using From = typename decltype(from_tag)::type;
+      using To = typename decltype(to_tag)::type;
+      if constexpr (std::is_same_v<From, Wide<From>> && std::is_same_v<To, Wide<To>> &&
+                    sizeof(From) >= 4 && sizeof(To) >= 4 && sizeof(From) + sizeof(To) > 8)
+        loop = cast_strided<From, To>;
+    });
+  });
+  return loop;
+}
+
+Caster::StridedLoop Caster::channel_loop(int64_t stride, bool unit_range) {
+  constexpr int64_t kLongestStride = 5;  // at which one window still holds a lane's four pixels
+  if (!use_vectors || stride == 0 || std::abs(stride) > kLongestStride) return nullptr;
+  return unit_range ? channel_to_floats<true> : channel_to_floats<false>;
+}
+
+void Caster::cast_in_steps(const char* src, char* dst, int64_t count) const {
   alignas(64) char between[2][kRunLength * kLargestItem];
-  for (size_t step = 0; step + 1 < steps_.size(); ++step) {
-    steps_[step](src, between[step], count);
-    src = between[step];
+  for (int64_t start = 0; start < count; start += kRunLength) {
+    const int64_t length = std::min(kRunLength, count - start);
+    const char* run = src + start * from_size_;
+    for (size_t step = 0; step + 1 < steps_.size(); ++step) {
+      steps_[step](run, between[step], length);
+      run = between[step];
+    }
+    steps_.back()(run, dst + start * to_size_, length);
   }
-  steps_.back()(src, dst, count);
 }
 
 }  // namespace tc

@@ -1,7 +1,7 @@
 // One pass over strided memory that may swap bytes and cast. The host and the device both run it.
 #pragma once
 
-#include "cpu/core/dims.h"
+#include "cpu/core/shape.h"
 
 #include <c10/core/ScalarType.h>
 

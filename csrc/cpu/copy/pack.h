@@ -16,7 +16,8 @@ struct PixelLayout {
 
 class Packer {
  public:
-  explicit Packer(const PixelLayout& layout);
+  // `longest` is the most pixels that one call will get.
+  Packer(const PixelLayout& layout, int64_t longest);
 
   // Whether the source is packed already.
   bool trivial() const { return trivial_; }
@@ -24,20 +25,23 @@ class Packer {
   void operator()(const char* src, char* dst, int64_t pixels) const;
 
  private:
-  // One byte shuffle covers reversed axes, channel swaps, single channels of interleaved data and
-  // byte swaps alike. It returns the number of pixels that it has done.
+  // One byte shuffle covers reversed and stepped axes, channel swaps, single channels of
+  // interleaved data and byte swaps alike. Each step fills a lane from a few windows of 16 bytes.
+  static constexpr int kMostWindows = 4;
   void prepare_shuffle();
+  // Returns the number of pixels that it has done.
   int64_t shuffle(const char* src, char* dst, int64_t pixels) const;
 
   PixelLayout layout_;
   bool trivial_;
-  int64_t per_shuffle_ = 0;  // the pixels that one 16-byte window holds
-  int64_t window_ = 0;       // where that window starts, from the first of them
-  int64_t reserve_ = 0;      // the pixels that must be left, so that it stays inside the row
-  uint8_t mask_[16] = {};
+  int windows_ = 0;       // none if there is no shuffle
+  int64_t per_step_ = 0;  // pixels
+  int64_t start_ = 0;     // of the first window, from the first of those pixels
+  int64_t reserve_ = 0;   // the pixels that must be left, so that a step stays inside the row
+  char orders_[kMostWindows][16];
 };
 
-// Spreads a packed run over memory with a stride.
-void scatter(const char* src, char* dst, int64_t count, int64_t item_size, int64_t stride);
+// Reverses the bytes of each piece of `unit` bytes.
+void swap_in_place(char* data, int64_t bytes, int64_t unit);
 
 }  // namespace tc

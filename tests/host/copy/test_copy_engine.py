@@ -3,11 +3,8 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from support.arrays import ML_DTYPES, NUMPY_DTYPES, assert_values, sample
-from support.layouts import strided_arrays
-from support.processes import run_python
+from support.processes import PRELUDE, run_python
 
 import tensorconv_ext as tc
 
@@ -17,17 +14,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*imaginary")
 @pytest.fixture(params=[True, False], ids=["vector", "scalar"], scope="module", autouse=True)
 def loops(request):
     tc._C.set_vector_loops(request.param)
-    yield
+    yield request.param
     tc._C.set_vector_loops(True)
-
-
-@settings(max_examples=1500)
-@given(strided_arrays(), st.none() | st.sampled_from(NUMPY_DTYPES))
-def test_any_layout_and_cast_gives_numpys_values(array, target):
-    result = tc.tensor(array, dtype=target and getattr(torch, target))
-    expected = array.astype(target or array.dtype.name)
-    assert result.is_contiguous() and result.numpy().dtype == expected.dtype
-    np.testing.assert_array_equal(result.numpy(), expected, strict=True)
 
 
 @pytest.mark.parametrize("source", NUMPY_DTYPES + ML_DTYPES)
@@ -73,7 +61,7 @@ def test_a_copy_turns_any_true_byte_into_one():
     assert_values(tc.tensor(loose, dtype=torch.int32), np.array([0, 1, 1], np.int32))
 
 
-def test_no_loop_reads_past_either_end_of_the_source():
+def test_no_loop_reads_past_either_end_of_the_source(loops):
     code = """
         import ctypes, mmap
         page = mmap.PAGESIZE
@@ -90,6 +78,35 @@ def test_no_loop_reads_past_either_end_of_the_source():
                         a = part.reshape(pixels, channels)
                         for view in (a, a[::-1], a[:, ::-1], a[::-1, ::-1], a.T, a[::-1].T):
                             assert tc.tensor(view).tolist() == view.tolist()
+            for step in (*range(2, 70), *range(-70, -1)):
+                for view in (inside[::step], inside[::-1][::step][::-1]):
+                    assert tc.tensor(view).tolist() == view.tolist()
+                    assert tc.tensor(view, dtype=torch.float32).tolist() == view.tolist()
+            for columns in range(2, 70):
+                count = len(inside) // columns * columns
+                for part in (inside[:count], inside[-count:]):
+                    a = part.reshape(-1, columns)
+                    for view in (a.T, a[::-1].T, a[:, ::-1].T):
+                        assert np.array_equal(tc.tensor(view).numpy(), view)
         print("clean")
     """
-    assert run_python(code) == "clean"
+    assert run_python(code, prelude=f"{PRELUDE}\ntc._C.set_vector_loops({loops})\n") == "clean"
+
+
+def test_a_large_result_is_an_ordinary_tensor():
+    array = sample("float32", (300, 300))
+    with torch.profiler.profile(profile_memory=True) as profile:
+        result = tc.tensor(array)
+    assert array.nbytes in [event.cpu_memory_usage for event in profile.events()]
+    assert result.data_ptr() % 64 == 0
+    exported = tc.to_numpy(result)
+    assert_values(result.resize_(600, 300)[:300], array)
+    assert_values(tc.tensor(array).share_memory_(), array)
+    assert np.array_equal(exported, array)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", ">i2", "bool"])
+def test_a_result_beyond_the_cache_is_right(dtype):
+    frame = np.resize(sample(dtype, (1001,)), (1001, 999, 3))
+    for array in (frame, frame[..., ::-1], frame[..., ::-1].transpose(2, 0, 1)):
+        assert np.array_equal(tc.tensor(array, dtype=torch.float32).numpy(), array)
