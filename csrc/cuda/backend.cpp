@@ -1,7 +1,9 @@
 // The CUDA side of the seam.
 #include "cpu/core/error.h"
+#include "cuda/backlog.h"
 #include "cuda/event.h"
 #include "cuda/gather.h"
+#include "cuda/helper_streams.h"
 #include "cuda/hold.h"
 
 #include <c10/cuda/CUDAFunctions.h>
@@ -24,29 +26,47 @@ bool needs_event_under_capture(Stream first, Stream then) {
     if (capture_id(first) != 0 && capture_id(first) == capture_id(then)) return true;
   } else {
     const RelaxedCapture relaxed;
-    if (succeeded(cudaStreamQuery(raw(first)))) return false;
+    if (idle(first)) return false;
   }
   refuse(PyExc_RuntimeError,
          "cannot order a stream that is under CUDA graph capture against one that is not; convert "
          "before the capture starts, or use one stream for both libraries");
 }
 
+// A device that has a context, `preferred` if possible. Called with the GIL.
+DeviceIndex device_in_use(DeviceIndex preferred) {
+  static bool has_context[C10_COMPILE_TIME_MAX_GPUS];
+  if (has_context[preferred]) return preferred;
+  const DeviceIndex found = c10::cuda::hasPrimaryContext(preferred)
+                                ? preferred
+                                : c10::cuda::getDeviceIndexWithPrimaryContext().value_or(preferred);
+  has_context[found] = true;
+  return found;
+}
+
 class Backend final : public Cuda {
  public:
   std::optional<DevicePointer> locate(const void* pointer) override {
+    int current = 0;
+    succeeded(cudaGetDevice(&current));
+    // The query would create a context on a current device that the process does not use.
+    std::optional<OnDevice> elsewhere;
+    if (const DeviceIndex used = device_in_use(current); used != current) elsewhere.emplace(used);
     cudaPointerAttributes attributes{};
     if (!succeeded(cudaPointerGetAttributes(&attributes, pointer)) ||
         attributes.type == cudaMemoryTypeUnregistered) {
       return std::nullopt;
     }
-    const auto device = static_cast<DeviceIndex>(attributes.device);
-    char* address = static_cast<char*>(const_cast<void*>(pointer));
-    if (attributes.type != cudaMemoryTypeHost) return DevicePointer{device, address};
+    DevicePointer found{static_cast<DeviceIndex>(attributes.device),
+                        static_cast<char*>(const_cast<void*>(pointer)),
+                        attributes.device == current};
+    if (attributes.type != cudaMemoryTypeHost) return found;
     // Pinned memory has an address on a device only as seen from that device.
-    const OnDevice guard(device);
+    const OnDevice guard(found.device);
     void* mapped = nullptr;
-    if (!succeeded(cudaHostGetDevicePointer(&mapped, address, 0))) return std::nullopt;
-    return DevicePointer{device, static_cast<char*>(mapped)};
+    if (!succeeded(cudaHostGetDevicePointer(&mapped, found.address, 0))) return std::nullopt;
+    found.address = static_cast<char*>(mapped);
+    return found;
   }
 
   int device_count() override { return c10::cuda::device_count(); }
@@ -69,6 +89,15 @@ class Backend final : public Cuda {
     C10_CUDA_CHECK(cudaStreamWaitEvent(raw(then), event.get(), 0));
   }
 
+  void follow_default_stream(DeviceIndex device, Stream declared) override {
+    const OnDevice guard(device);
+    const Stream ours = current_stream(device);
+    if (cuda::capturing(ours) || cuda::capturing(declared) || blocking(declared)) return;
+    const RelaxedCapture relaxed;
+    if (ours == kLegacyStream || cuda::capturing(kLegacyStream) || idle(kLegacyStream)) return;
+    order(device, legacy_follower(device), ours);
+  }
+
   void synchronize(DeviceIndex device) override {
     const OnDevice guard(device);
     const GilRelease released;
@@ -77,7 +106,7 @@ class Backend final : public Cuda {
 
   void gather(DeviceIndex device, CopyJob job) override {
     const OnDevice guard(device);
-    cuda::gather(std::move(job), current_stream(device));
+    cuda::gather(std::move(job), device);
   }
 
   void on_device(DeviceIndex device, c10::function_ref<void()> make) override {
@@ -85,8 +114,13 @@ class Backend final : public Cuda {
     make();
   }
 
-  Owner hold(Owner owner, DeviceIndex device, LastingStream also) override {
-    return cuda::hold(std::move(owner), device, also);
+  Owner hold(DeviceIndex device) override { return cuda::hold(device); }
+
+  void finish_releases(DeviceIndex device) override {
+    if (!may_use_cuda()) return;
+    const OnDevice guard(device);
+    const RelaxedCapture relaxed;
+    if (!cuda::capturing(current_stream(device))) empty_backlog(device);
   }
 
   void record_stream(const c10::Storage& storage, LastingStream stream) override {

@@ -71,4 +71,8 @@ bool Event::done() const {
   return succeeded(status) || status != cudaErrorNotReady;
 }
 
+void Event::wait() const {
+  succeeded(cudaEventSynchronize(event_));
+}
+
 }  // namespace tc::cuda

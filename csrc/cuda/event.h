@@ -16,9 +16,13 @@ class Event {
   ~Event();
 
   cudaEvent_t get() const { return event_; }
+  DeviceIndex device() const { return device_; }  // the stream's
 
   // Also true after an error, when the work will never run.
   bool done() const;
+
+  // Blocks until done() holds.
+  void wait() const;
 
  private:
   cudaError_t try_record(DeviceIndex device, Stream stream);

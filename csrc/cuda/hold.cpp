@@ -1,162 +1,174 @@
 #include "cuda/hold.h"
 
-#include "cuda/event.h"
-#include "cuda/reaper.h"
-
-#include <c10/cuda/CUDACachingAllocator.h>
-#include <c10/cuda/CUDAFunctions.h>
+#include "cpu/compat/torch_tensors.h"
+#include "cuda/backlog.h"
 
 #include <algorithm>
-#include <unordered_set>
-#include <vector>
+#include <mutex>
 
 namespace tc::cuda {
 namespace {
 
-// A stream that nobody keeps alive may be gone when the memory is released, and the per-thread
-// stream is another one on another thread. The legacy stream follows both, if they are blocking.
-Stream lasting_handle(LastingStream stream) {
-  if (stream.handle == kPerThreadStream) return kLegacyStream;
-  if (stream.keeper || stream.handle == kLegacyStream || capturing(stream.handle)) {
-    return stream.handle;
-  }
-  unsigned flags = cudaStreamNonBlocking;
-  succeeded(cudaStreamGetFlags(raw(stream.handle), &flags));
-  return flags & cudaStreamNonBlocking ? stream.handle : kLegacyStream;
-}
+// Guards the readers of the holds that storages own. Any thread may add to those.
+std::mutex& storage_holds = *new std::mutex;
 
-class Held final : public Pending {
+class DeviceHold final : public Hold, public Pending {
  public:
-  Held(Owner owner, DeviceIndex device) : owner_(std::move(owner)), device_(device) {
-    const Stream current = current_stream(device);
-    // torch's own streams never end. It numbers one that it only wraps by its handle.
-    if (current != kLegacyStream &&
-        static_cast<Stream>(c10::cuda::getCurrentCUDAStream(device).id()) == current) {
-      add(LastingStream{current, find_stream_keeper(current).get()});
-    } else {
-      add(current);
-    }
+  using Pending::Pending;
+
+  void keep(Owner owner, const ForeignView& view) override {
+    const Extent extent = view.extent();
+    const auto begin = reinterpret_cast<uintptr_t>(view.data) + extent.begin;
+    keep(std::move(owner), {begin, extent.end - extent.begin}, view.backing);
   }
 
-  void add(Stream stream) {
-    if (std::find(streams_.begin(), streams_.end(), stream) == streams_.end()) {
-      streams_.push_back(stream);
-    }
+  void keep(Owner owner) override { keep(std::move(owner), {}, {}); }
+
+  void keep(Owner owner, AddressRange range, Backing backing) {
+    kept_.push_back({std::move(owner), range, backing});
   }
 
-  void add(LastingStream stream) {
-    const OnDevice guard(device_);
-    add(lasting_handle(stream));
-    const auto keeps = [&](const Owner& keeper) { return keeper.get() == stream.keeper; };
-    if (stream.keeper && std::none_of(keepers_.begin(), keepers_.end(), keeps)) {
-      keepers_.emplace_back(Ref::borrow(stream.keeper));
-    }
+  void add_reader(LastingStream stream) override { readers.add(stream); }
+
+  void add_torch_readers() override {
+    readers.add_current();
+    torch_reads_ = true;
   }
 
-  // The storage's deleter. Any thread runs it, with or without the GIL.
+  // Null unless the memory was imported.
+  static DeviceHold* of(const c10::DataPtr& memory) {
+    return from_context(context_if_freed_by(memory, drop));
+  }
+
+  // The deleter of the hold's owner. Any thread runs it, with or without the GIL.
   static void drop(void* context) noexcept {
     if (!may_use_cuda()) return;
-    auto* held = static_cast<Held*>(context);
     try {
-      const RelaxedCapture relaxed;
-      const bool on_current_device = c10::cuda::current_device() == held->device_;
-      const Stream current = current_stream(held->device_);
-      held->add(current);
-      if (on_current_device) {
-        held->skip_if_idle(current);
-      } else {
-        const OnDevice guard(held->device_);
-        held->skip_if_idle(current);
-      }
-      if (!held->ready()) return reap_later(held);
-      // A thread that Python knows releases the owner right here, where no capture is under way.
-      if (!on_current_device || !PyGILState_GetThisThreadState()) return held->release();
-      delete held;
+      from_context(context)->let_go();
     } catch (...) {
-      // Leaks the owner, since the device may still use its memory.
+      // Leaks the owners, since the device may still use their memory.
     }
   }
-
-  bool ready() override {
-    if (streams_.empty() && events_.empty()) return true;
-    const OnDevice guard(device_);
-    if (std::any_of(streams_.begin(), streams_.end(), capturing)) return false;
-    while (!streams_.empty()) {
-      Event event(device_, streams_.back());
-      // A capture that began meanwhile has taken the event in, and a query would invalidate it.
-      if (capturing(streams_.back())) return false;
-      events_.push_back(std::move(event));
-      streams_.pop_back();
-    }
-    while (!events_.empty() && events_.back().done()) events_.pop_back();
-    return events_.empty();
-  }
-
-  void release() noexcept override { release_with_gil(finish, this); }
 
  private:
-  // Most tensors die on an idle stream, and that needs no event. Only the thread's own stream is
-  // asked, since another thread could start to capture its stream at any moment.
-  void skip_if_idle(Stream current) {
-    if (capturing(current) || !succeeded(cudaStreamQuery(raw(current)))) return;
-    streams_.erase(std::find(streams_.begin(), streams_.end(), current));
+  struct Kept {
+    Owner owner;
+    AddressRange range;
+    Backing backing;
+  };
+
+  static DeviceHold* from_context(void* context) {
+    return static_cast<DeviceHold*>(static_cast<Hold*>(context));
   }
 
-  // The owner may free device memory, which would invalidate a capture that has begun by now.
+  // Leaves the readers to whatever will free the storage's memory in the end: torch's allocator, or
+  // the hold of an import. False if it is neither.
+  bool pass_readers_to(c10::StorageImpl* storage) {
+    if (!storage) return false;
+    const c10::DataPtr& memory = allocation_of(*storage);
+    if (in_torch_allocator(memory)) {
+      readers.pass_to_allocator(memory, storage->nbytes());
+      return true;
+    }
+    DeviceHold* import = of(memory);
+    if (!import) return false;
+    if (pass_readers_to(import->kept_.front().backing.storage)) return true;
+    const std::lock_guard lock(storage_holds);
+    readers.pass_to(import->readers);
+    return true;
+  }
+
+  void let_go() {
+    const OnDevice guard(device);
+    const RelaxedCapture relaxed;
+    const Stream current = current_stream(device);
+    if (torch_reads_) readers.add_at_release(current);
+    readers.forget_if_idle(current);
+    for (Kept& kept : kept_) {
+      // Events that this hold has inherited cannot be passed on.
+      if (kept.range.size == 0 || (!readers.marked() && pass_readers_to(kept.backing.storage)))
+        kept.owner.reset();
+    }
+    kept_.erase(std::remove_if(kept_.begin(), kept_.end(), [](Kept& kept) { return !kept.owner; }),
+                kept_.end());
+    if (kept_.empty()) {
+      delete this;
+    } else {
+      release_after_readers(captured_stream(current, guard.previous()));
+    }
+  }
+
+  // The stream that torch is capturing on this thread, on the hold's device or on the caller's.
+  Stream captured_stream(Stream current, DeviceIndex callers_device) const {
+    for (const Stream stream :
+         {current, callers_device == device ? kLegacyStream : current_stream(callers_device)}) {
+      if (stream != kLegacyStream && capturing(stream)) return stream;
+    }
+    return kNoStream;
+  }
+
+  void release_after_readers(Stream captured) {
+    if (BusyStreams busy; captured != kNoStream || !readers.done(busy)) {
+      for (const Kept& kept : kept_) footprints.push_back(measure(kept.range, kept.backing));
+      if (captured != kNoStream) return postpone(captured);
+      release_later(this, finish, true);
+    } else if (PyGILState_GetThisThreadState()) {
+      delete this;
+    } else {
+      queue_release(finish, static_cast<Pending*>(this));
+    }
+  }
+
+  // An owner may free device memory, which would invalidate the capture.
+  void postpone(Stream captured) {
+    readers.add_at_release(captured);
+    release_later(this, finish, false);
+  }
+
   static void finish(void* context) {
     if (!may_use_cuda()) return;
-    auto* held = static_cast<Held*>(context);
+    auto* hold = static_cast<DeviceHold*>(static_cast<Pending*>(context));
     try {
-      const Stream current = current_stream(c10::cuda::current_device());
-      if (current != kLegacyStream && capturing(current)) {
-        held->add(current);
-        return reap_later(held);
-      }
+      const OnDevice guard(hold->device);
+      const RelaxedCapture relaxed;
+      const Stream captured = hold->captured_stream(current_stream(hold->device), guard.previous());
+      if (captured != kNoStream) return hold->postpone(captured);
+      delete hold;
     } catch (const c10::Error&) {
+      // The device is lost, and its memory with it.
     }
-    const RelaxedCapture relaxed;
-    delete held;
   }
 
-  std::vector<Owner> keepers_;
-  Owner owner_;
-  const DeviceIndex device_;
-  c10::SmallVector<Stream, 3> streams_;  // whose work is not marked by an event yet
-  std::vector<Event> events_;
+  c10::SmallVector<Kept, 1> kept_;
+  bool torch_reads_ = false;
 };
 
 }  // namespace
 
-Owner hold(Owner owner, DeviceIndex device, LastingStream also) {
+Owner hold(DeviceIndex device) {
   watch_forks();
-  auto held = std::make_unique<Held>(std::move(owner), device);
-  if (also.handle != kNoStream) held->add(also);
-  return Owner(held.release(), Held::drop);
+  return Owner(static_cast<Hold*>(new DeviceHold(device)), DeviceHold::drop);
 }
 
 void record_stream(const c10::Storage& storage, LastingStream stream) {
   c10::DataPtr& memory = storage.mutable_data_ptr();
   if (!memory.get()) return;
   const c10::Device device = memory.device();
-  if (storage.allocator()) {
-    // torch's allocator uses the handle at some later time, so the stream has to stay for good.
-    static auto& kept = *new std::unordered_set<Stream>;
-    if (stream.keeper && kept.insert(stream.handle).second) Py_INCREF(stream.keeper);
-    const OnDevice guard(device.index());
-    const Stream handle = lasting_handle(stream);
-    return c10::cuda::CUDACachingAllocator::recordStream(
-        memory, handle == kLegacyStream
-                    ? c10::cuda::getDefaultCUDAStream(device.index())
-                    : c10::cuda::getStreamFromExternal(raw(handle), device.index()));
-  }
-  if (memory.get_deleter() != Held::drop) {
+  Readers named(device.index());
+  named.add(stream);
+  if (in_torch_allocator(memory)) return named.declare_to_allocator(memory);
+  if (!DeviceHold::of(memory)) {
     // Foreign memory that came in through torch's own functions.
     void* data = memory.get();
-    Owner held =
-        hold(Owner::of(std::make_unique<c10::DataPtr>(std::move(memory))), device.index(), {});
-    memory = c10::DataPtr(data, held.release(), Held::drop, device);
+    Owner owner = hold(device.index());
+    auto& hold = static_cast<DeviceHold&>(as_hold(owner));
+    hold.add_torch_readers();
+    hold.keep(Owner::of(std::make_unique<c10::DataPtr>(std::move(memory))),
+              {reinterpret_cast<uintptr_t>(data), static_cast<int64_t>(storage.nbytes())}, {});
+    memory = c10::DataPtr(data, owner.release(), DeviceHold::drop, device);
   }
-  static_cast<Held*>(memory.get_context())->add(stream);
+  const std::lock_guard lock(storage_holds);
+  DeviceHold::of(memory)->readers.add_all(named);
 }
 
 }  // namespace tc::cuda

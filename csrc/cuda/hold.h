@@ -1,4 +1,4 @@
-// Holds an owner until the device is done with its memory. A pool reuses a freed block at once.
+// Keeps memory from reuse until the device is done with it. A pool reuses a freed block at once.
 #pragma once
 
 #include "cpu/device/cuda.h"
@@ -6,7 +6,7 @@
 namespace tc::cuda {
 
 // As Cuda::hold and Cuda::record_stream.
-Owner hold(Owner owner, DeviceIndex device, LastingStream also);
+Owner hold(DeviceIndex device);
 void record_stream(const c10::Storage& storage, LastingStream stream);
 
 }  // namespace tc::cuda

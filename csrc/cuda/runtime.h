@@ -2,9 +2,10 @@
 #pragma once
 
 #include "cpu/device/cuda.h"
+#include "cuda/compat/torch_cuda.h"
 
 #include <c10/cuda/CUDAException.h>
-#include <c10/cuda/CUDAGuard.h>
+#include <c10/cuda/CUDAFunctions.h>
 #include <c10/cuda/CUDAStream.h>
 
 namespace tc::cuda {
@@ -12,11 +13,6 @@ namespace tc::cuda {
 // The protocols' 1 and 2 are the runtime's own handles for the two default streams.
 inline cudaStream_t raw(Stream stream) {
   return reinterpret_cast<cudaStream_t>(stream);
-}
-
-inline Stream current_stream(DeviceIndex device) {
-  const auto handle = reinterpret_cast<Stream>(c10::cuda::getCurrentCUDAStream(device).stream());
-  return handle == 0 ? kLegacyStream : handle;
 }
 
 // For a call that may fail. It leaves no error behind for the next one.
@@ -33,16 +29,59 @@ inline bool capturing(Stream stream) {
   return status != cudaStreamCaptureStatusNone;
 }
 
-// A device guard that costs one query where the device is current already.
+// Querying the legacy stream covers the blocking streams too. The stream must not be captured.
+inline bool idle(Stream stream) {
+  return succeeded(cudaStreamQuery(raw(stream)));
+}
+
+// Whether the stream and the legacy stream wait for each other.
+inline bool blocking(Stream stream) {
+  unsigned flags = cudaStreamNonBlocking;
+  succeeded(cudaStreamGetFlags(raw(stream), &flags));
+  return !(flags & cudaStreamNonBlocking);
+}
+
+// A device guard that costs one query where the device is current already. Nearly every other call
+// of the runtime has to be under one: on a thread that has set no device, it would create a context
+// on device 0.
 class OnDevice {
  public:
-  explicit OnDevice(DeviceIndex device) {
-    if (c10::cuda::current_device() != device) guard_.set_index(device);
+  explicit OnDevice(DeviceIndex device)
+      : device_(device), previous_(c10::cuda::ExchangeDevice(device)) {}
+  OnDevice(const OnDevice&) = delete;
+  ~OnDevice() {
+    if (previous_ != device_) succeeded(c10::cuda::MaybeSetDevice(previous_));
   }
 
+  DeviceIndex previous() const { return previous_; }
+
  private:
-  c10::cuda::OptionalCUDAGuard guard_;
+  const DeviceIndex device_, previous_;
 };
+
+inline c10::cuda::CUDAStream torch_stream(DeviceIndex device) {
+  // torch's first look at a stream calls the runtime.
+  [[maybe_unused]] static const bool started = [&] {
+    const OnDevice guard(device);
+    return c10::cuda::getCurrentCUDAStream(device), true;
+  }();
+  return c10::cuda::getCurrentCUDAStream(device);
+}
+
+inline c10::cuda::CUDAStream as_torch_stream(Stream stream, DeviceIndex device) {
+  return stream == kLegacyStream ? c10::cuda::getDefaultCUDAStream(device)
+                                 : c10::cuda::getStreamFromExternal(raw(stream), device);
+}
+
+inline Stream current_stream(DeviceIndex device) {
+  const auto handle = reinterpret_cast<Stream>(torch_stream(device).stream());
+  return handle == 0 ? kLegacyStream : handle;
+}
+
+// Whether torch only wraps its current stream.
+inline bool current_is_external(DeviceIndex device) {
+  return is_external(torch_stream(device));
+}
 
 // Lets this thread query streams and events without invalidating the capture of another stream.
 class RelaxedCapture {

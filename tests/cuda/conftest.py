@@ -16,12 +16,22 @@ def pytest_sessionstart():
     torch.cuda._sleep(1)
     for dtype in (None, torch.float64):
         tc.as_tensor(gpu.Numba().array(gpu.OLD)[::-1], dtype)
-    gc.freeze()
 
 
-@pytest.fixture(params=[gpu.Numba, pytest.param(gpu.CuPy, marks=pytest.mark.real_gpu)])
+def pytest_collection_finish():
+    gc.freeze()  # each test ends in a collection
+
+
+@pytest.fixture(params=[gpu.Numba, gpu.CuPy])
 def library(request):
     return request.param()
+
+
+@pytest.fixture(params=["ordered", "unordered"])
+def ordered(request, monkeypatch):
+    """Each ordering is tested twice: with its wait, and without it, where the race has to show."""
+    monkeypatch.setenv("TENSORCONV_CUDA_SYNC", "1" if request.param == "ordered" else "0")
+    return request.param == "ordered"
 
 
 @pytest.fixture

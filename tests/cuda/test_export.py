@@ -7,7 +7,7 @@ import torch
 from numba import cuda
 from support import gpu
 from support.arrays import NUMPY_DTYPES, sample
-from support.gpu import NEW, OLD, pointer, soon
+from support.gpu import NEW, OLD, pointer
 from support.producers import versioned_struct
 
 import tensorconv_ext as tc
@@ -40,15 +40,17 @@ def test_a_device_export_offers_no_host_protocol():
         np.asarray(exported)
 
 
-@pytest.mark.parametrize("dtype", NUMPY_DTYPES)
+@pytest.mark.parametrize("dtype", [*NUMPY_DTYPES, "bfloat16"])
 def test_the_librarys_own_array_shares_the_tensor(library, dtype):
     values = sample(dtype)
-    original, stream = torch.tensor(values, device="cuda"), library.stream()
+    original, stream = tc.tensor(values, device="cuda"), library.stream()
     array = library.take(original, stream)
     assert type(array) is type(library.array(OLD)) and pointer(array) == original.data_ptr()
     assert array.dtype == dtype and library.read(array, stream) == values.tolist()
     assert library.take(original[:, ::2], stream).strides == values[:, ::2].strides
     assert library.take(original[:0], stream).shape == (0, 3, 4)
+    assert library.read(library.take(original[1, 2, 3], stream), stream) == values[1, 2, 3]
+    assert tc.as_tensor(array).dtype == original.dtype
 
 
 def test_numba_takes_an_export_and_its_default_stream_is_ordered():
@@ -57,8 +59,8 @@ def test_numba_takes_an_export_and_its_default_stream_is_ordered():
         received, exported = tc.to_numba(array), tc.export(array)
     assert gpu.busy(stream) and gpu.Numba().read(received) == NEW
     assert gpu.Numba().read(cuda.as_cuda_array(exported)) == NEW
-    with pytest.raises(TypeError, match="Numba has no torch.bfloat16"):
-        tc.to_numba(torch.empty(1, dtype=torch.bfloat16, device="cuda"))
+    with pytest.raises(TypeError, match="Numba has no torch.float8_e5m2"):
+        tc.to_numba(torch.empty(1, dtype=torch.float8_e5m2, device="cuda"))
 
 
 @pytest.mark.parametrize(("stream", "waits"), [(None, True), (1, True), (2, True), (-1, False)])
@@ -107,7 +109,7 @@ def test_a_device_storage_cannot_move_while_it_is_exported(library):
         with pytest.raises(RuntimeError, match="not resizable"):
             storage.resize_(0)
         assert library.read(arrays.pop(), stream) == OLD
-    assert soon(storage.resizable)
+    assert storage.resizable()
 
 
 def test_exported_pinned_memory_stays_pinned_valid_and_tracked(side):
@@ -139,6 +141,9 @@ def test_a_tensor_off_the_current_device_is_exported():
     assert array.gpu_data.context.device.id == 1 and torch.cuda.current_device() == 0
 
 
-def test_the_report_checks_a_round_trip_through_numba():
+def test_the_report_checks_a_round_trip_through_numba_and_cupy():
     report = subprocess.check_output([sys.executable, "-m", "tensorconv_ext"], text=True)
-    assert "round trip ok" in next(line for line in report.splitlines() if "numba" in line)
+    for name in ("numba", "cupy"):
+        assert "round trip ok" in next(
+            line for line in report.splitlines() if line.startswith(name)
+        )

@@ -16,7 +16,6 @@ import tensorconv_ext as tc
 
 HOST = np.ones(6, np.float32)
 CUDA_FAULTS = [
-    ({"stream": 0}, ValueError, "'stream'.* is 0, which is ambiguous"),
     ({"stream": 7}, ValueError, "'stream'.*no stream"),
     ({"stream": -1}, ValueError, "'stream'"),
     ({"stream": "default"}, ValueError, "'stream'"),

@@ -1,7 +1,5 @@
 """Each ordering is tested twice: with the wait the new values are read, without it the old ones."""
 
-import itertools
-
 import numpy as np
 import pytest
 import torch
@@ -12,19 +10,8 @@ from support.producers import DeviceBuffer, offering
 import tensorconv_ext as tc
 
 
-@pytest.fixture(params=["ordered", "unordered"])
-def ordered(request, monkeypatch):
-    monkeypatch.setenv("TENSORCONV_CUDA_SYNC", "1" if request.param == "ordered" else "0")
-    return request.param == "ordered"
-
-
-def directions():
-    for pair in itertools.product([gpu.Numba, gpu.CuPy, gpu.Torch], repeat=2):
-        marks = [pytest.mark.real_gpu] if gpu.CuPy in pair else []
-        yield pytest.param(*pair, marks=marks)
-
-
-@pytest.mark.parametrize(("producer", "consumer"), list(directions()))
+@pytest.mark.parametrize("producer", [gpu.Numba, gpu.CuPy, gpu.Torch])
+@pytest.mark.parametrize("consumer", [gpu.Numba, gpu.CuPy, gpu.Torch])
 def test_the_consumer_waits_for_the_producer_and_the_host_does_not(
     producer, consumer, ordered, side
 ):
@@ -77,11 +64,11 @@ def test_sync_false_skips_the_wait(library, convert, side):
     assert convert(library.declare(array, stream), sync=False).cpu().tolist() == OLD
 
 
-@pytest.mark.parametrize("number", [1, 2])
+@pytest.mark.parametrize("number", [0, 1, 2])
 def test_the_default_streams_are_waited_for(number, ordered, side):
     array, source = gpu.Numba().array(OLD), gpu.Numba().array(NEW)
     stream = (
-        gpu.cuda.legacy_default_stream() if number == 1 else gpu.cuda.per_thread_default_stream()
+        gpu.cuda.legacy_default_stream() if number < 2 else gpu.cuda.per_thread_default_stream()
     )
     gpu.settle()
     gpu.stall(1)

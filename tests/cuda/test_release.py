@@ -5,6 +5,8 @@ import sys
 import threading
 import weakref
 
+import cupy
+import numpy as np
 import pytest
 import torch
 from support import gpu
@@ -88,24 +90,138 @@ def test_record_stream_covers_torchs_own_imports_and_allocations(library):
     assert_held_until_done(released, stream)
 
 
+@pytest.mark.simulator
+def test_record_stream_takes_a_stream_of_another_device():
+    before, own, stream = gpu.bytes_in_use(), gpu.Torch().array(OLD), torch.cuda.Stream(1)
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(1)
+    tc.record_stream(own, stream)
+    del own
+    assert gpu.bytes_in_use() > before
+    stream.synchronize()
+    assert gpu.bytes_in_use() == before
+
+
+def test_torchs_generic_stream_and_a_numpy_integer_name_a_stream(side):
+    for stream in (torch.accelerator.current_stream(), np.uint64(side.cuda_stream)):
+        assert int(tc.to_numba(gpu.Torch().array(OLD), stream=stream).stream) == side.cuda_stream
+
+
+def test_an_export_keeps_the_cupy_stream_that_its_consumers_will_wait_for():
+    with cupy.cuda.Stream() as stream, torch.cuda.stream(gpu.as_torch_stream(stream)):
+        exported, alive = tc.export(gpu.Torch().array(OLD)), weakref.ref(stream)
+    del stream
+    assert alive() is not None and tc.as_tensor(exported).cpu().tolist() == OLD
+    del exported
+    assert alive() is None
+
+
+def test_borrow_keeps_numbas_stream_although_the_array_gets_another(side):
+    array = gpu.Numba().array(OLD).bind(gpu.cuda.stream())
+    alive = weakref.ref(array.stream)
+    with tc.borrow(array):
+        array.stream = 0
+        assert alive() is not None
+
+
 def test_record_stream_refuses_what_is_no_stream_or_not_on_cuda():
-    with pytest.raises(TypeError, match="must be a stream"):
-        tc.record_stream(torch.empty(1, device="cuda"), "main")
+    for wrong in ("main", cupy.cuda.Event(), gpu.cuda.event(), torch.cuda.Event()):
+        with pytest.raises(TypeError, match="must be a stream"):
+            tc.record_stream(torch.empty(1, device="cuda"), wrong)
     with pytest.raises(ValueError, match="is no CUDA stream"):
         tc.record_stream(torch.empty(1, device="cuda"), 77)
     with pytest.raises(ValueError, match="takes a CUDA tensor"):
         tc.record_stream(torch.empty(1), torch.cuda.Stream())
 
 
-@pytest.mark.parametrize(
-    "consumer", [gpu.Numba, gpu.Torch, pytest.param(gpu.CuPy, marks=pytest.mark.real_gpu)]
-)
-def test_an_exported_tensor_is_held_for_the_consumers_stream(consumer, side):
-    before, stream = torch.cuda.memory_allocated(), consumer().stream()
-    received = consumer().take(gpu.Torch().array(OLD), stream)
+@pytest.mark.parametrize("consumer", [gpu.Numba, gpu.Torch, gpu.CuPy])
+@pytest.mark.parametrize("dies_last", ["export", "tensor"])
+@pytest.mark.parametrize("through", [tc.as_tensor, tc.from_dlpack])
+def test_an_exported_block_is_not_reused_under_the_consumers_stream(
+    consumer, dies_last, through, side
+):
+    before, stream = gpu.bytes_in_use(), consumer().stream()
+    held = [through(gpu.Torch().array(OLD))]
+    held.append(consumer().take(held[0], stream))
+    gpu.stall(stream)
+    held.pop(0 if dies_last == "export" else 1)
+    held.clear()
+    assert_held_until_done(lambda: gpu.bytes_in_use() == before, stream)
+
+
+@pytest.mark.parametrize("consumer", [gpu.Numba, gpu.Torch, gpu.CuPy])
+@pytest.mark.parametrize("importer", [tc.as_tensor, torch.as_tensor])
+def test_foreign_memory_is_held_for_the_consumer_of_its_export(consumer, importer, side):
+    producer, released = watched(gpu.Numba().array(OLD))
+    stream = consumer().stream()
+    received = consumer().take(importer(producer.pop()), stream)
     gpu.stall(stream)
     del received
-    assert_held_until_done(lambda: torch.cuda.memory_allocated() == before, stream)
+    assert_held_until_done(released, stream)
+
+
+def test_an_import_that_outlives_its_export_is_still_held_for_its_last_stream(library, side):
+    producer, released = watched(library.array(OLD))
+    imported, stream, last = tc.as_tensor(producer.pop()), library.stream(), torch.cuda.Stream()
+    received = library.take(imported, stream)
+    gpu.stall(stream)
+    del received
+    last.wait_stream(gpu.as_torch_stream(stream))
+    gpu.stall(last)
+    with torch.cuda.stream(last):
+        del imported
+    stream.synchronize()
+    assert_held_until_done(released, last)
+
+
+@pytest.mark.parametrize("busy", [False, True])
+def test_a_tensor_can_be_resized_as_soon_as_its_export_is_gone(library, busy, side):
+    original, result, stream = gpu.Torch().array(OLD), library.array(NEW), library.stream()
+    received = library.take(original, stream)
+    gpu.stall(stream)
+    library.write(result, received, stream)
+    if not busy:
+        stream.synchronize()
+    del received
+    original.resize_(4096)
+    reusers = [tc.tensor(NEW, device="cuda") for _ in range(9)]
+    assert reusers[-1].cpu().tolist() == NEW and library.read(result, stream) == OLD
+
+
+def test_an_import_on_the_default_stream_is_held_for_that_streams_work(library):
+    """No event goes on the legacy stream: this rests on blocking streams waiting for that one."""
+    producer, released = watched(library.array(OLD))
+    imported = tc.as_tensor(producer.pop())
+    gpu.stall(1)
+    del imported
+    assert_held_until_done(released, torch.cuda.default_stream())
+
+
+@pytest.mark.parametrize("dropped_on", ["this thread", "another thread"])
+def test_a_per_thread_stream_is_waited_for_on_any_thread(dropped_on, side):
+    before = gpu.bytes_in_use()
+    capsules = [tc.export(gpu.Torch().array(OLD)).__dlpack__(stream=2)]
+    gpu.stall(2)
+    if dropped_on == "another thread":
+        (thread := threading.Thread(target=capsules.clear)).start()
+        thread.join()
+    capsules.clear()
+    assert_held_until_done(lambda: gpu.bytes_in_use() == before, gpu.as_torch_stream(2))
+
+
+@pytest.mark.parametrize("non_blocking", [False, True])
+def test_a_cupy_stream_is_let_go_with_the_export_although_the_tensor_lives_on(non_blocking):
+    before, original = gpu.bytes_in_use(), gpu.Torch().array(OLD)
+    with cupy.cuda.Stream(non_blocking=non_blocking) as stream:
+        received = tc.to_cupy(original)
+    gpu.stall(stream)
+    alive, finished = weakref.ref(stream), stream.record()
+    del stream, received
+    assert alive() is None
+    del original
+    assert gpu.bytes_in_use() > before
+    finished.synchronize()
+    assert soon(lambda: gpu.bytes_in_use() == before)
 
 
 @pytest.mark.simulator
@@ -120,6 +236,21 @@ def test_no_deleter_uses_a_stream_that_was_destroyed(side):
     gpu.take_journal()
     del imported, capsule, imported_on_it
     assert all(entry.stream != stream.value for entry in gpu.take_journal())
+
+
+@pytest.mark.simulator
+@pytest.mark.parametrize("size", [8, 1 << 20])
+def test_a_tensor_may_outlive_an_external_stream_on_which_it_was_read(size):
+    original, stream = torch.empty(size, device="cuda"), gpu.CuPy().stream()
+    gpu.stall(stream)
+    with torch.cuda.stream(gpu.as_torch_stream(stream)):
+        tc.stack([original])
+        tc.export(original).__dlpack__(stream=stream.ptr)
+    handle = stream.ptr
+    del stream
+    gpu.take_journal()
+    del original
+    assert all(entry.stream != handle for entry in gpu.take_journal())
 
 
 def test_a_forked_child_and_the_exit_make_no_cuda_call():
@@ -150,9 +281,69 @@ def test_many_imports_on_a_busy_stream_are_all_released(library, convert, side):
     assert soon(lambda: sys.getrefcount(producer) == before)
 
 
-def test_a_consumer_that_names_no_stream_is_covered_on_a_blocking_one():
-    before, stream = torch.cuda.memory_allocated(), gpu.Numba().stream()
-    received = gpu.cuda.as_cuda_array(tc.export(gpu.Torch().array(OLD)))
+@pytest.mark.parametrize("protocol", ["interface", "dlpack"])
+def test_a_consumer_that_names_no_stream_is_covered_on_a_blocking_one(protocol, side):
+    before, stream = gpu.bytes_in_use(), gpu.Numba().stream()
+    exported = tc.export(gpu.Torch().array(OLD))
+    take = {"interface": gpu.cuda.as_cuda_array, "dlpack": lambda e: e.__dlpack__(stream=-1)}
+    received = take[protocol](exported)
     gpu.stall(stream)
-    del received
-    assert_held_until_done(lambda: torch.cuda.memory_allocated() == before, stream)
+    del received, exported
+    assert_held_until_done(lambda: gpu.bytes_in_use() == before, stream)
+
+
+RELEASES = {
+    "capsule": lambda t, array, side: tc.export(t).__dlpack__(stream=side.cuda_stream),
+    "export": lambda t, array, side: tc.export(t),
+    "to_numba": lambda t, array, side: tc.to_numba(t, stream=side),
+    "to_cupy": lambda t, array, side: gpu.CuPy().take(t, cupy.cuda.Stream.from_external(side)),
+    "from_dlpack": lambda t, array, side: tc.from_dlpack(t),
+    "import": lambda t, array, side: tc.as_tensor(array),
+    "export of an import": lambda t, array, side: tc.export(tc.as_tensor(array)),
+}
+
+
+@pytest.mark.parametrize("made_on", ["side", "default"])
+@pytest.mark.parametrize("route", RELEASES)
+def test_a_release_makes_no_unrelated_stream_wait_with_cupy_or_without(route, made_on):
+    """An event on the legacy stream would make `other` wait for `slow`."""
+    slow, other, side = gpu.Numba().stream(), gpu.Numba().stream(), torch.cuda.Stream()
+    array = DeviceBuffer(gpu.Numba().array(OLD), stream=None)
+    with torch.cuda.stream(side if made_on == "side" else None):
+        held = RELEASES[route](gpu.Torch().array(OLD), array, side)
+    gpu.stall(slow)
+    del held
+    gpu.Numba().read(array.array, other)
+    assert gpu.busy(slow)
+
+
+@pytest.mark.simulator
+def test_a_rank_on_device_1_creates_no_context_on_device_0():
+    code = """
+        import threading, weakref
+        from support import gpu
+        from support.producers import DeviceBuffer
+
+        def work():
+            producer = DeviceBuffer(memory, stream=None)
+            alive, held = weakref.ref(producer), [tc.as_tensor(producer), tc.tensor(producer)]
+            held += [tc.export(held[0]).__dlpack__(), tc.export(memory).__dlpack__(stream=2)]
+            with torch.cuda.device(1):
+                torch.cuda._sleep(1)
+            del producer
+            on_a_new_thread(held.clear)
+            assert alive() is not None
+            torch.cuda.synchronize(1)
+            gone.append(alive)
+
+        def on_a_new_thread(function):
+            (thread := threading.Thread(target=function)).start()
+            thread.join()
+
+        torch.cuda.set_device(1)
+        memory, gone = torch.empty(8, device="cuda:1"), []
+        on_a_new_thread(work)
+        assert gpu.soon(lambda: gone[0]() is None)
+        print([torch._C._cuda_hasPrimaryContext(device) for device in (0, 1)])
+    """
+    assert run_python(code) == "[False, True]"

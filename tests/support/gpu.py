@@ -1,5 +1,6 @@
 """The CUDA libraries behind one small interface, on a GPU and on the simulator alike."""
 
+import contextlib
 import ctypes
 import time
 from typing import NamedTuple
@@ -35,7 +36,7 @@ def count(entries, what):
 
 
 def handle(stream):
-    return tc._streams.handle_of(stream)
+    return tc._kernels.streams.handle_of(stream)
 
 
 def as_torch_stream(stream):
@@ -43,10 +44,10 @@ def as_torch_stream(stream):
     return torch.cuda.default_stream() if number == 1 else torch.cuda.ExternalStream(number)
 
 
-def stall(stream):
+def stall(stream, seconds=0.2):
     """Queues a kernel that runs for longer than a test takes to reach its assertion."""
     with torch.cuda.stream(as_torch_stream(stream)):
-        torch.cuda._sleep(600_000_000)
+        torch.cuda._sleep(int(seconds * 2e9))
 
 
 def busy(stream):
@@ -56,6 +57,46 @@ def busy(stream):
 def settle():
     for device in range(torch.cuda.device_count()):
         torch.cuda.synchronize(device)
+
+
+def bytes_in_use():
+    """Of torch's allocator, with the freed blocks that it keeps back for another stream's work."""
+    torch.empty(1, device="cuda")  # it looks at its events only as it allocates
+    return torch.cuda.memory_stats()["active_bytes.all.current"]
+
+
+@contextlib.contextmanager
+def strided_copies():
+    """Lets torch copy to and from strided tensors on the simulator too."""
+    with contextlib.ExitStack() as stack:
+        if SIMULATOR:
+            from simulator.stand_ins import STRIDED_COPY, stand_in
+
+            stack.enter_context(stand_in(*STRIDED_COPY))
+        yield
+
+
+@contextlib.contextmanager
+def captured(stream=None):
+    """Unlike torch.cuda.graph it does not wait for the device first."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.stream(stream or torch.cuda.Stream()):
+        graph.capture_begin()
+        try:
+            yield graph
+        finally:
+            graph.capture_end()
+
+
+@contextlib.contextmanager
+def cap(size):
+    """Lets torch's allocator take only that many more bytes."""
+    total = torch.cuda.mem_get_info()[1]
+    torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + size) / total)
+    try:
+        yield
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
 
 
 def soon(condition, seconds=10):
@@ -74,7 +115,10 @@ class Numba:
 
     def array(self, values, device=0):
         with cuda.gpus[device]:
-            return cuda.to_device(np.array(values, getattr(values, "dtype", np.float32)))
+            array = cuda.to_device(np.array(values, getattr(values, "dtype", np.float32)))
+            # The upload may still be under way, and torch's side streams do not wait for it.
+            cuda.default_stream().synchronize()
+            return array
 
     def declare(self, array, stream):
         """The array as its library offers it while it works on the stream."""
@@ -86,7 +130,11 @@ class Numba:
 
     def read(self, array, stream=0):
         host = np.empty(array.shape, array.dtype)
-        array.copy_to_host(host, stream=stream)
+        if host.dtype.kind == "V":  # Numba's transfers need a buffer, which bfloat16 is not
+            array = cuda.devicearray.DeviceNDArray(
+                array.shape, array.strides, np.uint16, gpu_data=array.gpu_data
+            )
+        array.copy_to_host(host.view(array.dtype), stream=stream)
         if stream:
             stream.synchronize()
         return host.tolist()
@@ -157,6 +205,20 @@ def being_written(library, values=NEW):
     library.write(array, source, stream)
     KEPT.extend([source, stream])
     return array, stream
+
+
+def copy_on(stream, target, source):
+    """Queues a copy of eight floats between two addresses, and tells no library of it."""
+    from cupy.cuda import runtime
+
+    runtime.memcpyAsync(target, source, 32, runtime.memcpyDeviceToDevice, handle(stream))
+
+
+def read_late(address, stream, result):
+    """Queues a read into the tensor `result`, behind a stall."""
+    settle()
+    stall(stream)
+    copy_on(stream, result.data_ptr(), address)
 
 
 def on_device(array, library):

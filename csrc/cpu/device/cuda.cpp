@@ -1,12 +1,36 @@
 #include "cpu/device/cuda.h"
 
+#include "cpu/compat/torch_python.h"
+#include "cpu/core/callbacks.h"
 #include "cpu/core/error.h"
-#include "cpu/core/torch_python.h"
 
+#include <charconv>
 #include <cstdlib>
 #include <cstring>
+#include <vector>
 
 namespace tc {
+
+namespace {
+
+// The `stream_object` functions of the libraries that have been met.
+std::vector<PyObject*>& stream_finders = *new std::vector<PyObject*>;
+
+// A library's memory and streams also come in capsules and users' classes, so loading its adapter
+// cannot wait for its array type.
+void meet_imported_libraries() {
+  PyObject *name = nullptr, *load = nullptr;
+  for (Py_ssize_t next = 0; PyDict_Next(callbacks.stream_libraries, &next, &name, &load);) {
+    if (!PyDict_GetItem(PyImport_GetModuleDict(), name)) continue;
+    const Ref loader = Ref::borrow(load);
+    checked(PyDict_DelItem(callbacks.stream_libraries, name));
+    stream_finders.push_back(
+        get_attr(call(loader.get()).get(), TC_NAME("stream_object")).release());
+    next = 0;
+  }
+}
+
+}  // namespace
 
 Cuda& start_cuda(PyObject* source) {
   Cuda* cuda = cuda_if_built();
@@ -15,6 +39,8 @@ Cuda& start_cuda(PyObject* source) {
            " is in CUDA memory, but tensorconv_ext was built without CUDA: ", why_no_cuda());
   }
   start_device(c10::kCUDA);
+  hold_cap();  // a release could not report a bad setting
+  meet_imported_libraries();
   return *cuda;
 }
 
@@ -24,13 +50,38 @@ bool sync_enabled(bool requested) {
   return !setting || std::strcmp(setting, "0") != 0;
 }
 
-Ref find_stream_keeper(Stream stream) {
+Ref find_stream_object(Stream stream, DeviceIndex device) {
   if (stream <= kPerThreadStream) return {};
-  const Ref cupy = Ref::borrow(PyDict_GetItem(PyImport_GetModuleDict(), TC_NAME("cupy.cuda")));
-  if (!cupy) return {};
-  Ref current = call(get_attr(cupy.get(), TC_NAME("get_current_stream")).get());
-  const Ref handle = get_attr(current.get(), TC_NAME("ptr"));
-  return PyLong_AsUnsignedLongLongMask(handle.get()) == stream ? std::move(current) : Ref();
+  meet_imported_libraries();
+  for (size_t i = 0; i < stream_finders.size(); ++i) {
+    Ref found = call(stream_finders[i], {checked(PyLong_FromUnsignedLongLong(stream)).get(),
+                                         checked(PyLong_FromLong(device)).get()});
+    if (found.get() != Py_None) return found;
+  }
+  return {};
+}
+
+void wait_for_producer(Cuda& cuda, const ForeignView& view) {
+  const DeviceIndex device = view.device.index();
+  cuda.order(device, view.stream, cuda.current_stream(device));
+  if (view.also_default_stream) cuda.follow_default_stream(device, view.stream);
+}
+
+int64_t hold_cap() {
+  static const int64_t cap = [] {
+    const char* setting = std::getenv("TENSORCONV_CUDA_HOLD_MIB");
+    uint32_t mebibytes = 256;
+    if (setting && *setting) {
+      const char* last = setting + std::strlen(setting);
+      const auto [end, error] = std::from_chars(setting, last, mebibytes);
+      if (error != std::errc() || end != last) {
+        refuse(PyExc_ValueError, "TENSORCONV_CUDA_HOLD_MIB is '", setting,
+               "', but it must be a whole number of MiB, such as 256");
+      }
+    }
+    return int64_t{mebibytes} << 20;
+  }();
+  return cap;
 }
 
 void refuse_under_capture(Cuda& cuda, DeviceIndex device, const char* what) {

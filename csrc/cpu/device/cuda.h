@@ -17,13 +17,38 @@ using c10::DeviceIndex;
 struct DevicePointer {
   DeviceIndex device;
   char* address;  // as that device sees it
+  bool on_current_device;
 };
 
 // A stream that will be needed after the call, and the object that keeps it alive, if one is known.
 struct LastingStream {
   Stream handle = kNoStream;
-  PyObject* keeper = nullptr;
+  PyObject* object = nullptr;
 };
+
+// Keeps device memory from being reused under its readers. When the hold is dropped, the work that
+// they have queued by then has to finish first. The methods need the GIL.
+class Hold {
+ public:
+  // Takes what keeps the view's memory alive.
+  virtual void keep(Owner owner, const ForeignView& view) = 0;
+
+  // Takes what only has to live until the hold is dropped.
+  virtual void keep(Owner owner) = 0;
+
+  virtual void add_reader(LastingStream stream) = 0;
+
+  // torch's current stream, and the one that is current when the hold is dropped.
+  virtual void add_torch_readers() = 0;
+
+ protected:
+  ~Hold() = default;
+};
+
+// For an owner that Cuda::hold() made.
+inline Hold& as_hold(const Owner& owner) {
+  return *static_cast<Hold*>(owner.get());
+}
 
 class Cuda {
  public:
@@ -40,6 +65,10 @@ class Cuda {
   // Raises where that would break a graph capture.
   virtual void order(DeviceIndex device, Stream first, Stream then) = 0;
 
+  // Makes torch's current stream wait for the legacy stream's own work, if there is any that a wait
+  // for `declared` leaves out. It does nothing under graph capture.
+  virtual void follow_default_stream(DeviceIndex device, Stream declared) = 0;
+
   // Blocks the host, without the GIL, until torch's current stream is idle.
   virtual void synchronize(DeviceIndex device) = 0;
 
@@ -49,9 +78,11 @@ class Cuda {
   // Calls `make` with `device` current.
   virtual void on_device(DeviceIndex device, c10::function_ref<void()> make) = 0;
 
-  // Wraps `owner`, so that dropping the result releases it only after the work that is queued by
-  // then: on the stream that is current now, on the one that is current then, and on `also`.
-  virtual Owner hold(Owner owner, DeviceIndex device, LastingStream also = {}) = 0;
+  // Owns a Hold with no memory and no readers yet.
+  virtual Owner hold(DeviceIndex device) = 0;
+
+  // Blocks until the releases that wait for the device have run, except under graph capture.
+  virtual void finish_releases(DeviceIndex device) = 0;
 
   // Keeps the storage's memory from being reused before the work on `stream` is done.
   virtual void record_stream(const c10::Storage& storage, LastingStream stream) = 0;
@@ -72,11 +103,23 @@ Cuda& start_cuda(PyObject* source);
 // Whether streams are ordered at all: `requested` is the sync argument.
 bool sync_enabled(bool requested);
 
-// The protocols pass only a stream's handle. If it is CuPy's current stream, which may be dropped
-// before the array is, this finds its object. Else it is null.
-Ref find_stream_keeper(Stream stream);
+// The protocols pass only a stream's handle. If it is a library's current stream, which may be
+// dropped before the array is, this finds its object. Else it is null.
+Ref find_stream_object(Stream stream, DeviceIndex device);
+
+// Makes torch's current stream wait for what the producer has queued on the view's memory.
+void wait_for_producer(Cuda& cuda, const ForeignView& view);
+
+// How many bytes of foreign memory on one device may wait for their release. The first call reads
+// the environment, and needs the GIL.
+int64_t hold_cap();
 
 // Raises if torch's current stream is being captured, where `what` cannot be done.
 void refuse_under_capture(Cuda& cuda, DeviceIndex device, const char* what);
+
+// Raises where a DLPack producer's own ordering of torch's stream could invalidate a capture.
+inline void check_producer_may_order(Cuda& cuda, DeviceIndex device) {
+  refuse_under_capture(cuda, device, "ordering a DLPack producer's stream");
+}
 
 }  // namespace tc

@@ -1,0 +1,14 @@
+// The part of gather() that a plain memcpy cannot do. A build has one of two implementations:
+// gather_with_kernel.cpp if there is an nvcc, and else gather_with_operators.cpp.
+#pragma once
+
+#include "cpu/copy/job.h"
+
+#include <c10/core/Device.h>
+
+namespace tc::cuda {
+
+// On torch's current stream. The job has elements, and its axes are merged.
+void gather_strided(const CopyJob& job, c10::Device device);
+
+}  // namespace tc::cuda

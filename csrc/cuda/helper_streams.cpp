@@ -1,0 +1,54 @@
+#include "cuda/helper_streams.h"
+
+#include <algorithm>
+#include <mutex>
+#include <vector>
+
+namespace tc::cuda {
+namespace {
+
+struct Relay {
+  Stream own, source;
+};
+
+struct Helpers {
+  std::mutex mutex;
+  Stream follower = kNoStream;
+  std::vector<Relay> relays;
+};
+Helpers* const helpers = new Helpers[C10_COMPILE_TIME_MAX_GPUS];
+
+Stream create_stream(unsigned flags) {
+  cudaStream_t stream = nullptr;
+  C10_CUDA_CHECK(cudaStreamCreateWithFlags(&stream, flags));
+  return reinterpret_cast<Stream>(stream);
+}
+
+}  // namespace
+
+Stream legacy_follower(DeviceIndex device) {
+  Helpers& own = helpers[device];
+  const std::lock_guard lock(own.mutex);
+  if (own.follower == kNoStream) own.follower = create_stream(cudaStreamDefault);
+  return own.follower;
+}
+
+Stream relay(DeviceIndex device, Stream source, const Event& work) {
+  const std::lock_guard lock(helpers[device].mutex);
+  // Busy sources do not share a relay, so that a slow one keeps back only its own memory.
+  std::vector<Relay>& relays = helpers[device].relays;
+  auto chosen = std::find_if(relays.begin(), relays.end(),
+                             [&](const Relay& relay) { return relay.source == source; });
+  if (chosen == relays.end()) {
+    chosen = std::find_if(relays.begin(), relays.end(),
+                          [](const Relay& relay) { return idle(relay.own); });
+  }
+  if (chosen == relays.end()) {
+    chosen = relays.insert(chosen, {create_stream(cudaStreamNonBlocking), source});
+  }
+  chosen->source = source;
+  C10_CUDA_CHECK(cudaStreamWaitEvent(raw(chosen->own), work.get(), 0));
+  return chosen->own;
+}
+
+}  // namespace tc::cuda

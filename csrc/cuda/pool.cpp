@@ -1,0 +1,53 @@
+#include "cpu/device/pool.h"
+
+#include "cpu/compat/modes.h"
+#include "cuda/backlog.h"
+
+#include <ATen/ops/empty.h>
+#include <c10/cuda/CUDAGuard.h>
+
+#include <thread>
+
+namespace tc {
+namespace cuda {
+namespace {
+
+class TorchPool final : public Pool {
+ public:
+  at::Tensor allocate(DeviceIndex device, Stream stream, int64_t bytes) override {
+    const OnDevice guard(device);
+    // The allocator hands a freed block only to the stream that it was allocated on.
+    const c10::cuda::CUDAStreamGuard on_stream(as_torch_stream(stream, device));
+    const BelowModes below;
+    return at::empty({bytes}, at::TensorOptions(c10::kByte).device(c10::kCUDA, device));
+  }
+
+  void keep_back(const at::Tensor& block, LastingStream stream) override {
+    if (!may_use_cuda()) return;
+    const DeviceIndex device = block.device().index();
+    const OnDevice guard(device);
+    const RelaxedCapture relaxed;
+    Readers readers(device);
+    readers.add(stream);
+    readers.pass_to_allocator(block.storage().data_ptr(), block.numel());
+  }
+
+  void delay(DeviceIndex device, Stream stream, std::chrono::milliseconds time) override {
+    const OnDevice guard(device);
+    const auto sleep = [](void* count) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(reinterpret_cast<intptr_t>(count)));
+    };
+    C10_CUDA_CHECK(cudaLaunchHostFunc(raw(stream), sleep, reinterpret_cast<void*>(time.count())));
+  }
+};
+
+}  // namespace
+}  // namespace cuda
+
+Pool* pool_if_built() {
+  static cuda::TorchPool pool;
+  cuda::watch_forks();
+  return &pool;
+}
+
+}  // namespace tc

@@ -1,0 +1,197 @@
+#include "cuda/readers.h"
+
+#include "cuda/helper_streams.h"
+
+#include <c10/cuda/CUDACachingAllocator.h>
+
+#include <algorithm>
+#include <mutex>
+#include <unordered_map>
+
+namespace tc::cuda {
+namespace {
+
+// Unlike a thread's id, it is never given to another thread.
+uint64_t this_thread() {
+  static std::atomic<uint64_t> threads{0};
+  thread_local const uint64_t number = ++threads;
+  return number;
+}
+
+// For a stream that torch's allocator will name at some unknown later time.
+void keep_for_good(Stream stream, const std::shared_ptr<void>& stream_object) {
+  static auto& mutex = *new std::mutex;
+  static auto& kept = *new std::unordered_map<Stream, std::shared_ptr<void>>;
+  const std::lock_guard lock(mutex);
+  if (stream_object) kept.try_emplace(stream, stream_object);
+}
+
+void record_with_allocator(const c10::DataPtr& memory, Stream stream) {
+  DeviceIndex device = memory.device().index();
+  // The allocator aborts on a stream of another device than it was told. An event finds that out.
+  if (stream != kLegacyStream && stream != current_stream(device)) {
+    device = Event(device, stream).device();
+  }
+  c10::cuda::CUDACachingAllocator::recordStream(memory, as_torch_stream(stream, device));
+}
+
+}  // namespace
+
+void Readers::insert(Reader reader) {
+  const auto known = std::find_if(streams_.begin(), streams_.end(), [&](const Reader& other) {
+    return other.handle == reader.handle && other.thread == reader.thread &&
+           other.replaces == reader.replaces;
+  });
+  if (known == streams_.end()) return streams_.push_back(std::move(reader));
+  // Of the legacy stream a name covers the most. Of any other, torch's use tells the most.
+  const Kind first = reader.handle == kLegacyStream ? Kind::Named : Kind::Torch;
+  if (reader.kind == first || known->kind == Kind::AtRelease) known->kind = reader.kind;
+  if (!known->object) known->object = std::move(reader.object);
+}
+
+void Readers::add(LastingStream stream, Kind kind) {
+  Reader reader{stream.handle, kind, 0, nullptr};
+  if (stream.handle == kPerThreadStream) {
+    reader.thread = this_thread();
+  } else if (stream.handle != kLegacyStream && stream.object) {
+    reader.object = Owner(Ref::borrow(stream.object));
+  } else if (stream.handle != kLegacyStream) {
+    // A stream that nobody keeps alive may be gone by the release. The legacy stream covers it if
+    // it is a blocking one.
+    reader.kind = Kind::Named;
+    const OnDevice guard(device_);
+    if (!capturing(stream.handle) && blocking(stream.handle)) {
+      reader = {kLegacyStream, Kind::Named, 0, nullptr, stream.handle};
+    }
+  }
+  insert(std::move(reader));
+}
+
+void Readers::add(LastingStream stream) {
+  if (stream.handle == kLegacyStream || stream.handle != current_stream(device_)) {
+    return add(stream, Kind::Named);
+  }
+  if (current_is_external(device_)) return add(stream, Kind::Torch);
+  add_current();
+}
+
+void Readers::add_current() {
+  const Stream current = current_stream(device_);
+  if (current == kLegacyStream || !current_is_external(device_)) {
+    return insert({current, Kind::Torch, 0, nullptr});  // torch's own streams never end
+  }
+  add({current, find_stream_object(current, device_).get()}, Kind::Torch);
+}
+
+void Readers::add_all(const Readers& other) {
+  for (const Reader& reader : other.streams_) insert(reader);
+}
+
+void Readers::add_at_release(Stream current) {
+  insert({current, Kind::AtRelease, current == kPerThreadStream ? this_thread() : 0, nullptr});
+}
+
+void Readers::forget_if_idle(Stream current) {
+  const auto is_current = [&](const Reader& reader) {
+    return reader.handle == current && reader.thread == 0;
+  };
+  if (std::any_of(streams_.begin(), streams_.end(), is_current) && !capturing(current) &&
+      idle(current)) {
+    streams_.erase(std::remove_if(streams_.begin(), streams_.end(), is_current), streams_.end());
+  }
+}
+
+Stream Readers::stream_to_mark(const Reader& reader) const {
+  // Another thread's per-thread stream has no name here, but it is a blocking stream.
+  if (reader.handle == kPerThreadStream && reader.thread != this_thread()) return kLegacyStream;
+  const bool own_work = reader.handle == kLegacyStream && reader.kind != Kind::Named;
+  return own_work ? legacy_follower(device_) : reader.handle;
+}
+
+bool Readers::mark() {
+  for (size_t i = streams_.size(); i-- > 0;) {
+    const Stream stream = stream_to_mark(streams_[i]);
+    if (capturing(stream) || capturing(streams_[i].handle)) continue;
+    Event event(device_, stream);
+    // A capture that began meanwhile has taken the event in, and a query would invalidate it.
+    if (capturing(stream)) continue;
+    marks_.push_back({stream, std::move(event)});
+    // The object's destructor may run Python code, which must not happen under the callers' locks.
+    if (streams_[i].object) stream_objects_.push_back(std::move(streams_[i].object));
+    streams_.erase(streams_.begin() + i);
+  }
+  return streams_.empty();
+}
+
+bool Readers::done(BusyStreams& busy) {
+  if (!mark()) return false;
+  for (; !marks_.empty(); marks_.pop_back()) {
+    const Mark& last = marks_.back();
+    if (std::find(busy.begin(), busy.end(), last.stream) != busy.end()) return false;
+    if (!last.event.done()) {
+      busy.push_back(last.stream);
+      return false;
+    }
+  }
+  return true;
+}
+
+void Readers::wait() const {
+  for (const Mark& mark : marks_) mark.event.wait();
+}
+
+// The allocator records its event only when the block is freed, on a stream that has to exist then.
+// It records none for the stream that the block was allocated on. kNoStream if the work is done.
+Stream Readers::stream_for_allocator(const Reader& reader) const {
+  const Stream stream = stream_to_mark(reader);
+  if (reader.handle == kLegacyStream || stream == kLegacyStream) {
+    if (!capturing(kLegacyStream) && idle(kLegacyStream)) return kNoStream;
+    return reader.kind == Kind::AtRelease ? stream : kLegacyStream;
+  }
+  const bool torch_keeps_it = reader.kind == Kind::Torch ||
+                              (stream == current_stream(device_) && !current_is_external(device_));
+  if ((!torch_keeps_it || stream == kPerThreadStream) && !capturing(stream)) {
+    const Event work(device_, stream);
+    if (!capturing(stream)) return work.done() ? kNoStream : relay(device_, stream, work);
+  }
+  if (stream == kPerThreadStream) return kLegacyStream;
+  keep_for_good(stream, reader.object);
+  return stream;
+}
+
+void Readers::pass_to_allocator(const c10::DataPtr& memory, int64_t bytes) const {
+  constexpr int64_t kWorthAsking = 1 << 20;
+  const Stream current = current_stream(device_);
+  for (const Reader& reader : streams_) {
+    // The allocator cannot be given these external streams, so it cannot see that one is the
+    // block's.
+    const Stream meant = reader.replaces ? reader.replaces : reader.handle;
+    const bool hidden = reader.kind != Kind::Torch || meant == kPerThreadStream;
+    if (hidden && bytes >= kWorthAsking && meant == current && current_is_external(device_) &&
+        allocated_on(memory, raw(meant)))
+      continue;
+    if (const Stream stream = stream_for_allocator(reader)) record_with_allocator(memory, stream);
+  }
+}
+
+void Readers::declare_to_allocator(const c10::DataPtr& memory) const {
+  for (const Reader& reader : streams_) {
+    const Stream stream = reader.handle == kPerThreadStream ? kLegacyStream : reader.handle;
+    keep_for_good(stream, reader.object);
+    record_with_allocator(memory, stream);
+  }
+}
+
+void Readers::pass_to(Readers& heir) const {
+  // The heir may live long, and inherit many times.
+  auto& marks = heir.marks_;
+  marks.erase(marks.begin(), std::find_if_not(marks.begin(), marks.end(),
+                                              [](const Mark& mark) { return mark.event.done(); }));
+  Readers own(device_);
+  own.streams_ = streams_;
+  own.mark();
+  std::move(own.marks_.begin(), own.marks_.end(), std::back_inserter(marks));
+  heir.add_all(own);  // those that are being captured
+}
+
+}  // namespace tc::cuda

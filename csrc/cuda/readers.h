@@ -1,0 +1,82 @@
+// The streams that may be using some memory, and the work that they had queued when it was let go.
+#pragma once
+
+#include "cuda/event.h"
+
+#include <c10/core/Allocator.h>
+
+#include <vector>
+
+namespace tc::cuda {
+
+// Streams whose oldest polled event is not done. Their later events need no query.
+using BusyStreams = c10::SmallVector<Stream, 8>;
+
+// add() and add_current() need the GIL. The others need the device current, and capture relaxed.
+class Readers {
+ public:
+  explicit Readers(DeviceIndex device) : device_(device) {}
+
+  void add(LastingStream stream);
+  // torch's current stream.
+  void add_current();
+
+  void add_all(const Readers& other);
+
+  // torch's current stream, at the time of a release. It may belong to another device.
+  void add_at_release(Stream current);
+
+  // Forgets torch's current stream if it is idle, which saves an event. Other streams are not
+  // asked, since their threads could start a capture at any moment.
+  void forget_if_idle(Stream current);
+
+  // Marks each stream's work by an event. False if a stream is being captured and has to wait.
+  bool mark();
+
+  bool marked() const { return !marks_.empty(); }
+
+  // Whether all the work is done. It never blocks.
+  bool done(BusyStreams& busy);
+
+  // Blocks until the marked work is done.
+  void wait() const;
+
+  // Leaves it to torch's allocator to keep the block from reuse under the work that is queued now.
+  void pass_to_allocator(const c10::DataPtr& memory, int64_t bytes) const;
+
+  // The same for all the work that will have been queued when the block is freed.
+  void declare_to_allocator(const c10::DataPtr& memory) const;
+
+  // Leaves it to `heir` to wait for the work that is queued now.
+  void pass_to(Readers& heir) const;
+
+ private:
+  enum class Kind : uint8_t {
+    Named,  // a consumer's, or bare. The legacy stream then stands for all the blocking streams.
+    Torch,  // torch ran on it, and it will last. Of the legacy stream, only its own work counts.
+    AtRelease,  // as Torch, but current only at the release, and so perhaps never used
+  };
+  struct Reader {
+    Stream handle;
+    Kind kind;
+    uint64_t thread = 0;           // whose per-thread stream it is
+    std::shared_ptr<void> object;  // keeps the handle valid
+    Stream replaces = kNoStream;   // a blocking stream that may be gone, and is only ever compared
+  };
+  struct Mark {
+    Stream stream;
+    Event event;
+  };
+
+  void add(LastingStream stream, Kind kind);
+  void insert(Reader reader);
+  Stream stream_to_mark(const Reader& reader) const;
+  Stream stream_for_allocator(const Reader& reader) const;
+
+  const DeviceIndex device_;
+  c10::SmallVector<Reader, 2> streams_;                // whose work is not marked yet
+  std::vector<Mark> marks_;                            // oldest first
+  std::vector<std::shared_ptr<void>> stream_objects_;  // of the marked streams
+};
+
+}  // namespace tc::cuda
