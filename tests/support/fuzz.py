@@ -4,6 +4,7 @@ python -m support.fuzz CASES SEED
 """
 
 import collections
+import copy
 import math
 import random
 import sys
@@ -141,6 +142,25 @@ def arrow_struct(rng):
     return producer, expected
 
 
+def plain(value, lone_elements):
+    if isinstance(value, list | tuple | collections.deque | bytes):
+        return [plain(item, lone_elements) for item in value]
+    if (
+        lone_elements
+        and isinstance(value, np.ndarray | torch.Tensor)
+        and math.prod(value.shape) == 1
+    ):
+        return value.item()
+    return value.numpy() if isinstance(value, torch.Tensor) else value
+
+
+def values_of(data):
+    try:
+        return np.array(plain(data, lone_elements=False), np.float64)
+    except ValueError:  # beside numbers, a tensor of one element is a number
+        return np.array(plain(data, lone_elements=True), np.float64)
+
+
 def nested_sequence(rng):
     def build(shape):
         if rng.random() < 0.02:
@@ -159,16 +179,69 @@ def nested_sequence(rng):
             build(shape[1:]) for _ in range(shape[0])
         )
 
-    def plain(value):
-        if isinstance(value, list | tuple | collections.deque | bytes):
-            return [plain(item) for item in value]
-        return value.numpy() if isinstance(value, torch.Tensor) else value
-
     data = [build(sizes(rng, rng.randrange(4)))]
-    return data, lambda: np.array(plain(data), np.float64)
+    return data, lambda: values_of(data)
 
 
-TARGETS = [interface_dict, type_string, buffer_format, dlpack_struct, arrow_struct, nested_sequence]
+def iterator(rng):
+    """Nested data in which any level may be a generator, which spoils each item after its turn."""
+    data, _ = nested_sequence(rng)
+    data *= rng.randint(1, 3)
+
+    def generate(items):
+        for item in items:
+            given = streamed(item)
+            yield given
+            if isinstance(given, list):
+                given.clear()
+            elif isinstance(given, np.ndarray | torch.Tensor):
+                given[...] = 77
+
+    def streamed(value):
+        if isinstance(value, np.ndarray | torch.Tensor):
+            return copy.deepcopy(value)
+        if not isinstance(value, list | tuple | collections.deque):
+            return value
+        return generate(value) if rng.random() < 0.6 else [streamed(item) for item in value]
+
+    return generate(data), lambda: values_of(data)
+
+
+def several_protocols(rng):
+    """Each protocol is absent, right, failing or malformed, or has a stand-in for the dtype."""
+    dtype = np.dtype(rng.choice(["u1", "i2", "f4", "?"]))
+    shape = sizes(rng, rng.randrange(4))
+    values = (np.arange(math.prod(shape)) % 3).astype(dtype).reshape(shape)
+    values.flags.writeable = rng.random() < 0.7
+    fields, members, masked = values.__array_interface__, {}, False
+
+    def fail(*_, **__):
+        raise rng.choice([TypeError, ValueError])("not this way")
+
+    for name in ("__array_struct__", "__array__", "__dlpack__"):
+        if rng.random() < 0.6:
+            members[name] = getattr(values, name) if rng.random() < 0.7 else property(fail)
+    interfaces = [None, fields, property(fail), fields | {rng.choice(list(fields)): object()}]
+    interfaces += [fields | {"typestr": f"|V{dtype.itemsize}"}]
+    if dtype.kind == "b" and callable(members.get("__dlpack__")):
+        interfaces += [fields | {"typestr": "|u1"}] * 2
+    members["__array_interface__"] = chosen = rng.choice(interfaces)
+    if isinstance(chosen, dict) and rng.random() < 0.1:
+        members["__array_interface__"], masked = chosen | {"mask": values}, True
+    # Its buffer has padded bytes, so some later protocol has to work.
+    padded = callable(members.get("__array__")) and rng.random() < 0.3
+    base, arguments = (bytes, [values.tobytes() + b"pad"]) if padded else (object, [])
+
+    def expected():
+        assert not masked
+        return values
+
+    return type("Several", (base,), members | {"values": values})(*arguments), expected
+
+
+NESTED = [nested_sequence, iterator]
+TARGETS = [interface_dict, type_string, buffer_format, dlpack_struct, arrow_struct]
+TARGETS += [several_protocols, *NESTED]
 
 
 def check(target, rng):
@@ -176,7 +249,7 @@ def check(target, rng):
     data, expected = target(rng)
     convert = rng.choice([tc.as_tensor, tc.tensor])
     try:
-        result = convert(data, dtype=torch.float64 if target is nested_sequence else None)
+        result = convert(data, dtype=torch.float64 if target in NESTED else None)
     except CLEAN_ERRORS:
         return False
     values = expected()

@@ -30,6 +30,22 @@ class DeviceBuffer:
         self.__cuda_array_interface__ = edited(dict(array.__cuda_array_interface__), changes)
 
 
+class OnlyDLPack:
+    """Unlike offering() it makes no class, and so no cycle that delays the array's release."""
+
+    def __init__(self, array):
+        self.array = array
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+class Forwarding(OnlyDLPack):
+    """A user's class around a device array, with both protocols and no `dtype`."""
+
+    @property
+    def __cuda_array_interface__(self):
+        return self.array.__cuda_array_interface__
+
+
 def capsule(pointer, name):
     make = c.PYFUNCTYPE(c.py_object, c.c_void_p, c.c_char_p, c.c_void_p)
     return make(("PyCapsule_New", c.pythonapi))(pointer, name, None)

@@ -6,15 +6,17 @@ import pytest
 
 from support.processes import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+NEEDS_CUDA = re.compile(r"\bcupy\b|\bcuda\b")
 
 
 def samples(*, cuda):
-    blocks = {
-        page.name: re.findall(r"```python\n(.*?)```", page.read_text(), re.S) for page in PAGES
+    programs = {
+        page: "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.S))
+        for page in PAGES
     }
     return [
-        pytest.param("\n".join(found), id=name)
-        for name, found in blocks.items()
-        if found and (name == "streams.md") == cuda
+        pytest.param(code, id=page.relative_to(ROOT).as_posix())
+        for page, code in programs.items()
+        if code and bool(NEEDS_CUDA.search(code)) == cuda
     ]

@@ -1,49 +1,27 @@
 #include "cpu/classify/classify.h"
 
-#include "cpu/core/numpy.h"
-#include "cpu/core/torch_python.h"
+#include "cpu/compat/cpython.h"
+#include "cpu/compat/numpy.h"
+#include "cpu/compat/torch_python.h"
 
 #include <array>
-#include <cstring>
-#include <string_view>
+#include <optional>
 #include <vector>
 
 namespace tc {
 namespace {
 
-struct AttributeProtocol {
-  Offer offer;
-  PyObject* name;
-};
-
-const std::array<AttributeProtocol, 7>& attribute_protocols() {
-  static const std::array<AttributeProtocol, 7> protocols{{
-      {kCudaArrayInterface, TC_NAME("__cuda_array_interface__")},
-      {kArrayInterface, TC_NAME("__array_interface__")},
-      {kDlpack, TC_NAME("__dlpack__")},
-      {kArrayStruct, TC_NAME("__array_struct__")},
-      {kArrayMethod, TC_NAME("__array__")},
-      {kArrowArray, TC_NAME("__arrow_c_array__")},
-      {kArrowStream, TC_NAME("__arrow_c_stream__")},
-  }};
-  return protocols;
+PyObject* interned_attribute(Protocol protocol) {
+  static PyObject* names[std::size(kProtocols)];
+  PyObject*& name = names[static_cast<int>(protocol)];
+  if (!name) name = checked(PyUnicode_InternFromString(attribute_of(protocol))).release();
+  return name;
 }
 
-bool defines(PyTypeObject* type, PyObject* name) {
-  PyObject* value = _PyType_Lookup(type, name);
-  return value && value != Py_None;
-}
-
-// Whether the type or one of its bases comes from a top-level package of that name.
-bool comes_from(PyTypeObject* type, std::string_view package) {
-  const Ref bases = Ref::borrow(type->tp_mro);
-  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(bases.get()); ++i) {
-    const Ref module = optional_attr(PyTuple_GET_ITEM(bases.get(), i), TC_NAME("__module__"));
-    if (!module || !PyUnicode_Check(module.get()) || !PyUnicode_IS_ASCII(module.get())) continue;
-    const std::string_view name = PyUnicode_AsUTF8(module.get());
-    if (name.substr(0, name.find('.')) == package) return true;
-  }
-  return false;
+// A buffer is a slot of the type. Only from Python 3.12 on does it have an attribute too.
+bool declares(PyTypeObject* type, Protocol protocol) {
+  if (protocol == Protocol::Buffer) return type->tp_as_buffer && type->tp_as_buffer->bf_getbuffer;
+  return type_defines(type, interned_attribute(protocol));
 }
 
 Kind fallback_kind(PyTypeObject* type) {
@@ -52,55 +30,58 @@ Kind fallback_kind(PyTypeObject* type) {
   const PySequenceMethods* sequence = type->tp_as_sequence;
   if (sequence && sequence->sq_item && sequence->sq_length) {
     // A mapping written in Python fills the same slots, but iterates over its keys.
-    return defines(type, TC_NAME("keys")) ? Kind::Unsupported : Kind::Sequence;
+    return type_defines(type, TC_NAME("keys")) ? Kind::Unsupported : Kind::Sequence;
   }
-  if (defines(type, TC_NAME("__next__"))) return Kind::Iterator;
-  const bool number = defines(type, TC_NAME("__index__")) || defines(type, TC_NAME("__float__")) ||
-                      defines(type, TC_NAME("__complex__"));
+  if (type_defines(type, TC_NAME("__next__"))) return Kind::Iterator;
+  const bool number = type_defines(type, TC_NAME("__index__")) ||
+                      type_defines(type, TC_NAME("__float__")) ||
+                      type_defines(type, TC_NAME("__complex__"));
   return number ? Kind::Number : Kind::Unsupported;
 }
 
-PyObject* find_adapter(PyTypeObject* type) {
-  if (!std::strchr(type->tp_name, '.') && !PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE)) {
-    return nullptr;  // a built-in type
-  }
-  const Ref adapter = call(import_attr("tensorconv_ext._adapters", "find").get(),
-                           {reinterpret_cast<PyObject*>(type)});
-  return adapter.get() == Py_None ? nullptr : adapter.get();
+// For the types whose own protocols are never consulted.
+std::optional<Kind> fixed_kind(PyTypeObject* type) {
+  if (PyType_IsSubtype(type, tensor_type())) return Kind::Tensor;
+  if (PyType_IsSubtype(type, &PyGenericArrType_Type)) return Kind::NumpyScalar;
+  if (PyType_IsSubtype(type, &PyType_Type)) return Kind::Unsupported;
+  if (type == &PyCapsule_Type) return Kind::Capsule;
+  return std::nullopt;
 }
 
 TypeInfo inspect(PyTypeObject* type) {
-  TypeInfo info;
-  for (const AttributeProtocol& protocol : attribute_protocols()) {
-    if (defines(type, protocol.name)) info.declared |= protocol.offer;
+  ProtocolSet declared;
+  for (const Protocol protocol : kProtocols) {
+    if (declares(type, protocol)) declared.add(protocol);
   }
-  if (PyType_IsSubtype(type, tensor_type())) return {Kind::Tensor};
-  if (PyType_IsSubtype(type, &PyGenericArrType_Type)) return {Kind::NumpyScalar};
-  if (PyType_IsSubtype(type, &PyType_Type)) return {Kind::Unsupported};
-  if (type == &PyCapsule_Type) return {Kind::Capsule};
+  TypeInfo info;
+  if (const std::optional<Kind> kind = fixed_kind(type)) {
+    info.kind = *kind;
+    return info;
+  }
+  info.library = &find_library(type);
   if (PyType_IsSubtype(type, &PyArray_Type)) {
     // Numba's managed and mapped arrays are ndarrays whose stream only the CUDA interface tells.
-    const uint8_t cuda = info.declared & kCudaArrayInterface;
-    return {Kind::Ndarray, cuda, cuda, false, defines(type, TC_NAME("mask"))};
+    declared.keep_only(Protocol::CudaArrayInterface);
+    info.kind = Kind::Ndarray;
+    info.declared = info.possible = declared;
+    info.masked = type_defines(type, TC_NAME("mask"));
+    return info;
   }
 
   info.kind = fallback_kind(type);
-  info.adapter = find_adapter(type);
-  if (type->tp_as_buffer && type->tp_as_buffer->bf_getbuffer) info.declared |= kBuffer;
-  info.possible = info.declared;
-  if (type->tp_dictoffset != 0 || type->tp_getattro != PyObject_GenericGetAttr) {
-    for (const AttributeProtocol& protocol : attribute_protocols()) info.possible |= protocol.offer;
+  info.declared = declared;
+  const bool instances_vary =
+      type->tp_dictoffset != 0 || type->tp_getattro != PyObject_GenericGetAttr;
+  for (const Protocol protocol : kProtocols) {
+    const bool may_have =
+        declared.has(protocol) || (instances_vary && protocol != Protocol::Buffer);
+    if (may_have && !info.library->skipped_protocols.has(protocol)) info.possible.add(protocol);
   }
-  // These libraries hand out legacy DLPack capsules, which cannot say read-only.
-  const bool jax = comes_from(type, "jax") || comes_from(type, "jaxlib");
-  info.immutable = jax || comes_from(type, "pyarrow") || comes_from(type, "tensorflow");
-  // JAX's CUDA interface has no stream, and asking a host array for it costs a C++ exception.
-  if (jax) info.possible &= ~(kCudaArrayInterface | kArrayInterface);
   return info;
 }
 
-// CPython gives each state of each type a version tag that is never reused. So an entry needs no
-// reference to its type, and stops matching when the type is changed or dies.
+// An entry has its type's version, and so needs no reference to the type. It stops matching when
+// the type is changed or dies.
 struct CacheEntry {
   const PyTypeObject* type = nullptr;
   unsigned int version = 0;
@@ -125,19 +106,13 @@ void follow_abstract_classes() {
   }
 }
 
-Ref find_registered(PyTypeObject* type) {
-  Ref functions = call(import_attr("tensorconv_ext._registry", "functions_for").get(),
-                       {reinterpret_cast<PyObject*>(type)});
-  return functions.get() == Py_None ? Ref() : std::move(functions);
-}
-
 [[gnu::noinline]] TypeInfo inspect_and_cache(PyTypeObject* type, CacheEntry& entry) {
-  const unsigned int version = type->tp_version_tag;
+  const unsigned int version = type_version(type);
   const uint64_t generation = registry_generation;
   TypeInfo info = inspect(type);
   if (registry_in_use && info.kind != Kind::Tensor) info.registered = find_registered(type);
-  // A type without a tag gets one from these look-ups, and is cached the next time. Another thread
-  // may have registered meanwhile.
+  // A type without a version gets one from these look-ups, and is cached the next time. Another
+  // thread may have registered meanwhile.
   if (version != 0 && generation == registry_generation) {
     const CacheEntry evicted = std::exchange(entry, {type, version, info});
   }
@@ -151,8 +126,8 @@ TypeInfo classify(PyObject* object) {
   if (abc_token && PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) && type != tensor_type()) {
     follow_abstract_classes();
   }
-  CacheEntry& entry = cache[type->tp_version_tag % cache.size()];
-  if (entry.type == type && entry.version == type->tp_version_tag) return entry.info;
+  CacheEntry& entry = cache[type_version(type) % cache.size()];
+  if (entry.type == type && entry.version == type_version(type)) return entry.info;
   return inspect_and_cache(type, entry);
 }
 
@@ -161,7 +136,7 @@ void forget_types(bool any, bool abstract) {
   ++registry_generation;
   abc_token = abstract ? current_abc_token() : Ref();
   // Dropping a function can run any code, so that waits until the cache is empty.
-  std::vector<Ref> dropped;
+  std::vector<std::shared_ptr<const Registered>> dropped;
   for (CacheEntry& entry : cache) {
     entry.type = nullptr;
     if (entry.info.registered) dropped.push_back(std::move(entry.info.registered));
@@ -172,12 +147,15 @@ bool any_registered() {
   return registry_in_use;
 }
 
+Ref ask_for(PyObject* object, Protocol protocol) {
+  Ref value = optional_attr(object, interned_attribute(protocol));
+  return value.get() == Py_None ? Ref() : std::move(value);
+}
+
 bool offers_protocol(PyObject* object, const TypeInfo& info) {
-  if (info.declared || info.adapter) return true;
-  for (const AttributeProtocol& protocol : attribute_protocols()) {
-    if (!(info.possible & protocol.offer)) continue;
-    const Ref value = optional_attr(object, protocol.name);
-    if (value && value.get() != Py_None) return true;
+  if (!info.declared.empty() || info.library->adapt) return true;
+  for (const Protocol protocol : kProtocols) {
+    if (info.possible.has(protocol) && ask_for(object, protocol)) return true;
   }
   return false;
 }

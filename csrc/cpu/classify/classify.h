@@ -1,13 +1,13 @@
 // Stage 1: what the type of an object says about how to read it.
 #pragma once
 
-#include "cpu/core/python.h"
+#include "cpu/classify/library.h"
 
 #include <cstdint>
 
 namespace tc {
 
-// How an object is read if it offers none of the protocols below.
+// How an object is read if it offers no protocol.
 enum class Kind : uint8_t {
   Tensor,
   Ndarray,
@@ -20,25 +20,15 @@ enum class Kind : uint8_t {
   Unsupported,
 };
 
-enum Offer : uint8_t {
-  kCudaArrayInterface = 1 << 0,
-  kArrayInterface = 1 << 1,
-  kBuffer = 1 << 2,
-  kDlpack = 1 << 3,
-  kArrayStruct = 1 << 4,
-  kArrayMethod = 1 << 5,
-  kArrowArray = 1 << 6,
-  kArrowStream = 1 << 7,
-};
-
 struct TypeInfo {
   Kind kind = Kind::Unsupported;
-  uint8_t declared = 0;         // the protocols that the type defines
-  uint8_t possible = 0;         // those, and the ones that an instance may add
-  bool immutable = false;       // never to be written, whatever its protocols say
-  bool masked = false;          // an ndarray subclass with a `mask`
-  PyObject* adapter = nullptr;  // a function of tensorconv_ext._adapters, which never dies
-  Ref registered{};             // the Functions of tensorconv_ext._registry, if any apply
+  bool masked = false;   // an ndarray subclass with a `mask`
+  ProtocolSet declared;  // the protocols that the type defines
+  ProtocolSet possible;  // those, and the ones that an instance may add
+  const Library* library = &kNoQuirks;
+  std::shared_ptr<const Registered> registered;
+
+  bool has_conversions() const { return registered && !registered->conversions.empty(); }
 };
 
 TypeInfo classify(PyObject* object);
@@ -47,6 +37,9 @@ TypeInfo classify(PyObject* object);
 // abstract base class, whose subclasses can change without a change to any type.
 void forget_types(bool any, bool abstract);
 bool any_registered();
+
+// The value of the protocol's attribute. Null if the object has none, or has None.
+Ref ask_for(PyObject* object, Protocol protocol);
 
 // Whether `object` has any protocol. It runs no property that the type defines.
 bool offers_protocol(PyObject* object, const TypeInfo& info);

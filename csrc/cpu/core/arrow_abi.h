@@ -1,53 +1,65 @@
 // The structures of Arrow's C data and stream interfaces.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <cstring>
+#include <string_view>
 
-namespace tc::arrow {
+namespace tc {
 
-constexpr int64_t kNullable = 2;
+constexpr int64_t kArrowFlagNullable = 2;
 
-struct Schema {
+struct ArrowSchema {
   const char* format;
   const char* name;
   const char* metadata;
   int64_t flags;
   int64_t n_children;
-  Schema** children;
-  Schema* dictionary;
-  void (*release)(Schema*);
+  ArrowSchema** children;
+  ArrowSchema* dictionary;
+  void (*release)(ArrowSchema*);
   void* private_data;
 };
 
-struct Array {
+struct ArrowArray {
   int64_t length;
   int64_t null_count;
   int64_t offset;
   int64_t n_buffers;
   int64_t n_children;
   const void** buffers;
-  Array** children;
-  Array* dictionary;
-  void (*release)(Array*);
+  ArrowArray** children;
+  ArrowArray* dictionary;
+  void (*release)(ArrowArray*);
   void* private_data;
 };
 
-struct Stream {
-  int (*get_schema)(Stream*, Schema*);
-  int (*get_next)(Stream*, Array*);
-  const char* (*get_last_error)(Stream*);
-  void (*release)(Stream*);
+struct ArrowArrayStream {
+  int (*get_schema)(ArrowArrayStream*, ArrowSchema*);
+  int (*get_next)(ArrowArrayStream*, ArrowArray*);
+  const char* (*get_last_error)(ArrowArrayStream*);
+  void (*release)(ArrowArrayStream*);
   void* private_data;
 };
 
-// A structure that we have taken over, and release once.
-template <class Struct>
-struct Held : Struct {
-  Held() : Struct{} {}
-  Held(const Held&) = delete;
-  ~Held() {
-    if (this->release) this->release(this);
+// A schema's metadata is a count, then keys and values, each behind its length.
+inline std::string_view metadata_value(const char* metadata, std::string_view key) {
+  if (!metadata) return {};
+  const auto number = [&] {
+    int32_t value;
+    std::memcpy(&value, (metadata += sizeof value) - sizeof value, sizeof value);
+    return std::max(value, 0);
+  };
+  const auto string = [&] {
+    const size_t size = number();
+    return std::string_view((metadata += size) - size, size);
+  };
+  for (int32_t pairs = number(); pairs > 0; --pairs) {
+    const std::string_view name = string(), value = string();
+    if (name == key) return value;
   }
-};
+  return {};
+}
 
-}  // namespace tc::arrow
+}  // namespace tc

@@ -20,7 +20,7 @@ class Box {
 
   // With a default-constructed value. `type` comes from make_type().
   static Ref make(PyTypeObject* type) {
-    Ref self = checked(_PyObject_New(type));
+    Ref self = checked(PyObject_New(PyObject, type));
     new (&value(self.get())) T;
     return self;
   }

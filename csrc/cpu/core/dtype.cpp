@@ -44,9 +44,10 @@ const DType* find_dtype_by_kind(char kind, int64_t size) {
   return find_row([=](const DType& row) { return kind && row.kind == kind && row.size == size; });
 }
 
-const DType* find_dtype_by_dlpack(uint8_t code, int bits) {
-  return find_row(
-      [=](const DType& row) { return row.dlpack_code == code && row.size * 8 == bits; });
+const DType* find_dtype(DLDataType dlpack) {
+  return find_row([=](const DType& row) {
+    return row.dlpack_code == dlpack.code && row.size * 8 == dlpack.bits && dlpack.lanes == 1;
+  });
 }
 
 std::string dtype_name(ScalarType scalar) {

@@ -12,7 +12,7 @@ struct DType {
   ScalarType scalar;
   const char* name;
   char kind;
-  uint8_t dlpack_code;
+  DLDataTypeCode dlpack_code;
   uint8_t size;
 };
 
@@ -20,7 +20,7 @@ struct DType {
 const DType* find_dtype(ScalarType scalar);
 const DType* find_dtype(std::string_view name);
 const DType* find_dtype_by_kind(char kind, int64_t size);
-const DType* find_dtype_by_dlpack(uint8_t code, int bits);
+const DType* find_dtype(DLDataType dlpack);
 
 // As Python spells it: "torch.float32".
 std::string dtype_name(ScalarType scalar);

@@ -17,6 +17,9 @@ struct Refusal {
 // A protocol named an element type that torch lacks. Another protocol may name it better.
 struct UnknownDtype : Refusal {};
 
+// The array has masked elements. No other protocol is tried, since it would only hide the mask.
+struct InvalidElements : Refusal {};
+
 template <class... Parts>
 [[gnu::cold, gnu::noinline]] std::string text(const Parts&... parts) {
   std::ostringstream out;

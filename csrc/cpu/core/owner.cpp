@@ -2,9 +2,7 @@
 
 #include <pthread.h>
 
-#include <exception>
 #include <new>
-#include <optional>
 #include <thread>
 
 namespace tc {
@@ -42,13 +40,9 @@ void push(ReleaseFn release, void* context) {
 }
 
 void run(ReleaseFn release, void* context) {
-  // A foreign deleter may call into Python, which must not see an exception that is on its way up.
-  std::optional<SavedError> pending;
-  if (PyErr_Occurred()) pending.emplace();
   ++release_depth;
-  unless_exiting([&] { release(context); });
+  run_deleter(release, context);
   --release_depth;
-  if (pending) pending->restore();
 }
 
 int drain_callback(void*) {
@@ -57,39 +51,7 @@ int drain_callback(void*) {
   return 0;
 }
 
-void defer(ReleaseFn release, void* context) {
-  ++threads_scheduling;
-  if (!closed) {
-    push(release, context);
-    if (!drain_scheduled.exchange(true) && Py_AddPendingCall(drain_callback, nullptr) != 0) {
-      drain_scheduled = false;
-    }
-  }
-  --threads_scheduling;
-}
-
-bool finalizing() {
-#if PY_VERSION_HEX >= 0x030D0000
-  return Py_IsFinalizing();
-#else
-  return _Py_IsFinalizing();
-#endif
-}
-
-// torch releases the GIL while it frees a tensor. If CPython ends a daemon thread as it takes the
-// GIL back, the unwinding hits a destructor and aborts the process. That thread sleeps instead.
-void spare_daemon_threads() {
-  static const std::thread::id exiting = std::this_thread::get_id();
-  static const std::terminate_handler previous = std::get_terminate();
-  std::set_terminate([] {
-    if (finalizing() && std::this_thread::get_id() != exiting && !std::current_exception())
-      park_thread();
-    previous();
-  });
-}
-
 PyObject* close_releases(PyObject*, PyObject*) {
-  spare_daemon_threads();
   detail::drain_releases();
   closed = true;
   // No thread may be inside Py_AddPendingCall when the interpreter is freed.
@@ -112,17 +74,34 @@ void detail::drain_releases() noexcept {
   }
 }
 
+void queue_release(ReleaseFn release, void* context) noexcept {
+  ++threads_scheduling;
+  if (!closed) {
+    push(release, context);
+    if (!drain_scheduled.exchange(true) && Py_AddPendingCall(drain_callback, nullptr) != 0) {
+      drain_scheduled = false;
+    }
+  }
+  --threads_scheduling;
+}
+
 void release_with_gil(ReleaseFn release, void* context) noexcept {
   if (closed) return;
   // Waiting for the GIL on a native thread deadlocks if the thread that joins it holds the GIL.
   PyThreadState* thread = PyGILState_GetThisThreadState();
-  if (!thread) return defer(release, context);
+  if (!thread) return queue_release(release, context);
   if (release_depth >= kDeepestRelease) return push(release, context);
-  const bool has_gil = _PyThreadState_UncheckedGet() == thread;
-  if (!has_gil) unless_exiting([&] { PyEval_RestoreThread(thread); });
+  const bool has_gil = holds_gil();
+  if (!has_gil) park_on_shutdown([&] { PyEval_RestoreThread(thread); });
   run(release, context);
   if (queued_releases.load() && release_depth == 0) detail::drain_releases();
   if (!has_gil) PyEval_SaveThread();
+}
+
+bool try_with_gil(c10::function_ref<void()> work) noexcept {
+  if (closed || !PyGILState_GetThisThreadState() || release_depth >= kDeepestRelease) return false;
+  release_with_gil([](void* context) { (*static_cast<decltype(work)*>(context))(); }, &work);
+  return true;
 }
 
 Owner::Owner(Ref object) : Owner(object.release(), with_gil<drop_reference>) {}
@@ -133,8 +112,7 @@ bool releases_closed() {
 
 void init_releases() {
   static PyMethodDef definition{"close_releases", close_releases, METH_NOARGS, nullptr};
-  const Ref handler = checked(PyCFunction_New(&definition, nullptr));
-  call(import_attr("atexit", "register").get(), {handler.get()});
+  call_at_exit(definition);
   pthread_atfork(nullptr, nullptr, [] {
     threads_scheduling = 0;
     drain_scheduled = false;

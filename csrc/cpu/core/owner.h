@@ -3,6 +3,8 @@
 
 #include "cpu/core/python.h"
 
+#include <c10/util/FunctionRef.h>
+
 #include <atomic>
 #include <memory>
 
@@ -13,6 +15,12 @@ using ReleaseFn = void (*)(void*);
 // Runs `release(context)` once with the GIL held. It may be called on any thread at any time: a
 // thread that Python does not know queues the work, and once the interpreter exits it is dropped.
 void release_with_gil(ReleaseFn release, void* context) noexcept;
+
+// As release_with_gil(), but it only queues the work, and so may be called under a lock.
+void queue_release(ReleaseFn release, void* context) noexcept;
+
+// Runs `work` now, with the GIL, and then the queue. False on a thread that Python does not know.
+bool try_with_gil(c10::function_ref<void()> work) noexcept;
 
 template <ReleaseFn Release>
 void with_gil(void* context) {
@@ -45,10 +53,14 @@ extern std::atomic<QueuedRelease*> queued_releases;
 void drain_releases() noexcept;
 }  // namespace detail
 
+inline bool releases_queued() {
+  return detail::queued_releases.load(std::memory_order_relaxed) != nullptr;
+}
+
 // Python runs the queue on its main thread only. Calling this on entry to the library keeps the
 // queue short while that thread is blocked.
 inline void run_queued_releases() {
-  if (detail::queued_releases.load(std::memory_order_relaxed)) detail::drain_releases();
+  if (releases_queued()) detail::drain_releases();
 }
 
 // True from the interpreter's exit handlers on, when owners are leaked.

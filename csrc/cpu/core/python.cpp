@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <optional>
 
 namespace tc {
 namespace {
@@ -19,6 +20,21 @@ std::string utf8_or(PyObject* new_text, const std::string& fallback) {
 
 void park_thread() {
   for (;;) pause();
+}
+
+void run_deleter(void (*deleter)(void*), void* context) noexcept {
+  // The deleter may call into Python, which must not see an exception that is on its way up.
+  std::optional<SavedError> pending;
+  if (PyErr_Occurred()) pending.emplace();
+  try {
+    park_on_shutdown([&] { deleter(context); });
+  } catch (const std::exception& error) {
+    PyErr_Format(PyExc_RuntimeError, "the deleter of a converted array threw: %s", error.what());
+  } catch (...) {
+    PyErr_SetString(PyExc_RuntimeError, "the deleter of a converted array threw");
+  }
+  if (PyErr_Occurred()) park_on_shutdown([] { PyErr_WriteUnraisable(nullptr); });
+  if (pending) pending->restore();
 }
 
 SavedError::SavedError() {
@@ -49,38 +65,41 @@ void swallow_only(PyObject* type) {
 }
 
 void warn(PyObject* category, const char* message) {
-  checked(unless_exiting([&] { return PyErr_WarnEx(category, message, 1); }));
+  checked(park_on_shutdown([&] { return PyErr_WarnEx(category, message, 1); }));
 }
 
 void check_signals() {
-  checked(unless_exiting(PyErr_CheckSignals));
-}
-
-Ref optional_attr(PyObject* object, PyObject* name) {
-  PyObject* value = nullptr;
-  checked(unless_exiting([&] {
-#if PY_VERSION_HEX >= 0x030D0000
-    return PyObject_GetOptionalAttr(object, name, &value);
-#else
-    return _PyObject_LookupAttr(object, name, &value);
-#endif
-  }));
-  return Ref::steal(value);
+  checked(park_on_shutdown(PyErr_CheckSignals));
 }
 
 Ref get_attr(PyObject* object, PyObject* name) {
-  return checked(unless_exiting([&] { return PyObject_GetAttr(object, name); }));
+  return checked(park_on_shutdown([&] { return PyObject_GetAttr(object, name); }));
 }
 
 Ref call(PyObject* callable, std::initializer_list<PyObject*> arguments, PyObject* keywords) {
   const size_t positional = arguments.size() - (keywords ? PyTuple_GET_SIZE(keywords) : 0);
-  return checked(unless_exiting(
+  return checked(park_on_shutdown(
       [&] { return PyObject_Vectorcall(callable, arguments.begin(), positional, keywords); }));
 }
 
 Ref import_attr(const char* module, const char* name) {
-  const Ref loaded = checked(unless_exiting([&] { return PyImport_ImportModule(module); }));
+  const Ref loaded = checked(park_on_shutdown([&] { return PyImport_ImportModule(module); }));
   return checked(PyObject_GetAttrString(loaded.get(), name));
+}
+
+Ref iterate(PyObject* iterable) {
+  return checked(park_on_shutdown([&] { return PyObject_GetIter(iterable); }));
+}
+
+Ref next_item(PyObject* iterator) {
+  Ref item = Ref::steal(park_on_shutdown([&] { return PyIter_Next(iterator); }));
+  if (!item && PyErr_Occurred()) throw PythonError{};
+  return item;
+}
+
+void call_at_exit(PyMethodDef& definition) {
+  call(import_attr("atexit", "register").get(),
+       {checked(PyCFunction_New(&definition, nullptr)).get()});
 }
 
 const char* utf8(PyObject* string) {
@@ -98,7 +117,7 @@ std::string type_name(PyObject* object) {
 std::string brief_repr(PyObject* object) {
   constexpr size_t kLongest = 60;
   // ASCII, so that cutting the text cannot split a character.
-  std::string text = utf8_or(unless_exiting([&] { return PyObject_ASCII(object); }),
+  std::string text = utf8_or(park_on_shutdown([&] { return PyObject_ASCII(object); }),
                              "<" + type_name(object) + ">");
   return text.size() > kLongest ? text.substr(0, kLongest) + "..." : text;
 }

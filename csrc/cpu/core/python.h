@@ -4,6 +4,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include <exception>
 #include <initializer_list>
 #include <string>
 #include <utility>
@@ -55,26 +56,35 @@ inline int checked(int status) {
   return status;
 }
 
+// Puts the calling thread to sleep until the process ends.
 [[noreturn]] void park_thread();
+
+// No public call tells this reliably, so compat/cpython.cpp defines it.
+bool holds_gil();
 
 // Runs a C call that may wait for the GIL. At shutdown CPython ends a daemon thread there by
 // unwinding its stack, which would run our destructors without the GIL or hit a noexcept frame
 // and abort. Such a thread sleeps until the process ends instead.
 template <class Call>
-auto unless_exiting(Call&& call) noexcept -> decltype(call()) {
+auto park_on_shutdown(Call&& call) -> decltype(call()) {
   try {
     return call();
   } catch (...) {
+    if (std::current_exception()) throw;  // the unwinding of a thread is no C++ exception
     park_thread();
   }
 }
+
+// Runs another library's deleter, with the GIL. No caller could handle its failure, so that is
+// reported as Python reports one of a __del__.
+void run_deleter(void (*deleter)(void*), void* context) noexcept;
 
 class GilRelease {
  public:
   GilRelease() : state_(PyEval_SaveThread()) {}
   GilRelease(const GilRelease&) = delete;
   ~GilRelease() {
-    unless_exiting([this] { PyEval_RestoreThread(state_); });
+    park_on_shutdown([this] { PyEval_RestoreThread(state_); });
   }
 
  private:
@@ -96,20 +106,39 @@ class SavedError {
 // Clears the pending exception if it is a `type`, and rethrows it otherwise.
 void swallow_only(PyObject* type);
 
+// Whether the pending exception is a failure of the call itself, and not an interrupt or a lack of
+// memory or stack, after which nothing else should be tried.
+inline bool is_ordinary_error() {
+  return PyErr_ExceptionMatches(PyExc_Exception) && !PyErr_ExceptionMatches(PyExc_MemoryError) &&
+         !PyErr_ExceptionMatches(PyExc_RecursionError);
+}
+
 // Raises if warnings are errors.
 void warn(PyObject* category, const char* message);
 
 // Lets Ctrl-C through.
 void check_signals();
 
-// Null if the attribute is missing. Any error but AttributeError is thrown.
-Ref optional_attr(PyObject* object, PyObject* name);
 Ref get_attr(PyObject* object, PyObject* name);
+
+// Null if the attribute is None.
+inline Ref attr_or_null(PyObject* object, PyObject* name) {
+  Ref value = get_attr(object, name);
+  return value.get() == Py_None ? Ref() : std::move(value);
+}
 
 // The last arguments are passed under the names in the tuple `keywords`.
 Ref call(PyObject* callable, std::initializer_list<PyObject*> arguments = {},
          PyObject* keywords = nullptr);
 Ref import_attr(const char* module, const char* name);
+
+Ref iterate(PyObject* iterable);
+
+// Null at the end.
+Ref next_item(PyObject* iterator);
+
+// Has Python's atexit call the function, whose definition must never be freed.
+void call_at_exit(PyMethodDef& definition);
 
 // Valid while `string` lives.
 const char* utf8(PyObject* string);

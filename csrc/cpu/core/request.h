@@ -1,9 +1,10 @@
 // What the caller asked for. Every public constructor is a set of these options.
 #pragma once
 
+#include "cpu/core/dims.h"
+
 #include <c10/core/Device.h>
 #include <c10/core/ScalarType.h>
-#include <c10/util/ArrayRef.h>
 
 #include <optional>
 
@@ -16,25 +17,40 @@ enum class Copy : uint8_t {
   OnlyToProtect,  // a layout that cannot be shared is refused, but read-only memory may be copied
 };
 
-struct Request {
+// The options that a reader sees, because it passes them on to the object that it reads.
+struct ReadOptions {
   std::optional<c10::ScalarType> dtype;
   std::optional<c10::Device> device;
   std::optional<bool> requires_grad;
-  std::optional<c10::IntArrayRef> stride;  // in elements
+  std::optional<Dims> stride;  // in elements
   Copy copy = Copy::IfNeeded;
-  bool strict = false;
   bool sync = true;
+  bool reinterpret_bytes = false;  // `dtype` says what untyped bytes hold
+  bool writable = false;           // writes must reach the source
+
+  // The options for an item of nested data. Every option goes along, except for those named here,
+  // which describe the result as a whole.
+  ReadOptions for_items() const {
+    ReadOptions options = *this;
+    options.requires_grad.reset();
+    options.stride.reset();
+    options.reinterpret_bytes = false;
+    return options;
+  }
+};
+
+struct Request : ReadOptions {
+  std::optional<int64_t> stack_dim;  // stack(): where the first axis goes
+  int64_t kernel_alignment = 0;      // if not 0: plain, C-contiguous values at a multiple of this
+  const char* way_to_copy = "as_tensor()";  // what a refusal to copy advises
+  bool strict = false;
   bool protect_readonly = true;
   bool follow_default_device = true;
   bool keep_history = true;
   bool pin_memory = false;
-  bool reinterpret_bytes = false;  // `dtype` says what untyped bytes hold
-  bool writable = false;           // writes must reach the source
-  bool as_index = false;           // masks keep their dtype, and all else becomes int64
-  bool unit_range = false;         // uint8 pixels become floats from 0 to 1
+  bool as_index = false;       // masks keep their dtype, and all else becomes int64
+  bool as_image = false;       // (H, W[, C]) becomes (C, H, W), and uint8 becomes 0 to 1
   bool shared_memory = false;  // a new host tensor is allocated where other processes can map it
-  bool shape_only = false;     // with dry_run: a declared shape stands in for a conversion
-  bool dry_run = false;        // explain(): consume nothing and order no stream
 
   // The dtype of the result, for data whose own is `natural`.
   c10::ScalarType dtype_for(c10::ScalarType natural) const {

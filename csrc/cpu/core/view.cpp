@@ -32,6 +32,28 @@ bool ForeignView::c_contiguous() const {
   return true;
 }
 
+Extent ForeignView::extent() const {
+  if (empty()) return {};
+  Extent extent{0, item_size(dtype)};
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    (strides[axis] < 0 ? extent.begin : extent.end) += (shape[axis] - 1) * strides[axis];
+  }
+  return extent;
+}
+
+ForeignView ForeignView::borrowed_from(PyObject* object) const {
+  ForeignView view;
+  view.data = data;
+  view.dtype = dtype;
+  view.shape = shape;
+  view.strides = strides;
+  view.device = device;
+  view.stream = stream;
+  view.backing = backing;
+  view.owner = Owner(Ref::borrow(object));
+  return view;
+}
+
 const char* complete_layout(ForeignView& view, Extent& extent) {
   const int64_t size = item_size(view.dtype);
   for (const int64_t length : view.shape) {

@@ -7,6 +7,10 @@
 
 #include <c10/core/Device.h>
 
+namespace c10 {
+struct StorageImpl;
+}
+
 namespace tc {
 
 // A CUDA stream as the exchange protocols spell it: one of these three, or a cudaStream_t.
@@ -48,6 +52,13 @@ struct Extent {
   int64_t end = 0;
 };
 
+// What is known of the allocation under a device view. The view's owner keeps all of it alive.
+struct Backing {
+  c10::StorageImpl* storage = nullptr;  // if the memory is a tensor's
+  PyObject* array = nullptr;            // a library's array, and
+  PyObject* measure = nullptr;          // the `allocation` function of that Library
+};
+
 struct ForeignView {
   char* data = nullptr;
   ScalarType dtype = ScalarType::Undefined;
@@ -58,13 +69,20 @@ struct ForeignView {
   Stream stream = kNoStream;  // where the producer may still be writing
   bool swapped = false;       // in the byte order that this CPU lacks
   bool readonly = false;
-  bool producer_copy = false;  // made for this call, so sharing it shares nothing with the source
+  bool also_default_stream = false;   // the producer may be writing on the legacy stream as well
+  bool only_producer_orders = false;  // its stream is hidden, so the producer has to order ours
+  bool nonzero_is_true = false;       // of bools: a true one may be any byte but 0
+  Backing backing;
   Owner owner;
   CapsuleClaim claim;
 
   bool empty() const { return count_elements(shape) == 0; }
   bool has_owner() const { return owner || claim; }
   bool c_contiguous() const;
+  Extent extent() const;  // of a view whose layout has been checked
+
+  // The same memory, kept alive by `object`, which holds this view.
+  ForeignView borrowed_from(PyObject* object) const;
 
   // The point of no return: a capsule is consumed from here on.
   Owner take_owner() { return claim ? claim.settle() : std::move(owner); }

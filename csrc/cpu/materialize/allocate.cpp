@@ -1,32 +1,24 @@
 #include "cpu/materialize/allocate.h"
 
+#include "cpu/compat/modes.h"
+#include "cpu/compat/torch_python.h"
+#include "cpu/core/callbacks.h"
 #include "cpu/core/dtype.h"
 #include "cpu/core/error.h"
-#include "cpu/core/modes.h"
-#include "cpu/core/torch_python.h"
 #include "cpu/device/cuda.h"
+#include "cpu/plan/result.h"
+#include "cpu/read/tensor.h"
 
-#include <ATen/EmptyTensor.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/lift_fresh.h>
-#include <c10/core/impl/VirtualGuardImpl.h>
 #include <sys/mman.h>
-#ifdef __linux__
-#include <sys/sysinfo.h>
-#endif
+#include <unistd.h>
 
 namespace tc {
 namespace {
 
 constexpr int64_t kLargeAllocation = 4 << 20;
-
-int64_t host_memory() {
-#ifdef __linux__
-  struct sysinfo info;
-  if (sysinfo(&info) == 0) return (info.totalram + info.totalswap) * info.mem_unit;
-#endif
-  return std::numeric_limits<int64_t>::max();
-}
+constexpr int64_t kAlwaysNewPages = 32 << 20;  // glibc reuses no block of this size
 
 // Page faults cost more than the copy itself, unless the pages are huge.
 void prefer_huge_pages([[maybe_unused]] const void* data, [[maybe_unused]] int64_t bytes) {
@@ -37,9 +29,30 @@ void prefer_huge_pages([[maybe_unused]] const void* data, [[maybe_unused]] int64
 #endif
 }
 
-[[noreturn]] void out_of_memory(IntArrayRef shape, ScalarType dtype) {
-  refuse(PyExc_MemoryError, "a ", dtype_name(dtype), " tensor of shape ", tuple_text(shape),
-         " does not fit in memory; convert the data in parts");
+// One call in place of a fault for each page.
+void map_pages([[maybe_unused]] uintptr_t begin, [[maybe_unused]] uintptr_t end) {
+#ifdef MADV_POPULATE_WRITE
+  static const uintptr_t page = sysconf(_SC_PAGESIZE);
+  begin -= begin % page;
+  madvise(reinterpret_cast<void*>(begin), end - begin, MADV_POPULATE_WRITE);
+#endif
+}
+
+// Both ends of a block lie outside of its huge pages.
+void map_small_pages(const void* data, int64_t bytes) {
+  constexpr uintptr_t kHugePageMask = (2 << 20) - 1;
+  const auto start = reinterpret_cast<uintptr_t>(data), end = start + bytes;
+  map_pages(start, (start | kHugePageMask) + 1);
+  map_pages(end & ~kHugePageMask, end);
+}
+
+at::Tensor allocate_shared(IntArrayRef shape, ScalarType dtype) {
+  at::Tensor tensor = unwrap_tensor(
+      call(callbacks.allocate_shared, {tuple_of(shape).get(), wrap_dtype(dtype)}).get());
+  const auto start = reinterpret_cast<uintptr_t>(tensor.const_data_ptr());
+  const GilRelease released;
+  map_pages(start, start + tensor.nbytes());
+  return tensor;
 }
 
 // A mode may stand in for a device that is not there.
@@ -47,35 +60,20 @@ bool uploads(c10::Device device) {
   return device.is_cuda() && cuda_if_built() && !mode_active();
 }
 
+// A host that runs ahead of the device would pin memory without end. The hold keeps nothing, but
+// past the cap its release waits for the oldest transfer. The driver's queue bounds small uploads.
+void count_against_cap(const at::Tensor& pinned, DeviceIndex device) {
+  constexpr size_t kSmallUpload = 64 << 10;
+  if (pinned.nbytes() <= kSmallUpload) return;
+  ForeignView view;
+  view_tensor(pinned, view);
+  view.backing = {};
+  const Owner hold = cuda_if_built()->hold(device);
+  as_hold(hold).add_torch_readers();
+  as_hold(hold).keep(Owner(Ref::borrow(Py_None)), view);
+}
+
 }  // namespace
-
-c10::Device target_device(const Request& request, c10::Device source) {
-  if (!request.device && !source.is_cpu() && (source.has_index() || !source.is_cuda()))
-    return source;
-  c10::Device device = request.device                                     ? *request.device
-                       : source.is_cpu() && request.follow_default_device ? default_device()
-                                                                          : source;
-  if (device.is_cpu() || device.is_meta()) return device.type();
-  if (mode_active() && !(source.is_cuda() && device.is_cuda())) {
-    // The mode may stand in for a kind of device that this torch lacks.
-    if (!device.has_index() && !c10::impl::hasDeviceGuardImpl(device.type())) device.set_index(0);
-    return device;
-  }
-  start_device(device.type());
-  const c10::impl::VirtualGuardImpl backend(device.type());
-  if (device.index() >= backend.deviceCount()) {
-    refuse(PyExc_ValueError, "device ", device, " does not exist; there are ",
-           +backend.deviceCount(), " of its kind");
-  }
-  return device.has_index() ? device : backend.getDevice();
-}
-
-void check_fits_host(IntArrayRef shape, ScalarType dtype) {
-  static const int64_t limit = host_memory();
-  if (!size_fits(shape, item_size(dtype)) || count_elements(shape) * item_size(dtype) > limit) {
-    out_of_memory(shape, dtype);
-  }
-}
 
 at::Tensor allocate_staging(IntArrayRef shape, ScalarType dtype, c10::Device device,
                             const Request& request) {
@@ -84,21 +82,18 @@ at::Tensor allocate_staging(IntArrayRef shape, ScalarType dtype, c10::Device dev
     refuse_under_capture(*cuda_if_built(), device.index(), "uploading host data");
   if (uploads(device) || (request.pin_memory && device.is_cpu())) {
     if (cuda_if_built()) start_device(c10::kCUDA);
-    return at::detail::empty_cpu(shape, dtype, true);
+    return empty_on_host(shape, dtype, true);
   }
-  if (request.shared_memory && count_elements(shape) > 0) {
-    return unwrap_tensor(call(import_attr("tensorconv_ext._collate", "allocate_shared").get(),
-                              {tuple_of(shape).get(), wrap_dtype(dtype)})
-                             .get());
-  }
+  if (request.shared_memory && count_elements(shape) > 0) return allocate_shared(shape, dtype);
   at::Tensor tensor;
   try {
-    tensor = at::detail::empty_cpu(shape, dtype);
+    tensor = empty_on_host(shape, dtype);
   } catch (const c10::Error&) {
     out_of_memory(shape, dtype);
   }
   const int64_t bytes = tensor.numel() * item_size(dtype);
   if (bytes >= kLargeAllocation) prefer_huge_pages(tensor.const_data_ptr(), bytes);
+  if (bytes >= kAlwaysNewPages) map_small_pages(tensor.const_data_ptr(), bytes);
   return tensor;
 }
 
@@ -121,7 +116,12 @@ at::Tensor send_to(at::Tensor filled, c10::Device device) {
   }
   refuse_under_capture(*cuda_if_built(), device.index(), "uploading host data");
   // torch's pool of pinned memory holds the block until the transfer is done.
-  return run_aten([&] { return filled.pin_memory().to(filled.options().device(device), true); });
+  at::Tensor result = run_aten([&] {
+    filled = filled.pin_memory();
+    return filled.to(filled.options().device(device), true);
+  });
+  count_against_cap(filled, device.index());
+  return result;
 }
 
 }  // namespace tc

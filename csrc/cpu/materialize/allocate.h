@@ -8,13 +8,6 @@
 
 namespace tc {
 
-// Where the result goes, for data that is on `source`. An accelerator gets its index.
-c10::Device target_device(const Request& request, c10::Device source);
-
-// Raises MemoryError for more than this machine's memory and swap. The kernel would grant that much
-// and kill the process while it is filled.
-void check_fits_host(IntArrayRef shape, c10::ScalarType dtype);
-
 // A C-contiguous host tensor for data that is bound for `device`. No dispatch mode sees it.
 at::Tensor allocate_staging(IntArrayRef shape, c10::ScalarType dtype, c10::Device device,
                             const Request& request);

@@ -1,25 +1,23 @@
 #include "cpu/materialize/assemble.h"
 
+#include "cpu/compat/modes.h"
+#include "cpu/compat/torch_python.h"
 #include "cpu/copy/engine.h"
 #include "cpu/core/error.h"
-#include "cpu/core/modes.h"
-#include "cpu/core/torch_python.h"
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/device_reader.h"
+#include "cpu/materialize/join.h"
 #include "cpu/materialize/materialize.h"
+#include "cpu/plan/result.h"
 #include "cpu/read/tensor.h"
 
-#include <ATen/ops/_unsafe_view.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/stack.h>
 
 #include <algorithm>
 
 namespace tc {
 namespace {
-
-c10::Device device_of(const Source& source) {
-  return source.form == Form::Tensor ? unwrap_tensor(source.object()).device() : source.view.device;
-}
 
 // A C-contiguous tensor whose first axis has gone to `axis`, addressed as before that move.
 class Slots {
@@ -47,18 +45,6 @@ class Slots {
   Dims strides_;
 };
 
-ForeignView held_view(const at::Tensor& tensor) {
-  ForeignView view;
-  view_tensor(tensor, view);
-  view.owner = Owner::of(std::make_unique<at::Tensor>(tensor));
-  return view;
-}
-
-ForeignView& view_of(Source& source) {
-  if (source.form == Form::Tensor) source.view = held_view(unwrap_tensor(source.object()));
-  return source.view;
-}
-
 void write_on_host(const ForeignView& view, const Slots& slots, int64_t offset, ScalarType dtype) {
   copy_on_host(copy_job(view, slots.at(offset), dtype, slots.strides_for(view)));
 }
@@ -71,12 +57,12 @@ at::Tensor assemble_on_host(Assembly& assembly, c10::Device device, const Reques
     result = allocate_staging(shape, assembly.dtype, device, request);
   }
   const Slots slots(result, assembly, assembly.axis);
-  if (reorders) write_on_host(held_view(assembly.host), slots, 0, assembly.dtype);
+  if (reorders) write_on_host(owning_view(assembly.host), slots, 0, assembly.dtype);
   for (Piece& piece : assembly.pieces) {
-    ForeignView& view = view_of(piece.source);
+    ForeignView& view = as_view(piece.source);
     if (!view.device.is_cpu()) {
       const BelowModes below;
-      view = held_view(materialize_view(view, {view.dtype, c10::kCPU, Why::Device}, request));
+      view = owning_view(copy_foreign(piece.source, view.dtype, c10::kCPU, request));
     }
     write_on_host(view, slots, piece.offset, assembly.dtype);
   }
@@ -88,7 +74,7 @@ at::Tensor assemble_on_cuda(Assembly& assembly, c10::Device device, const Reques
   const ScalarType dtype = assembly.dtype;
   // All host data goes up in one transfer.
   for (Piece& piece : assembly.pieces) {
-    const ForeignView& view = view_of(piece.source);
+    const ForeignView& view = as_view(piece.source);
     if (!view.device.is_cpu()) continue;
     if (!assembly.host.defined()) {
       assembly.host = allocate_staging(assembly.shape, dtype, device, request);
@@ -109,13 +95,13 @@ at::Tensor assemble_on_cuda(Assembly& assembly, c10::Device device, const Reques
     reader.copy_into(view, slots.at(offset), dtype, slots.strides_for(view));
   };
   if (reorders) {
-    ForeignView view = held_view(uploaded);
+    ForeignView view = owning_view(uploaded);
     write(view, 0);
   }
   for (Piece& piece : assembly.pieces) {
     ForeignView& view = piece.source.view;
     if (view.device.is_cpu() || view.empty()) continue;
-    if (view.device != device) view = held_view(reader.copy_to(view, dtype, device));
+    if (view.device != device) view = owning_view(reader.copy_to(view, dtype, device));
     write(view, piece.offset);
   }
   reader.finish();
@@ -127,9 +113,8 @@ at::Tensor assemble_through_aten(Assembly& assembly, c10::Device device, const R
   std::vector<at::Tensor> arrays;
   for (Piece& piece : assembly.pieces) {
     Source& source = piece.source;
-    arrays.push_back(source.form == Form::Tensor
-                         ? unwrap_tensor(source.object())
-                         : materialize_view(source.view, {dtype, device, Why::Requested}, request));
+    arrays.push_back(source.form == Form::Tensor ? unwrap_tensor(source.object())
+                                                 : copy_foreign(source, dtype, device, request));
   }
   for (size_t i = 0; assembly.host.defined() && i < arrays.size(); ++i) {
     // A tracer stores the whole buffer as a constant, gaps included.
@@ -144,12 +129,14 @@ at::Tensor assemble_through_aten(Assembly& assembly, c10::Device device, const R
   });
   at::Tensor result = run_aten([&] {
     for (at::Tensor& array : arrays) {
-      array = (request.keep_history ? array : array.detach()).to(device, dtype);
+      if (!request.keep_history) array = array.detach();
+      // A tracer has to see the cast, for inputs of other dtypes.
+      if (array.scalar_type() != dtype || array.device() != device || mode_active())
+        array = array.to(device, dtype);
     }
     // The common case names no size, so that a trace of it takes other sizes too.
     if (only_rows && static_cast<int64_t>(arrays.size()) == assembly.shape[0]) {
-      for (at::Tensor& array : arrays) array = array.unsqueeze(assembly.axis);
-      return at::cat(arrays, assembly.axis).contiguous();
+      return at::stack(arrays, assembly.axis).contiguous();
     }
     std::vector<at::Tensor> parts;
     int64_t position = 0;
@@ -162,7 +149,7 @@ at::Tensor assemble_through_aten(Assembly& assembly, c10::Device device, const R
       position = assembly.pieces[i].offset + arrays[i].numel();
     }
     fill_up_to(count_elements(assembly.shape));
-    const at::Tensor joined = at::_unsafe_view(at::cat(parts), assembly.shape);
+    const at::Tensor joined = reshape_temporary(at::cat(parts), assembly.shape);
     return assembly.axis == 0 ? joined : joined.movedim(0, assembly.axis).contiguous();
   });
   if (!request.pin_memory || !device.is_cpu()) return result;
@@ -171,23 +158,10 @@ at::Tensor assemble_through_aten(Assembly& assembly, c10::Device device, const R
 
 }  // namespace
 
-int64_t stack_axis(int64_t dim, int64_t ndim) {
-  if (dim != 0 && (dim < -ndim || dim >= ndim)) {
-    refuse(PyExc_IndexError, "dim is ", dim, ", but the stack has ", ndim, " axes");
-  }
-  return dim < 0 ? dim + ndim : dim;
-}
-
 c10::Device assembly_device(const Assembly& assembly, const Request& request) {
   c10::Device found = c10::kCPU;
   for (size_t i = 0; !request.device && i < assembly.pieces.size(); ++i) {
-    const c10::Device device = device_of(assembly.pieces[i].source);
-    if (device.is_cpu() || (device.type() == found.type() && !device.has_index())) continue;
-    if (!found.is_cpu() && found != device && found != c10::Device(device.type())) {
-      refuse(PyExc_ValueError, "the data holds arrays on both ", found, " and ", device,
-             "; pass device= to say where the result goes");
-    }
-    found = device;
+    found = common_device(found, device_of(assembly.pieces[i].source));
   }
   return target_device(request, found);
 }
@@ -206,10 +180,8 @@ at::Tensor assemble(Assembly& assembly, const Request& request) {
   if (!device.is_cuda() || std::none_of(pieces.begin(), pieces.end(), on_cuda)) {
     return assemble_on_host(assembly, device, request);
   }
-  // ATen joins many tensors in one launch, where the gather kernel takes one each.
-  constexpr size_t kManyTensors = 8;
   const auto is_torch = [](const Piece& piece) { return piece.source.form == Form::Tensor; };
-  if (pieces.size() >= kManyTensors && std::all_of(pieces.begin(), pieces.end(), is_torch) &&
+  if (std::ssize(pieces) >= kManyTensors && std::all_of(pieces.begin(), pieces.end(), is_torch) &&
       std::all_of(pieces.begin(), pieces.end(), on_cuda)) {
     return assemble_through_aten(assembly, device, request);
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/read/source.h"
+#include "cpu/read/unit.h"
 
 #include <ATen/core/Tensor.h>
 
@@ -9,10 +10,13 @@
 
 namespace tc {
 
+// ATen joins this many device tensors faster, in one launch, than the gather kernel in one each.
+constexpr int64_t kManyTensors = 8;
+
 // An array that the scan could not write itself: it is on a device, or ATen has to see it.
 struct Piece {
   int64_t offset;  // of its first element, in C order
-  Source source;   // a tensor or a view
+  Source source;   // an array of any form
 };
 
 struct Assembly {
@@ -22,10 +26,8 @@ struct Assembly {
   at::Tensor host;   // has that shape, and all values but the pieces'; undefined if there are none
   std::vector<Piece> pieces;
   bool through_aten = false;  // some piece has gradients, wraps others or is being traced
+  CommonUnit unit;
 };
-
-// stack()'s `dim` as an axis of the result.
-int64_t stack_axis(int64_t dim, int64_t ndim);
 
 // The requested device, else that of the pieces. Raises if they are on several.
 c10::Device assembly_device(const Assembly& assembly, const Request& request);

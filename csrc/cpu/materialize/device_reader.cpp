@@ -1,7 +1,8 @@
 #include "cpu/materialize/device_reader.h"
 
-#include "cpu/core/torch_python.h"
+#include "cpu/compat/torch_python.h"
 #include "cpu/materialize/allocate.h"
+#include "cpu/materialize/join.h"
 #include "cpu/materialize/materialize.h"
 
 #include <algorithm>
@@ -13,22 +14,23 @@ void DeviceReader::begin(ForeignView& view) {
   auto reads = std::find_if(reads_.begin(), reads_.end(),
                             [&](const DeviceReads& entry) { return entry.device == device; });
   if (reads == reads_.end()) {
-    auto owners = std::make_unique<std::vector<Owner>>();
-    std::vector<Owner>* list = owners.get();
-    reads =
-        reads_.insert(reads, {device, list, cuda_.hold(Owner::of(std::move(owners)), device), {}});
+    reads = reads_.insert(reads, {device, cuda_.hold(device), {}});
+    as_hold(reads->hold).add_torch_readers();
   }
   if (!view.has_owner()) {
     refuse_under_capture(cuda_, device, "copying device memory that has no owner");
     reads->unowned = true;
   }
   auto& producers = reads->producers;
-  if (view.stream != kNoStream && sync_enabled(request_.sync) &&
-      std::find(producers.begin(), producers.end(), view.stream) == producers.end()) {
-    cuda_.order(device, view.stream, cuda_.current_stream(device));
-    producers.push_back(view.stream);
+  if (view.stream != kNoStream && sync_enabled(request_.sync)) {
+    if (std::find(producers.begin(), producers.end(), view.stream) == producers.end()) {
+      wait_for_producer(cuda_, view);
+      producers.push_back(view.stream);
+    } else if (view.also_default_stream) {
+      cuda_.follow_default_stream(device, view.stream);
+    }
   }
-  reads->owners->push_back(view.take_owner());
+  if (view.has_owner()) as_hold(reads->hold).keep(view.take_owner(), view);
 }
 
 void DeviceReader::copy_into(ForeignView& view, void* dst, ScalarType to, Dims dst_strides) {

@@ -29,8 +29,7 @@ class DeviceReader {
 
   struct DeviceReads {
     DeviceIndex device;
-    std::vector<Owner>* owners;  // belongs to `held`
-    Owner held;
+    Owner hold;
     c10::SmallVector<Stream, 4> producers;
     bool unowned = false;
   };

@@ -1,11 +1,14 @@
 #include "cpu/materialize/materialize.h"
 
+#include "cpu/compat/copy_on_write.h"
+#include "cpu/compat/modes.h"
+#include "cpu/compat/torch_python.h"
+#include "cpu/compat/torch_tensors.h"
 #include "cpu/copy/engine.h"
-#include "cpu/core/modes.h"
-#include "cpu/core/torch_python.h"
 #include "cpu/materialize/allocate.h"
-#include "cpu/materialize/copy_on_write.h"
 #include "cpu/materialize/device_reader.h"
+#include "cpu/materialize/join.h"
+#include "cpu/plan/result.h"
 
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/from_blob.h>
@@ -16,7 +19,7 @@ namespace {
 at::Tensor share_host(ForeignView& view, const Request& request) {
   at::Tensor tensor = wrap_memory(view, view.take_owner());
   if (view.readonly && request.protect_readonly) {
-    copy_on_first_write(*tensor.storage().unsafeGetStorageImpl());
+    copy_on_first_write(*impl_of(tensor.storage()));
   }
   return tensor;
 }
@@ -24,31 +27,61 @@ at::Tensor share_host(ForeignView& view, const Request& request) {
 at::Tensor share_device(ForeignView& view, const Request& request) {
   Cuda& cuda = *cuda_if_built();
   const DeviceIndex device = view.device.index();
-  if (view.stream != kNoStream && sync_enabled(request.sync)) {
-    cuda.order(device, view.stream, cuda.current_stream(device));
-  }
-  at::Tensor tensor;
-  cuda.on_device(device, [&] { tensor = wrap_memory(view, cuda.hold(view.take_owner(), device)); });
-  return tensor;
+  const bool one_stream = view.stream == cuda.current_stream(device) && !view.also_default_stream;
+  if (view.stream != kNoStream && !one_stream && sync_enabled(request.sync))
+    wait_for_producer(cuda, view);
+  Owner hold = cuda.hold(device);
+  as_hold(hold).add_torch_readers();
+  as_hold(hold).keep(view.take_owner(), view);
+  return wrap_memory(view, std::move(hold));
 }
 
-at::Tensor copy_host(ForeignView& view, const Plan& plan, const Request& request) {
-  at::Tensor staging = allocate_staging(view.shape, plan.dtype, plan.device, request);
-  CopyJob job = copy_job(view, staging.mutable_data_ptr(), plan.dtype,
-                         c_strides(view.shape, item_size(plan.dtype)));
-  job.unit_range = request.unit_range;
-  copy_on_host(std::move(job));
-  at::Tensor result = send_to(std::move(staging), plan.device);
+at::Tensor copy_host(Source& source, ScalarType dtype, c10::Device device, const Request& request,
+                     bool unit_range) {
+  ForeignView& view = source.view;
+  at::Tensor staging = allocate_staging(view.shape, dtype, device, request);
+  char* dst = static_cast<char*>(staging.mutable_data_ptr());
+  if (unit_range) {
+    CopyJob job = copy_job(view, dst, dtype, c_strides(view.shape, item_size(dtype)));
+    job.unit_range = true;
+    copy_on_host(std::move(job));
+  } else {
+    write_values(source, dst, dtype, c_strides(view.shape, item_size(dtype)));
+  }
+  at::Tensor result = send_to(std::move(staging), device);
   view.take_owner();
   return result;
 }
 
-at::Tensor copy_device(ForeignView& view, const Plan& plan, const Request& request) {
+at::Tensor copy_device(ForeignView& view, ScalarType dtype, c10::Device device,
+                       const Request& request, bool unit_range) {
   const BelowModes below;
   DeviceReader reader(request);
-  at::Tensor result = reader.copy_to(view, plan.dtype, plan.device);
+  at::Tensor result = reader.copy_to(view, dtype, device);
   reader.finish();
-  return result;
+  return unit_range ? run_aten([&] { return result.div_(255); }) : result;
+}
+
+void rearrange(ForeignView& view, const Plan& plan) {
+  if (plan.appends_axis) {
+    view.shape.push_back(1);
+    view.strides.push_back(0);
+  }
+  for (Dims* dims : {&view.shape, &view.strides})
+    *dims = moved(*dims, plan.move_from, plan.move_to);
+}
+
+// ATen waits for a transfer to or from the host, and joins two devices' current streams. Neither
+// the host nor a legacy stream can be part of a capture.
+void check_transfer(c10::Device from, c10::Device to) {
+  Cuda* cuda = cuda_if_built();
+  if (!cuda || mode_active() || from.is_meta() || to.is_meta()) return;
+  for (const auto& [here, there] : {std::pair(from, to), std::pair(to, from)}) {
+    if (!here.is_cuda() || cuda->current_stream(here.index()) == kLegacyStream) continue;
+    if (!there.is_cuda() || cuda->current_stream(there.index()) == kLegacyStream) {
+      refuse_under_capture(*cuda, here.index(), "copying a tensor to another device");
+    }
+  }
 }
 
 }  // namespace
@@ -56,7 +89,7 @@ at::Tensor copy_device(ForeignView& view, const Plan& plan, const Request& reque
 at::Tensor wrap_memory(const ForeignView& view, Owner owner) {
   const int shift = __builtin_ctzll(item_size(view.dtype));
   const int64_t low_bits = (int64_t{1} << shift) - 1;
-  Dims strides = view.strides;
+  Dims strides(view.strides.begin(), view.strides.end());
   for (size_t axis = 0; axis < strides.size(); ++axis) {
     // The plan lets such a stride through only on an axis of length 1, where it means nothing.
     const int64_t stride = view.strides[axis];
@@ -71,25 +104,37 @@ at::Tensor wrap_memory(const ForeignView& view, Owner owner) {
       .make_tensor();
 }
 
-CopyJob copy_job(const ForeignView& view, void* dst, ScalarType to, Dims dst_strides) {
-  if (c10::isComplexType(view.dtype) && !c10::isComplexType(to) && to != ScalarType::Bool) {
-    warn(PyExc_UserWarning, "casting complex values to a real dtype drops their imaginary parts");
-  }
-  return {view.data, view.dtype, view.swapped, static_cast<char*>(dst),
-          to,        view.shape, view.strides, std::move(dst_strides)};
-}
-
-at::Tensor materialize_view(ForeignView& view, const Plan& plan, const Request& request) {
-  if (plan.device.is_meta() || (view.empty() && !plan.device.is_cpu())) {
-    at::Tensor result = allocate_on(view.shape, plan.dtype, plan.device);
+at::Tensor copy_foreign(Source& source, ScalarType dtype, c10::Device device,
+                        const Request& request, bool unit_range) {
+  ForeignView& view = source.view;
+  if (device.is_meta() || (view.empty() && !device.is_cpu())) {
+    at::Tensor result = allocate_on(view.shape, dtype, device);
     view.take_owner();
     return result;
   }
-  if (view.empty()) return copy_host(view, plan, request);
-  if (view.device.is_cpu()) {
-    return plan.shares_view() ? lift(share_host(view, request)) : copy_host(view, plan, request);
+  if (view.empty() || view.device.is_cpu())
+    return copy_host(source, dtype, device, request, unit_range);
+  return lift(copy_device(view, dtype, device, request, unit_range));
+}
+
+at::Tensor materialize_foreign(Source& source, const Plan& plan, const Request& request) {
+  ForeignView& view = source.view;
+  if (plan.shares_view() && !view.empty()) {
+    return lift(view.device.is_cpu() ? share_host(view, request) : share_device(view, request));
   }
-  return lift(plan.shares_view() ? share_device(view, request) : copy_device(view, plan, request));
+  if (plan.rearranges()) rearrange(plan.device.is_meta() ? view : as_view(source), plan);
+  return copy_foreign(source, plan.dtype, plan.device, request, plan.unit_range);
+}
+
+void detach_from_producer(Source& source, const Request& request) {
+  if (source.form == Form::Tensor) {
+    const at::Tensor& tensor = unwrap_tensor(source.object());
+    source.stand_in = wrap_tensor(run_aten([&] { return tensor.clone(); }));
+  } else if (!source.view.empty()) {
+    const BelowModes below;
+    source.view = owning_view(copy_foreign(source, source.view.dtype, source.view.device, request));
+    source.form = Form::View;
+  }
 }
 
 at::Tensor with_strides(const at::Tensor& tensor, const Request& request) {
@@ -108,14 +153,20 @@ at::Tensor materialize_tensor(const at::Tensor& tensor, const Plan& plan, const 
       !request.keep_history || (request.requires_grad && wants_grad != tensor.requires_grad());
   if (plan.shares_view() && !detaches && !(request.stride && tensor.strides() != *request.stride))
     return {};
+  if (tensor.device() != plan.device) check_transfer(tensor.device(), plan.device);
   return run_aten([&] {
-    const at::Tensor input = detaches ? tensor.detach() : tensor;
+    at::Tensor input = detaches ? tensor.detach() : tensor;
     if (plan.shares_view() || plan.why == Why::Stride) return input;
+    if (plan.appends_axis) input = input.unsqueeze(-1);
+    if (plan.rearranges()) input = input.movedim(plan.move_from, plan.move_to);
     const auto options = at::TensorOptions().dtype(plan.dtype).device(plan.device);
-    if (request.pin_memory && plan.device.is_cpu()) {
-      return at::empty_like(input, options.pinned_memory(true)).copy_(input);
-    }
-    return input.to(plan.device, plan.dtype, false, true);
+    const auto format =
+        plan.contiguous ? std::optional(c10::MemoryFormat::Contiguous) : std::nullopt;
+    at::Tensor result =
+        request.pin_memory && plan.device.is_cpu()
+            ? at::empty_like(input, options.pinned_memory(true), format).copy_(input)
+            : input.to(plan.device, plan.dtype, false, true, format);
+    return plan.unit_range ? result.div_(255) : result;
   });
 }
 

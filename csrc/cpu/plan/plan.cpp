@@ -1,8 +1,16 @@
 #include "cpu/plan/plan.h"
 
+#include "cpu/compat/copy_on_write.h"
+#include "cpu/compat/modes.h"
+#include "cpu/compat/torch_python.h"
+#include "cpu/compat/torch_tensors.h"
 #include "cpu/core/error.h"
-#include "cpu/core/torch_python.h"
-#include "cpu/materialize/copy_on_write.h"
+#include "cpu/core/file_mapping.h"
+#include "cpu/device/cuda.h"
+#include "cpu/plan/kernel.h"
+#include "cpu/plan/result.h"
+
+#include <c10/core/DefaultDtype.h>
 
 namespace tc {
 namespace {
@@ -19,18 +27,22 @@ void inspect_layout(const ForeignView& view, Plan& plan) {
     const int64_t stride = view.strides[axis];
     if (view.shape[axis] == 1 || (stride >= 0 && !(stride & low_bits))) continue;
     plan.why = stride < 0 ? Why::NegativeStride : Why::OddStride;
-    plan.axis = axis;
+    plan.detail = static_cast<int64_t>(axis);
   }
 }
 
-Why inspect_rights(const ForeignView& view, const Request& request) {
+bool can_copy_on_write(const ForeignView& view) {
+  return view.device.is_cpu() && (kHasCopyOnWrite || is_mapped_file(view.data, view.extent().end));
+}
+
+Why inspect_rights(const Source& source, const Request& request) {
+  const ForeignView& view = source.view;
   if (!view.has_owner()) return Why::NoOwner;
-  // Pillow writes True as 255, and torch's kernels take only 1.
-  if (view.producer_copy && view.readonly && view.dtype == ScalarType::Bool) return Why::LooseBools;
-  if (view.readonly && request.protect_readonly && !(view.device.is_cpu() && kHasCopyOnWrite)) {
-    return Why::ReadOnly;
-  }
-  if (view.producer_copy) return Why::ProducerCopy;
+  // torch's kernels take only 0 and 1.
+  if (view.nonzero_is_true && view.dtype == ScalarType::Bool) return Why::NonBinaryBools;
+  if (view.readonly && request.protect_readonly && !can_copy_on_write(view)) return Why::ReadOnly;
+  // A copy is always C-contiguous, whoever made it.
+  if (source.fresh) return view.c_contiguous() ? Why::Fresh : Why::CopyNotContiguous;
   if (view.readonly) return request.protect_readonly ? Why::CopyOnWrite : Why::Promised;
   return Why::Describable;
 }
@@ -41,129 +53,151 @@ bool moves(c10::Device from, c10::Device to) {
 
 void enforce_copy_policy(const Plan& plan, const Source& source, const Request& request) {
   if (plan.aliases() || request.copy == Copy::IfNeeded || request.copy == Copy::Always) return;
-  if (request.copy == Copy::OnlyToProtect && plan.why == Why::ReadOnly) return;
+  // No write could have reached a read-only source, so a copy takes nothing away.
+  const bool read_only =
+      plan.why == Why::ReadOnly || (plan.why == Why::Misaligned && source.view.readonly);
+  if (request.copy == Copy::OnlyToProtect && read_only) return;
   const std::string name = type_name(source.origin.get()), cause = reason(plan, source);
   if (request.copy == Copy::Never && !request.writable) {
     refuse(PyExc_ValueError, "copy=False, but this ", name, " must be copied: ", cause);
   }
-  refuse(PyExc_ValueError, "this ", name, " cannot be shared: ", cause, "; as_tensor() copies it");
+  refuse(PyExc_ValueError, "this ", name, " cannot be shared: ", cause, "; ", request.way_to_copy,
+         " copies it");
 }
 
-}  // namespace
+void plan_image(const Source& source, const Request& request, ScalarType pixels, Plan& plan) {
+  const IntArrayRef shape = array_shape(source);
+  if (shape.size() < 2 || shape.size() > 4) {
+    refuse(PyExc_ValueError, "an image has the axes (height, width) or (height, width, channels), ",
+           "and a batch one more in front, but this ", type_name(source.origin.get()),
+           " has shape ", tuple_text(shape));
+  }
+  plan.appends_axis = shape.size() == 2;
+  plan.move_to = shape.size() == 4 ? 1 : 0;
+  plan.move_from = plan.move_to + 2;
+  if (pixels != ScalarType::Byte) return;
+  plan.dtype = request.dtype.value_or(c10::get_default_dtype_as_scalartype());
+  plan.unit_range = c10::isFloatingType(plan.dtype);
+}
 
-Plan plan_view(const Source& source, const Request& request, c10::Device device) {
-  const ForeignView& view = source.view;
-  Plan plan{request.dtype_for(view.dtype), device};
+// The result's dtype, device and order of axes.
+void plan_result(const Source& source, const Request& request, ScalarType dtype, c10::Device device,
+                 Plan& plan) {
+  plan.dtype = request.dtype_for(dtype);
+  plan.device = target_device(request, device);
+  if (request.as_image) plan_image(source, request, dtype, plan);
+  // An array is a stack along its first axis already.
+  if (request.stack_dim) plan.move_to = stack_axis(*request.stack_dim, array_shape(source).size());
   check_requires_grad(request, plan.dtype);
+}
+
+void plan_foreign(const Source& source, const Request& request, Plan& plan) {
+  const ForeignView& view = source.view;
+  if (view.only_producer_orders && sync_enabled(request.sync))
+    check_producer_may_order(*cuda_if_built(), view.device.index());
+  plan_result(source, request, view.dtype, view.device, plan);
   if (request.writable && view.readonly) {
     refuse(PyExc_ValueError, "this ", type_name(source.origin.get()),
            " is read-only, so it cannot be borrowed for writing; use as_tensor() to read it");
   }
   const bool restrides = needs_restride(request, view.shape, view.strides, item_size(view.dtype));
+  const bool wants_own = request.copy == Copy::Always || request.stack_dim;
   if (plan.dtype != view.dtype) {
     check_target_dtype(plan.dtype);
     plan.why = Why::Dtype;
-  } else if (moves(view.device, device)) {
+  } else if (moves(view.device, plan.device) &&
+             !(view.empty() && view.device.type() == plan.device.type())) {
     plan.why = Why::Device;
-  } else if (request.copy == Copy::Always &&
-             (!view.producer_copy || view.readonly || request.pin_memory)) {
+  } else if (plan.rearranges() ||
+             (wants_own && (!source.fresh || view.readonly || request.pin_memory))) {
     plan.why = Why::Requested;
+  } else if (source.form == Form::Parts) {
+    plan.why = Why::InParts;
   } else if (restrides) {
     plan.why = Why::Stride;
   } else if (view.empty()) {
     plan.why = Why::Empty;
+  } else if (source.form == Form::Lazy) {
+    plan.why = view.swapped ? Why::Swapped : Why::Fresh;
   } else {
     inspect_layout(view, plan);
-    if (plan.why == Why::Describable) plan.why = inspect_rights(view, request);
-    // A copy is always C-contiguous, whoever made it.
-    if (plan.why == Why::ProducerCopy && !view.c_contiguous()) plan.why = Why::LooseOrder;
+    if (plan.why == Why::Describable) plan.why = inspect_rights(source, request);
   }
   enforce_copy_policy(plan, source, request);
-  return plan;
+  if (plan.device.is_cpu() && (!plan.shares_view() || source.form == Form::Lazy))
+    check_fits_host(view.shape, plan.dtype);
 }
 
-Plan plan_tensor(const Source& source, const Request& request, c10::Device device) {
+void plan_tensor(const Source& source, const Request& request, Plan& plan) {
   const at::Tensor& tensor = unwrap_tensor(source.object());
-  Plan plan{request.dtype_for(tensor.scalar_type()), device, Why::Unchanged};
-  check_requires_grad(request, plan.dtype);
+  if (request.writable && source.drops_writes) {
+    refuse(PyExc_TypeError, "a write to this ", type_name(source.origin.get()),
+           " would be lost; declare ",
+           "`as_ref` in its conversion function, and return the object's own tensor for it");
+  }
+  plan_result(source, request, tensor.scalar_type(), tensor.device(), plan);
   if (request.stride && tensor.layout() != c10::kStrided) {
     refuse(PyExc_ValueError, "stride= was given, but a sparse tensor has no strides");
   }
   const bool restrides =
       request.stride && needs_restride(request, tensor.sizes(), tensor.strides(), 1);
+  plan.contiguous = plan.rearranges() || request.kernel_alignment != 0;
+  plan.detail = request.kernel_alignment;
   if (plan.dtype != tensor.scalar_type()) {
     plan.why = Why::Dtype;
-  } else if (moves(tensor.device(), device)) {
+  } else if (moves(tensor.device(), plan.device)) {
     plan.why = Why::Device;
-  } else if (request.copy == Copy::Always) {
+  } else if (request.copy == Copy::Always || plan.rearranges() ||
+             (request.pin_memory && !tensor.is_pinned())) {
     plan.why = Why::Requested;
   } else if (restrides) {
     plan.why = Why::Stride;
-  } else if (source.view.producer_copy) {
-    plan.why = Why::ProducerCopy;
+  } else {
+    plan.why = request.kernel_alignment ? kernel_obstacle(tensor, request.kernel_alignment)
+                                        : Why::Unchanged;
+    if (plan.why == Why::Unchanged && source.fresh) plan.why = Why::Fresh;
   }
   enforce_copy_policy(plan, source, request);
-  return plan;
+  // An expanded tensor can have more elements than memory.
+  if (!plan.shares_view() && plan.device.is_cpu() && is_plain(tensor) && !mode_active())
+    check_fits_host(tensor.sizes(), plan.dtype);
 }
 
-void admit_python_data(const Source& source, const Request& request) {
+void plan_python_data(const Source& source, const Request& request, Plan& plan) {
   PyObject* object = source.origin.get();
-  if (source.form == Form::Unsupported) {
+  if (source.form == Form::Unsupported)
     refuse(PyExc_TypeError, "cannot convert ", why_unsupported(object));
+  if (request.stack_dim && source.form == Form::Number) {
+    refuse(PyExc_TypeError, "stack() takes a sequence of arrays, not ", type_name(object));
   }
   if (request.strict && !source.stand_in && std::string_view(source.protocol) != "numpy") {
     refuse(PyExc_TypeError, "strict=True takes only tensors and arrays, but this ",
            type_name(object), " is a Python ", source.protocol,
            "; pass strict=False to convert it");
   }
-  enforce_copy_policy({ScalarType::Undefined, c10::kCPU, Why::PythonData}, source, request);
+  plan.why = Why::PythonData;
+  enforce_copy_policy(plan, source, request);
   if (request.dtype) {
     check_target_dtype(*request.dtype);
     check_requires_grad(request, *request.dtype);
   }
 }
 
-bool needs_restride(const Request& request, IntArrayRef shape, IntArrayRef strides, int64_t unit) {
-  if (!request.stride) return false;
-  const IntArrayRef wanted = *request.stride;
-  const auto fail = [&](const char* why) {
-    refuse(PyExc_ValueError, "stride is ", tuple_text(wanted), ", which ", why, " the shape ",
-           tuple_text(shape));
-  };
-  if (wanted.size() != shape.size()) fail("has not as many axes as");
-  if (count_elements(shape) == 0) return false;
-  Dims axes;
-  bool differs = false;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 1) continue;
-    axes.push_back(static_cast<int64_t>(axis));
-    differs |= strides[axis] % unit != 0 || strides[axis] / unit != wanted[axis];
-  }
-  if (!differs) return false;
-  std::sort(axes.begin(), axes.end(), [&](int64_t a, int64_t b) { return wanted[a] < wanted[b]; });
-  int64_t span = 1, reach = 0;
-  for (const int64_t axis : axes) {
-    if (wanted[axis] < span) fail("would make elements overlap in");
-    if (__builtin_mul_overflow(wanted[axis], shape[axis] - 1, &reach) ||
-        __builtin_add_overflow(span, reach, &span)) {
-      fail("overflows with");
-    }
-  }
-  return true;
-}
+}  // namespace
 
-void check_target_dtype(ScalarType dtype) {
-  if (find_dtype(dtype)) return;
-  refuse(PyExc_TypeError, "values cannot be cast to ", dtype_name(dtype),
-         "; convert to a numeric dtype, then quantize or view the tensor");
-}
-
-void check_requires_grad(const Request& request, ScalarType dtype) {
-  if (request.requires_grad != true || c10::isFloatingType(dtype) || c10::isComplexType(dtype)) {
-    return;
+Plan make_plan(const Source& source, const Request& request) {
+  Plan plan;
+  if (source.form == Form::Tensor) {
+    plan_tensor(source, request, plan);
+  } else if (source.form == Form::OneShot) {
+    plan.why = Why::OneShot;
+    enforce_copy_policy(plan, source, request);
+  } else if (source.python_data()) {
+    plan_python_data(source, request, plan);
+  } else {
+    plan_foreign(source, request, plan);
   }
-  refuse(PyExc_TypeError, "requires_grad=True, but ", dtype_name(dtype),
-         " has no gradients; pass a floating point or complex dtype");
+  return plan;
 }
 
 }  // namespace tc

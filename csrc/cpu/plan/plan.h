@@ -1,4 +1,5 @@
-// Stage 3: share, copy or refuse. Every rule on that lives here, and none has a side effect.
+// Stage 3: share, copy or refuse. Every rule on that lives in this folder, and none has a side
+// effect.
 #pragma once
 
 #include "cpu/read/source.h"
@@ -8,16 +9,19 @@
 namespace tc {
 
 enum class Why : uint8_t {
-  // to share
+  // to share the source's memory
   Unchanged,
   Describable,
   CopyOnWrite,
   Promised,
   Empty,
+  // to share memory that was made for this call
+  Fresh,
   // to copy
-  ProducerCopy,  // shares what the producer has copied
   Requested,
   PythonData,
+  OneShot,
+  InParts,
   Dtype,
   Device,
   Stride,
@@ -26,37 +30,40 @@ enum class Why : uint8_t {
   NegativeStride,
   OddStride,
   NoOwner,
-  LooseBools,
-  LooseOrder,
+  NonBinaryBools,
+  CopyNotContiguous,
   ReadOnly,
+  // to copy for a kernel
+  LazyBits,
+  NotContiguous,
+  Underaligned,
 };
 
-struct Plan {
-  ScalarType dtype;
-  c10::Device device;
+// Only make_plan() makes one.
+class Plan {
+ public:
+  ScalarType dtype = ScalarType::Undefined;  // of Python data, only the scan can tell these two
+  c10::Device device{c10::kCPU};
   Why why = Why::Describable;
-  size_t axis = 0;  // of the stride at fault
+  bool unit_range = false;    // uint8 values are divided by 255
+  bool contiguous = false;    // the copy of a tensor is C-contiguous, as that of any other array is
+  bool appends_axis = false;  // the source first gets a last axis of length 1,
+  int64_t move_from = 0, move_to = 0;  // and then one of its axes moves
+  int64_t detail = 0;  // for the reason: the axis of the stride at fault, or the alignment
 
   // Whether the result uses the memory that was read.
-  bool shares_view() const { return why <= Why::ProducerCopy; }
+  bool shares_view() const { return why <= Why::Fresh; }
   // Whether that memory is the source's.
-  bool aliases() const { return why < Why::ProducerCopy; }
+  bool aliases() const { return why < Why::Fresh; }
+  bool rearranges() const { return appends_axis || move_from != move_to; }
+
+ private:
+  Plan() {}
+  friend Plan make_plan(const Source& source, const Request& request);
 };
 
-// `device` is where the result goes. Each raises if the request cannot be met.
-Plan plan_view(const Source& source, const Request& request, c10::Device device);
-Plan plan_tensor(const Source& source, const Request& request, c10::Device device);
-
-// Python data is always copied. This refuses it before anything is consumed.
-void admit_python_data(const Source& source, const Request& request);
-
-// Whether memory with these strides, in multiples of `unit`, has to be copied to get the requested
-// ones. Raises if no copy can have them.
-bool needs_restride(const Request& request, IntArrayRef shape, IntArrayRef strides, int64_t unit);
-
-// Raises unless the result of a cast, or of Python data, can have this dtype.
-void check_target_dtype(ScalarType dtype);
-void check_requires_grad(const Request& request, ScalarType dtype);
+// Raises if the request cannot be met. For Python data that is before anything is consumed.
+Plan make_plan(const Source& source, const Request& request);
 
 // The cause of the plan, as a clause about the source: "its stride on axis 2 is negative".
 std::string reason(const Plan& plan, const Source& source);

@@ -1,6 +1,6 @@
 // Plans in words, for explain() and for errors.
+#include "cpu/compat/torch_python.h"
 #include "cpu/core/error.h"
-#include "cpu/core/torch_python.h"
 #include "cpu/plan/plan.h"
 
 namespace tc {
@@ -21,14 +21,25 @@ std::string reason(const Plan& plan, const Source& source) {
       return "it is read-only, and protect_readonly=False promises not to write to it";
     case Why::Empty:
       return "it has no elements, so there is nothing to copy";
-    case Why::ProducerCopy:
-    case Why::LooseBools:
-    case Why::LooseOrder:
+    case Why::Fresh:
+    case Why::CopyNotContiguous:
       return "it hands out only a copy of its data";
     case Why::Requested:
       return "a copy was requested";
     case Why::PythonData:
       return "it holds Python objects, not array memory";
+    case Why::OneShot:
+      return "it is a stream that can be read only once";
+    case Why::InParts:
+      return "its values are in several chunks or columns, or are encoded";
+    case Why::NonBinaryBools:
+      return "its true values may be other bytes than 1";
+    case Why::LazyBits:
+      return "it has a conjugate or negative bit";
+    case Why::NotContiguous:
+      return "it is not contiguous";
+    case Why::Underaligned:
+      return text("its address is not aligned to ", plan.detail, " bytes");
     case Why::Dtype:
       return text("its dtype is ", dtype_name(tensor ? tensor->scalar_type() : view.dtype),
                   ", not ", dtype_name(plan.dtype));
@@ -41,9 +52,9 @@ std::string reason(const Plan& plan, const Source& source) {
     case Why::Misaligned:
       return text("its address is not aligned to its item size of ", item_size(view.dtype));
     case Why::NegativeStride:
-      return text("its stride on axis ", plan.axis, " is negative");
+      return text("its stride on axis ", plan.detail, " is negative");
     case Why::OddStride:
-      return text("its stride on axis ", plan.axis, " is ", view.strides[plan.axis],
+      return text("its stride on axis ", plan.detail, " is ", view.strides[plan.detail],
                   " bytes, which is no multiple of its item size of ", item_size(view.dtype));
     case Why::NoOwner:
       return "it is a raw pointer with no owner to keep the memory alive (pass owner= to "

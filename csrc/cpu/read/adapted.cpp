@@ -1,33 +1,147 @@
 #include "cpu/read/adapted.h"
 
+#include "cpu/compat/numpy.h"
+#include "cpu/compat/torch_python.h"
 #include "cpu/core/error.h"
-#include "cpu/core/torch_python.h"
+#include "cpu/read/readers.h"
 
 namespace tc {
+namespace {
 
-bool read_adapted(Source& source, const Request& request, PyObject* adapter) {
-  PyObject* dtype = request.dtype ? wrap_dtype(*request.dtype) : Py_None;
-  const bool skip_values = request.dry_run || (request.device && request.device->is_meta());
-  const Ref result = call(adapter, {source.object(), dtype, skip_values ? Py_True : Py_False});
-  if (result.get() == Py_None) return false;
-
-  const auto field = [&](PyObject* name) { return get_attr(result.get(), name); };
-  if (const Ref error = field(TC_NAME("refusal")); error.get() != Py_None) {
-    throw Refusal{reinterpret_cast<PyObject*>(Py_TYPE(error.get())),
-                  utf8(checked(PyObject_Str(error.get())).get())};
-  }
-  // The value may need an adapter of its own.
-  Source inner(field(TC_NAME("value")).get());
-  read(inner, request);
+// The value may need an adapter of its own.
+void read_value(Source& source, PyObject* value, const ReadOptions& options) {
+  Source inner(value);
+  read(inner, options);
   source.form = inner.form;
+  source.fresh |= inner.fresh;
+  if (inner.unit) source.unit = std::move(inner.unit);
   source.view = std::move(inner.view);
+  source.parts = std::move(inner.parts);
   source.stand_in = Ref::borrow(inner.object());
+}
+
+// A record's `shape` and its NumPy `dtype`.
+void read_description(Source& source, PyObject* record) {
+  ForeignView& view = source.view;
+  const Ref dtype = get_attr(record, TC_NAME("dtype"));
+  auto* descr = reinterpret_cast<PyArray_Descr*>(dtype.get());
+  view.dtype = from_numpy_dtype(descr, source.origin.get());
+  view.swapped = is_foreign_order(descr->byteorder);
+  const std::optional<Dims> shape = sizes_of(get_attr(record, TC_NAME("shape")).get());
+  if (!shape || shape->size() > kMaxDims || !size_fits(*shape, item_size(view.dtype))) {
+    refuse(PyExc_MemoryError, "the shape of this ", type_name(source.origin.get()),
+           " is beyond any memory; convert it in parts");
+  }
+  view.shape = *shape;
+  view.strides = c_strides(view.shape, item_size(view.dtype));
+}
+
+ForeignView view_of_ndarray(const Source& source, PyObject* array) {
+  Source piece(source.origin.get());
+  if (PyArray_Check(array)) read_ndarray(piece, array);
+  if (piece.form != Form::View) {
+    refuse(PyExc_TypeError, "a part of this ", type_name(source.origin.get()),
+           " is no array of numbers");
+  }
+  return std::move(piece.view);
+}
+
+[[noreturn]] void misfit(const Source& source) {
+  refuse(PyExc_ValueError, "a part of this ", type_name(source.origin.get()),
+         " does not fit its shape ", tuple_text(source.view.shape));
+}
+
+// Each row of `array` is a column of the table, and `places` says which.
+void read_columns(Source& source, PyObject* array, PyObject* places) {
+  const Dims& shape = source.view.shape;
+  const ForeignView block = view_of_ndarray(source, array);
+  const ForeignView numbers = view_of_ndarray(source, places);
+  if (numbers.dtype != ScalarType::Long || numbers.shape.size() != 1 ||
+      block.shape != Dims{numbers.shape[0], shape[0]})
+    misfit(source);
+  for (int64_t i = 0; i < block.shape[0]; ++i) {
+    const auto place = load_at<int64_t>(numbers.data + i * numbers.strides[0], 0);
+    if (place < 0 || place >= shape[1]) misfit(source);
+    source.parts->strips[place] = {block.data + i * block.strides[0], block.strides[1], nullptr,
+                                   block.dtype, block.swapped};
+  }
+}
+
+void read_table(Source& source, PyObject* table) {
+  read_description(source, table);
+  if (source.view.shape.size() != 2) misfit(source);
+  Ref pairs = checked(PySequence_Tuple(get_attr(table, TC_NAME("columns")).get()));
+  source.parts = std::make_unique<Parts>();
+  Parts& parts = *source.parts;
+  parts.is_table = true;
+  parts.batch_rows.push_back(source.view.shape[0]);
+  parts.strips.resize(source.view.shape[1]);
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(pairs.get()); ++i) {
+    PyObject* pair = PyTuple_GET_ITEM(pairs.get(), i);
+    if (!PyTuple_Check(pair) || PyTuple_GET_SIZE(pair) != 2) misfit(source);
+    read_columns(source, PyTuple_GET_ITEM(pair, 0), PyTuple_GET_ITEM(pair, 1));
+  }
+  for (const Strip& strip : parts.strips) {
+    if (strip.dtype == ScalarType::Undefined) misfit(source);
+  }
+  parts.owner = Owner(std::move(pairs));
+  source.form = Form::Parts;
+}
+
+}  // namespace
+
+bool read_adapted(Source& source, const ReadOptions& options, PyObject* adapt) {
+  const Ref result =
+      call(adapt, {source.object(), options.dtype ? wrap_dtype(*options.dtype) : Py_None});
+  if (result.get() == Py_None) return false;
+  const auto field = [&](PyObject* name) { return attr_or_null(result.get(), name); };
   // Protocol names are few and interned, so each is kept for good.
   PyObject* protocol = field(TC_NAME("protocol")).release();
   PyUnicode_InternInPlace(&protocol);
   source.protocol = utf8(protocol);
-  source.view.producer_copy |= field(TC_NAME("copied")).get() == Py_True;
+  source.fresh = field(TC_NAME("fresh")).get() == Py_True;
+
+  if (const Ref value = field(TC_NAME("value"))) {
+    read_value(source, value.get(), options);
+  } else if (const Ref table = field(TC_NAME("table"))) {
+    read_table(source, table.get());
+  } else if (Ref lazy = field(TC_NAME("lazy"))) {
+    read_description(source, lazy.get());
+    source.stand_in = std::move(lazy);
+    source.fresh = true;
+    source.form = Form::Lazy;
+  } else {
+    const Ref error = get_attr(result.get(), TC_NAME("refusal"));
+    throw Refusal{reinterpret_cast<PyObject*>(Py_TYPE(error.get())),
+                  utf8(checked(PyObject_Str(error.get())).get())};
+  }
   return true;
+}
+
+void load_lazy(Source& source) {
+  ForeignView loaded =
+      view_of_ndarray(source, call(get_attr(source.object(), TC_NAME("load")).get()).get());
+  if (loaded.shape != source.view.shape) misfit(source);
+  source.view = std::move(loaded);
+  source.form = Form::View;
+}
+
+void load_in_blocks(const Source& source,
+                    c10::function_ref<void(const ForeignView&, IntArrayRef)> visit) {
+  const Dims& shape = source.view.shape;
+  const Ref blocks = iterate(call(get_attr(source.object(), TC_NAME("blocks")).get()).get());
+  while (const Ref pair = next_item(blocks.get())) {
+    PyObject *position = nullptr, *array = nullptr;
+    if (!PyArg_ParseTuple(pair.get(), "OO", &position, &array)) throw PythonError{};
+    const std::optional<Dims> start = sizes_of(position);
+    const ForeignView block = view_of_ndarray(source, array);
+    if (!start || start->size() != shape.size() || block.shape.size() != shape.size())
+      misfit(source);
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (block.shape[axis] > shape[axis] - (*start)[axis]) misfit(source);
+    }
+    visit(block, *start);
+  }
 }
 
 }  // namespace tc

@@ -1,22 +1,23 @@
 // __array_interface__, on an object or as a bare dict.
 #include "cpu/device/driver_probe.h"
-#include "cpu/read/held_buffer.h"
+#include "cpu/read/acquired_buffer.h"
 #include "cpu/read/interface_dict.h"
 #include "cpu/read/readers.h"
 
 namespace tc {
 namespace {
 
-constexpr char kProtocol[] = "__array_interface__";
+constexpr const char* kProtocol = name_of(Protocol::ArrayInterface);
 
-void read_data_buffer(Source& source, const InterfaceDict& dict, const Ref& data, Ref keeper) {
+void read_data_buffer(Source& source, const InterfaceDict& dict, const Ref& data,
+                      Ref memory_owner) {
   PyObject* key = TC_NAME("data");
   PyObject* exporter = data ? data.get() : source.object();
   if (!PyObject_CheckBuffer(exporter)) {
     dict.malformed(key, data ? data.get() : Py_None,
                    "but it must be (pointer, read_only), a buffer, or None if the object is one");
   }
-  auto held = std::make_unique<HeldBuffer>(exporter, PyBUF_STRIDED_RO);
+  auto held = std::make_unique<AcquiredBuffer>(exporter, PyBUF_STRIDED_RO);
   const Py_buffer& buffer = held->buffer;
   if (!PyBuffer_IsContiguous(&buffer, 'A'))
     dict.malformed(key, exporter, "which is not contiguous");
@@ -38,7 +39,7 @@ void read_data_buffer(Source& source, const InterfaceDict& dict, const Ref& data
            tuple_text(view.strides), " and offset ", offset, " do not fit in ", buffer.len,
            " bytes");
   }
-  held->companion = std::move(keeper);
+  held->companion = std::move(memory_owner);
   view.owner = Owner::of(std::move(held));
 }
 
@@ -49,12 +50,13 @@ void read_fields(Source& source, const InterfaceDict& dict) {
   }
   const Ref data = dict.optional(TC_NAME("data"));
   // Pillow encodes the image anew each time. Only the dict and `data` refer to such bytes.
-  const bool fresh = data && dict.fresh() && Py_REFCNT(data.get()) == 2 &&
+  const bool fresh = data && dict.fresh() && has_no_other_references(data.get(), 2) &&
                      (PyBytes_CheckExact(data.get()) || PyByteArray_CheckExact(data.get()));
-  source.view.producer_copy = fresh;
-  Ref keeper = fresh ? Ref() : dict.keeper();
+  source.fresh = fresh;
+  source.view.nonzero_is_true = fresh;  // Pillow writes True as 255
+  Ref memory_owner = fresh ? Ref() : dict.memory_owner();
   if (!data || !PyTuple_Check(data.get())) {
-    return read_data_buffer(source, dict, data, std::move(keeper));
+    return read_data_buffer(source, dict, data, std::move(memory_owner));
   }
 
   dict.read_pointer(data.get());
@@ -64,14 +66,14 @@ void read_fields(Source& source, const InterfaceDict& dict) {
                    "but it only applies to a buffer; add it to the pointer");
   }
   finish_view(source, kProtocol);
-  if (keeper) source.view.owner = Owner(std::move(keeper));
+  if (memory_owner) source.view.owner = Owner(std::move(memory_owner));
 }
 
 }  // namespace
 
-bool read_array_interface(Source& source, const Request&) {
-  Ref dict = optional_attr(source.object(), TC_NAME("__array_interface__"));
-  if (!dict || dict.get() == Py_None) return false;
+bool read_array_interface(Source& source, const ReadOptions&) {
+  Ref dict = ask_for(source.object(), Protocol::ArrayInterface);
+  if (!dict) return false;
   read_fields(source, InterfaceDict(source, kProtocol, std::move(dict)));
   return true;
 }

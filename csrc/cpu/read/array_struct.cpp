@@ -1,14 +1,14 @@
 // __array_struct__, the C form of the array interface.
+#include "cpu/compat/numpy.h"
 #include "cpu/core/error.h"
-#include "cpu/core/numpy.h"
 #include "cpu/read/readers.h"
 
 namespace tc {
 
-bool read_array_struct(Source& source, const Request&) {
-  static constexpr char kProtocol[] = "__array_struct__";
-  const Ref capsule = optional_attr(source.object(), TC_NAME("__array_struct__"));
-  if (!capsule || capsule.get() == Py_None) return false;
+bool read_array_struct(Source& source, const ReadOptions&) {
+  static constexpr const char* kProtocol = name_of(Protocol::ArrayStruct);
+  const Ref capsule = ask_for(source.object(), Protocol::ArrayStruct);
+  if (!capsule) return false;
   const auto fail = [&](PyObject* type, const auto&... why) {
     refuse(type, kProtocol, " of ", type_name(source.origin.get()), " ", why...);
   };

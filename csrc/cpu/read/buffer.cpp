@@ -1,11 +1,13 @@
 // The buffer protocol.
+#include "cpu/compat/numpy.h"
 #include "cpu/core/error.h"
-#include "cpu/core/numpy.h"
-#include "cpu/read/held_buffer.h"
+#include "cpu/read/acquired_buffer.h"
 #include "cpu/read/readers.h"
 
 namespace tc {
 namespace {
+
+constexpr const char* kProtocol = name_of(Protocol::Buffer);
 
 struct Format {
   std::string_view letters;
@@ -53,19 +55,23 @@ void parse_format(Source& source, const Py_buffer& buffer) {
                "', which is no torch dtype; use frombuffer() to read its bytes as one");
 }
 
-void adopt(ForeignView& view, std::unique_ptr<HeldBuffer> held) {
+void adopt(ForeignView& view, std::unique_ptr<AcquiredBuffer> held) {
   view.readonly = held->buffer.readonly;
   view.owner = Owner::of(std::move(held));
 }
 
 }  // namespace
 
-bool read_buffer(Source& source, const Request&) {
-  auto held = std::make_unique<HeldBuffer>(source.object(), PyBUF_RECORDS_RO);
+bool read_buffer(Source& source, const ReadOptions&) {
+  auto held = std::make_unique<AcquiredBuffer>(source.object(), PyBUF_RECORDS_RO);
   const Py_buffer& buffer = held->buffer;
   ForeignView& view = source.view;
+  // torch has no long double, but the items of such a sequence are Python's floats.
+  const bool long_doubles = buffer.format && std::string_view(buffer.format) == "<g";
+  if (long_doubles && PySequence_Check(source.object())) return false;
+  source.seen_readonly |= buffer.readonly != 0;
   parse_format(source, buffer);
-  check_ndim(source, "buffer", buffer.ndim);
+  check_ndim(source, kProtocol, buffer.ndim);
   const auto malformed = [&](const char* fault) {
     refuse(PyExc_ValueError, "the buffer of ", type_name(source.origin.get()), " ", fault);
   };
@@ -81,7 +87,7 @@ bool read_buffer(Source& source, const Request&) {
   }
   if (buffer.strides) view.strides.assign(buffer.strides, buffer.strides + buffer.ndim);
   view.data = static_cast<char*>(buffer.buf);
-  finish_view(source, "buffer");
+  finish_view(source, kProtocol);
   if (count_elements(view.shape) * buffer.itemsize > buffer.len) {
     malformed("has a shape that exceeds its length");
   }
@@ -97,7 +103,8 @@ void read_raw_bytes(Source& source, ScalarType dtype, int64_t count, int64_t off
   if (c10::isQIntType(dtype)) {
     refuse(PyExc_TypeError, dtype_name(dtype), " needs a scale; read the bytes as integers");
   }
-  auto held = std::make_unique<HeldBuffer>(object, PyBUF_STRIDED_RO);
+  refuse_masked(source, object);
+  auto held = std::make_unique<AcquiredBuffer>(object, PyBUF_STRIDED_RO);
   const Py_buffer& buffer = held->buffer;
   if (PyArray_Check(object) && PyDataType_REFCHK(PyArray_DESCR(as_ndarray(object)))) {
     refuse(PyExc_TypeError, "the buffer of ", type_name(object),
@@ -125,7 +132,7 @@ void read_raw_bytes(Source& source, ScalarType dtype, int64_t count, int64_t off
   view.data = static_cast<char*>(buffer.buf) + offset;
   view.shape.push_back(count < 0 ? available / size : count);
   adopt(view, std::move(held));
-  finish_view(source, "buffer");
+  finish_view(source, kProtocol);
 }
 
 bool is_untyped_bytes(PyObject* object) {

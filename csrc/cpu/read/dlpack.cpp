@@ -1,14 +1,15 @@
 // DLPack: objects with __dlpack__, and versioned and legacy capsules.
-#include "cpu/classify/classify.h"
-#include "cpu/core/dlpack_abi.h"
+#include "cpu/compat/cpython.h"
+#include "cpu/core/dlpack_payload.h"
 #include "cpu/core/error.h"
 #include "cpu/device/cuda.h"
+#include "cpu/read/device_producer.h"
 #include "cpu/read/readers.h"
 
 namespace tc {
 namespace {
 
-constexpr char kProtocol[] = "dlpack";
+constexpr const char* kProtocol = name_of(Protocol::Dlpack);
 
 template <class Managed>
 void call_deleter(void* payload) {
@@ -23,26 +24,34 @@ template <class... Parts>
 
 // Whether a device type is CUDA's. Raises if it is not the host's either.
 bool is_cuda(const Source& source, long type) {
-  if (type == dlpack::kCuda || type == dlpack::kCudaManaged) return true;
-  if (type == dlpack::kCpu || type == dlpack::kCudaHost) return false;
+  if (type == kDLCUDA || type == kDLCUDAManaged) return true;
+  if (type == kDLCPU || type == kDLCUDAHost) return false;
   constexpr std::pair<long, const char*> kOthers[] = {
-      {4, "OpenCL"},     {7, "Vulkan"},  {8, "Metal"},   {9, "VPI"},     {10, "ROCm"},
-      {11, "ROCm host"}, {14, "oneAPI"}, {15, "WebGPU"}, {16, "Hexagon"}};
+      {kDLOpenCL, "OpenCL"}, {kDLVulkan, "Vulkan"}, {kDLMetal, "Metal"},
+      {kDLVPI, "VPI"},       {kDLROCM, "ROCm"},     {kDLROCMHost, "ROCm host"},
+      {kDLOneAPI, "oneAPI"}, {kDLWebGPU, "WebGPU"}, {kDLHexagon, "Hexagon"}};
   const char* name = "an unknown device";
   for (const auto& [code, known] : kOthers) name = code == type ? known : name;
   fail(source, PyExc_TypeError, "is on ", name, " (device type ", type,
        "); only CPU and CUDA memory is read, so use torch.from_dlpack or copy it to the host");
 }
 
-void read_tensor(Source& source, const dlpack::Tensor& tensor) {
+// CuPy divides byte strides as unsigned numbers, so a float32 stride of -1 arrives as 2^62 - 1.
+// Multiplied back, it wraps to the stride in bytes.
+bool is_wrapped_negative(int64_t elements, uint64_t item_size) {
+  uint64_t bytes = 0;
+  return elements > 0 && !__builtin_mul_overflow(elements, item_size, &bytes);
+}
+
+void read_tensor(Source& source, const DLTensor& tensor) {
   ForeignView& view = source.view;
-  const bool on_cuda = is_cuda(source, tensor.device_type);
+  const bool on_cuda = is_cuda(source, tensor.device.device_type);
   check_ndim(source, kProtocol, tensor.ndim);
   if (tensor.ndim > 0 && !tensor.shape) fail(source, PyExc_ValueError, "has axes but no shape");
-  const DType* row = tensor.lanes == 1 ? find_dtype_by_dlpack(tensor.code, tensor.bits) : nullptr;
+  const DType* row = find_dtype(tensor.dtype);
   if (!row) {
     refuse_dtype("the DLPack tensor of ", type_name(source.origin.get()), " has a dtype with code ",
-                 +tensor.code, ", ", +tensor.bits, " bits and ", tensor.lanes,
+                 +tensor.dtype.code, ", ", +tensor.dtype.bits, " bits and ", tensor.dtype.lanes,
                  " lanes, which is no torch dtype; cast it first");
   }
   view.dtype = row->scalar;
@@ -50,7 +59,8 @@ void read_tensor(Source& source, const dlpack::Tensor& tensor) {
   const bool empty = std::find(view.shape.begin(), view.shape.end(), 0) != view.shape.end();
   for (int axis = 0; tensor.strides && axis < tensor.ndim; ++axis) {
     int64_t stride = 0;
-    if (__builtin_mul_overflow(tensor.strides[axis], row->size, &stride)) {
+    if (__builtin_mul_overflow(tensor.strides[axis], row->size, &stride) &&
+        !(on_cuda && is_wrapped_negative(tensor.strides[axis], row->size))) {
       if (view.shape[axis] > 1 && !empty)
         fail(source, PyExc_ValueError, "has strides that overflow");
       stride = 0;
@@ -69,40 +79,54 @@ void read_tensor(Source& source, const dlpack::Tensor& tensor) {
   Cuda& cuda = start_cuda(source.origin.get());
   if (const auto found = view.data ? cuda.locate(view.data) : std::nullopt) {
     view.device = c10::Device(c10::kCUDA, found->device);
-  } else if (empty && tensor.device_id >= 0 && tensor.device_id < cuda.device_count()) {
-    view.device = c10::Device(c10::kCUDA, static_cast<DeviceIndex>(tensor.device_id));
+  } else if (empty && tensor.device.device_id >= 0 &&
+             tensor.device.device_id < cuda.device_count()) {
+    view.device = c10::Device(c10::kCUDA, static_cast<DeviceIndex>(tensor.device.device_id));
   } else {
-    fail(source, PyExc_ValueError, "names CUDA device ", tensor.device_id,
+    fail(source, PyExc_ValueError, "names CUDA device ", tensor.device.device_id,
          ", but no device can reach its data");
   }
 }
 
-// The CUDA device that the producer says it is on, if any.
-std::optional<DeviceIndex> ask_device(const Source& source) {
-  const Ref method = optional_attr(source.object(), TC_NAME("__dlpack_device__"));
-  if (!method) return std::nullopt;
-  const Ref pair = call(method.get());
-  int type = 0, index = 0;
-  if (!PyTuple_Check(pair.get()) || !PyArg_ParseTuple(pair.get(), "ii", &type, &index)) {
-    PyErr_Clear();
-    refuse(PyExc_ValueError, "__dlpack_device__ of ", type_name(source.origin.get()), " returned ",
-           brief_repr(pair.get()), ", but it must return (device type, index)");
+template <class Managed>
+const Managed* unused_tensor(PyObject* capsule) {
+  if (!PyCapsule_IsValid(capsule, kCapsuleName<Managed>)) return nullptr;
+  return static_cast<Managed*>(PyCapsule_GetPointer(capsule, kCapsuleName<Managed>));
+}
+
+// False if the capsule holds the other kind of managed tensor, or none.
+template <class Managed>
+bool read_managed(Source& source, PyObject* capsule) {
+  if (PyCapsule_IsValid(capsule, kUsedCapsuleName<Managed>)) {
+    fail(source, PyExc_ValueError, "was consumed already; a capsule can be used only once");
   }
-  if (!is_cuda(source, type)) return std::nullopt;
-  if (index < 0 || index >= start_cuda(source.origin.get()).device_count()) {
-    fail(source, PyExc_ValueError, "names CUDA device ", index, ", which does not exist");
+  if (!unused_tensor<Managed>(capsule)) return false;
+  const Managed& managed = *unused_tensor<Managed>(capsule);
+  ForeignView& view = source.view;
+  if constexpr (std::is_same_v<Managed, DLManagedTensorVersioned>) {
+    if (managed.version.major != kDLPackVersion.major) {
+      fail(source, PyExc_ValueError, "has major version ", managed.version.major,
+           ", but only 1 is known");
+    }
+    view.readonly = managed.flags & kDLFlagReadOnly;
+    // A capsule that the caller holds is the source itself, wherever its memory came from.
+    source.fresh = (managed.flags & kDLFlagIsCopied) && capsule != source.object();
   }
-  return static_cast<DeviceIndex>(index);
+  view.claim = CapsuleClaim(capsule, kUsedCapsuleName<Managed>, with_gil<call_deleter<Managed>>);
+  view.backing = backing_of(managed);
+  read_tensor(source, managed.dl_tensor);
+  return true;
 }
 
 // Older producers lack the newer keywords.
-Ref ask_capsule(PyObject* method, PyObject* stream, const Request& request) {
-  static PyObject* const version = Py_BuildValue("(II)", dlpack::kMajor, dlpack::kMinor);
+Ref ask_capsule(PyObject* method, PyObject* stream, const ReadOptions& options) {
+  static PyObject* const version =
+      Py_BuildValue("(II)", kDLPackVersion.major, kDLPackVersion.minor);
   static PyObject* const modern =
       PyTuple_Pack(3, TC_NAME("stream"), TC_NAME("max_version"), TC_NAME("copy"));
   static PyObject* const without_copy = PyTuple_GetSlice(modern, 0, 2);
   static PyObject* const stream_only = PyTuple_GetSlice(modern, 0, 1);
-  if (request.copy == Copy::Never) {
+  if (options.copy == Copy::Never) {
     try {
       return call(method, {stream, version, Py_False}, modern);
     } catch (const PythonError&) {
@@ -117,63 +141,109 @@ Ref ask_capsule(PyObject* method, PyObject* stream, const Request& request) {
   return stream == Py_None ? call(method) : call(method, {stream}, stream_only);
 }
 
+// The producer orders the stream that it is given after its own work. Its own stream, which DLPack
+// does not tell, is needed to order its later work after ours.
+void read_on_device(Source& source, PyObject* method, DeviceIndex device,
+                    const ReadOptions& options) {
+  Cuda& cuda = *cuda_if_built();
+  const Stream ours = cuda.current_stream(device), known = library_stream(source, device);
+  const CudaInterfaceFacts facts = peek_cuda_array_interface(source);
+  // Only an ordering of our own can tell whether it would break a capture.
+  const bool hidden = known == kNoStream && !(facts.states_stream && cuda.capturing(device, ours));
+  const Stream ordered = hidden && sync_enabled(options.sync) ? ours : kNoStream;
+  if (ordered != kNoStream) check_producer_may_order(cuda, device);
+  Ref argument = Ref::borrow(Py_None);
+  if (ordered != kNoStream) {
+    argument = checked(PyLong_FromUnsignedLongLong(ordered));
+  } else if (!classify(source.object()).library->dlpack_always_orders) {
+    argument = checked(PyLong_FromLong(-1));
+  }
+  read_capsule(source, ask_capsule(method, argument.get(), options).get());
+  ForeignView& view = source.view;
+  if (!view.device.is_cuda()) return;
+  view.readonly |= facts.readonly && !source.fresh;
+  view.only_producer_orders = hidden;
+  view.stream = known != kNoStream ? known : facts.stream;
+  if (view.stream == kNoStream && view.device.index() != device) view.stream = ordered;
+}
+
 }  // namespace
 
+std::optional<DeviceIndex> ask_dlpack_device(Source& source) {
+  const Ref method = optional_attr(source.object(), TC_NAME("__dlpack_device__"));
+  if (!method) return std::nullopt;
+  const Ref pair = call(method.get());
+  int type = 0, index = 0;
+  if (!PyTuple_Check(pair.get()) || !PyArg_ParseTuple(pair.get(), "ii", &type, &index)) {
+    PyErr_Clear();
+    refuse(PyExc_ValueError, "__dlpack_device__ of ", type_name(source.origin.get()), " returned ",
+           brief_repr(pair.get()), ", but it must return (device type, index)");
+  }
+  source.seen_on_device |= type != kDLCPU && type != kDLCUDAHost;
+  if (!is_cuda(source, type)) return std::nullopt;
+  if (index < 0 || index >= start_cuda(source.origin.get()).device_count()) {
+    fail(source, PyExc_ValueError, "names CUDA device ", index, ", which does not exist");
+  }
+  return static_cast<DeviceIndex>(index);
+}
+
+std::optional<DlpackFacts> peek_dlpack(const Source& source) {
+  Ref capsule;
+  try {
+    const Ref method = ask_for(source.object(), Protocol::Dlpack);
+    if (!method) return std::nullopt;
+    const Ref unordered = checked(PyLong_FromLong(-1));
+    capsule =
+        ask_capsule(method.get(), source.view.device.is_cuda() ? unordered.get() : Py_None, {});
+  } catch (const PythonError&) {
+    if (!is_ordinary_error()) throw;
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  // The capsule stays unused, so its own destructor frees the tensor.
+  const DLTensor* tensor = nullptr;
+  bool readonly = false;
+  if (const auto* versioned = unused_tensor<DLManagedTensorVersioned>(capsule.get())) {
+    if (versioned->version.major != kDLPackVersion.major) return std::nullopt;
+    tensor = &versioned->dl_tensor;
+    readonly = versioned->flags & kDLFlagReadOnly;
+  } else if (const auto* legacy = unused_tensor<DLManagedTensor>(capsule.get())) {
+    tensor = &legacy->dl_tensor;
+  }
+  if (!tensor) return std::nullopt;
+  const uintptr_t address = reinterpret_cast<uintptr_t>(tensor->data) + tensor->byte_offset;
+  if (address != reinterpret_cast<uintptr_t>(source.view.data) && !source.view.empty())
+    return std::nullopt;
+  return DlpackFacts{tensor->dtype, readonly};
+}
+
 bool is_dlpack_capsule(PyObject* object) {
-  return PyCapsule_IsValid(object, dlpack::kName) || PyCapsule_IsValid(object, dlpack::kLegacyName);
+  return PyCapsule_IsValid(object, kCapsuleName<DLManagedTensorVersioned>) ||
+         PyCapsule_IsValid(object, kCapsuleName<DLManagedTensor>);
 }
 
 void read_capsule(Source& source, PyObject* capsule) {
-  ForeignView& view = source.view;
-  if (PyCapsule_IsValid(capsule, dlpack::kName)) {
-    const auto& managed =
-        *static_cast<dlpack::Versioned*>(PyCapsule_GetPointer(capsule, dlpack::kName));
-    if (managed.major != dlpack::kMajor) {
-      fail(source, PyExc_ValueError, "has major version ", managed.major, ", but only 1 is known");
-    }
-    view.claim =
-        CapsuleClaim(capsule, dlpack::kUsedName, with_gil<call_deleter<dlpack::Versioned>>);
-    view.readonly = managed.flags & dlpack::kReadOnly;
-    // A capsule that the caller holds is the source itself, wherever its memory came from.
-    view.producer_copy = (managed.flags & dlpack::kIsCopy) && capsule != source.object();
-    read_tensor(source, managed.tensor);
-  } else if (PyCapsule_IsValid(capsule, dlpack::kLegacyName)) {
-    const auto& managed =
-        *static_cast<dlpack::Legacy*>(PyCapsule_GetPointer(capsule, dlpack::kLegacyName));
-    view.claim =
-        CapsuleClaim(capsule, dlpack::kUsedLegacyName, with_gil<call_deleter<dlpack::Legacy>>);
-    read_tensor(source, managed.tensor);
-  } else if (PyCapsule_IsValid(capsule, dlpack::kUsedName) ||
-             PyCapsule_IsValid(capsule, dlpack::kUsedLegacyName)) {
-    fail(source, PyExc_ValueError, "was consumed already; a capsule can be used only once");
-  } else {
-    refuse(PyExc_TypeError, "expected a DLPack capsule from ", type_name(source.origin.get()),
-           ", but got ", brief_repr(capsule));
-  }
+  if (read_managed<DLManagedTensorVersioned>(source, capsule) ||
+      read_managed<DLManagedTensor>(source, capsule))
+    return;
+  refuse(PyExc_TypeError, "expected a DLPack capsule from ", type_name(source.origin.get()),
+         ", but got ", brief_repr(capsule));
 }
 
-bool read_dlpack(Source& source, const Request& request) {
-  const Ref method = optional_attr(source.object(), TC_NAME("__dlpack__"));
-  if (!method || method.get() == Py_None) return false;
-
-  // The producer orders the stream that it is given after its own work.
-  const std::optional<DeviceIndex> device = ask_device(source);
-  Stream ordered = kLegacyStream;
-  Ref argument = Ref::borrow(Py_None);
-  if (device) {
-    Cuda& cuda = *cuda_if_built();
-    const bool sync = sync_enabled(request.sync);
-    if (sync) refuse_under_capture(cuda, *device, "ordering a DLPack producer's stream");
-    ordered = sync && !request.dry_run ? cuda.current_stream(*device) : kNoStream;
-    if (ordered != kNoStream) {
-      argument = checked(PyLong_FromUnsignedLongLong(ordered));
-    } else if (!classify(source.object()).immutable) {  // JAX takes -1 for a stream's handle
-      argument = checked(PyLong_FromLong(-1));
-    }
+bool read_dlpack(Source& source, const ReadOptions& options) {
+  if (read_own_export(source, kProtocol)) return true;
+  const Ref method = ask_for(source.object(), Protocol::Dlpack);
+  if (!method) return false;
+  if (const std::optional<DeviceIndex> device = ask_dlpack_device(source)) {
+    // CuPy and torch order the current stream of the current device.
+    cuda_if_built()->on_device(*device,
+                               [&] { read_on_device(source, method.get(), *device, options); });
+  } else {
+    read_capsule(source, ask_capsule(method.get(), Py_None, options).get());
+    if (!source.view.device.is_cuda()) return true;
+    source.view.stream = kLegacyStream;  // which is what None stands for
   }
-  read_capsule(source, ask_capsule(method.get(), argument.get(), request).get());
-  ForeignView& view = source.view;
-  if (view.device.is_cuda() && view.device.index() != device) view.stream = ordered;
+  if (source.view.device.is_cuda()) apply_stream_quirks(source, *classify(source.object()).library);
   return true;
 }
 

@@ -1,5 +1,6 @@
 #include "cpu/read/interface_dict.h"
 
+#include "cpu/compat/numpy.h"
 #include "cpu/device/driver_probe.h"
 #include "cpu/read/readers.h"
 
@@ -22,6 +23,26 @@ c10::SmallVector<PyObject*, 3> missing_keys(PyObject* dict) {
   return missing;
 }
 
+void refuse_missing_keys(PyObject* dict) {
+  std::string names;
+  for (PyObject* key : missing_keys(dict)) {
+    names += (names.empty() ? "" : ", ") + brief_repr(key);
+  }
+  if (!names.empty()) {
+    refuse(PyExc_TypeError, "this dict is no array interface: it lacks the key(s) ", names);
+  }
+}
+
+// A type string cannot name ml_dtypes' types: bfloat16 is '<V2'. The array's own `dtype` can, and
+// counts if that string is its own. Null otherwise.
+const DType* dtype_behind_typestr(PyObject* array, PyObject* typestr) {
+  const Ref dtype = optional_attr(array, TC_NAME("dtype"));
+  if (!dtype || !PyArray_DescrCheck(dtype.get())) return nullptr;
+  const Ref own = get_attr(dtype.get(), TC_NAME("str"));
+  if (!checked(PyObject_RichCompareBool(own.get(), typestr, Py_EQ))) return nullptr;
+  return find_ml_dtype(reinterpret_cast<PyArray_Descr*>(dtype.get()));
+}
+
 }  // namespace
 
 InterfaceDict::InterfaceDict(Source& source, const char* protocol, Ref dict)
@@ -34,14 +55,18 @@ InterfaceDict::InterfaceDict(Source& source, const char* protocol, Ref dict)
     refuse(PyExc_ValueError, protocol, " of ", type_name(source.origin.get()), " is ",
            brief_repr(dict_.get()), ", but it must be a dict");
   }
-  if (!bare()) return;
-  std::string names;
-  for (PyObject* key : missing_keys(dict_.get())) {
-    names += (names.empty() ? "" : ", ") + brief_repr(key);
+  if (bare()) refuse_missing_keys(dict_.get());
+  // These come first: after a fault in another field, a protocol without them takes over.
+  if (const Ref mask = optional(TC_NAME("mask"))) {
+    throw InvalidElements{
+        {PyExc_ValueError, text(field(TC_NAME("mask")), " is ", brief_repr(mask.get()),
+                                ", so some elements may be invalid; fill them and pass the array "
+                                "without a mask")}};
   }
-  if (!names.empty()) {
-    refuse(PyExc_TypeError, "this dict is no array interface: it lacks the key(s) ", names);
-  }
+  const Ref data = find(dict_.get(), TC_NAME("data"));
+  if (data && PyTuple_Check(data.get()) && PyTuple_GET_SIZE(data.get()) == 2)
+    source.seen_readonly |= PyObject_IsTrue(PyTuple_GET_ITEM(data.get(), 1)) != 0;
+  PyErr_Clear();  // read_pointer() reports a flag that has no truth value
 }
 
 std::string InterfaceDict::field(PyObject* key) const {
@@ -124,6 +149,7 @@ void InterfaceDict::read_typestr() const {
     malformed(key, value.get(), "but it must be a byte order, a kind and a size, such as '<f4'");
   }
   const DType* row = numeric ? find_dtype_by_kind(kind, size) : nullptr;
+  if (!row && !bare()) row = dtype_behind_typestr(source_.object(), value.get());
   if (!row) {
     refuse_dtype(field(key), " is ", brief_repr(value.get()),
                  ", which is no torch dtype; cast the array to a numeric dtype first");
@@ -133,11 +159,6 @@ void InterfaceDict::read_typestr() const {
 }
 
 void InterfaceDict::read_layout() const {
-  // The mask comes first: a fault in the dtype would let a protocol without masks take over.
-  if (const Ref mask = optional(TC_NAME("mask"))) {
-    malformed(TC_NAME("mask"), mask.get(),
-              "so some elements may be invalid; fill them and pass the array without a mask");
-  }
   ForeignView& view = source_.view;
   view.shape = integers(TC_NAME("shape"), required(TC_NAME("shape")).get());
   if (const Ref strides = optional(TC_NAME("strides"))) {
@@ -163,7 +184,7 @@ void InterfaceDict::read_pointer(PyObject* pair) const {
   source_.view.readonly = checked(PyObject_IsTrue(readonly));
 }
 
-Ref InterfaceDict::keeper() const {
+Ref InterfaceDict::memory_owner() const {
   return bare() ? Ref() : checked(PyTuple_Pack(2, source_.object(), dict_.get()));
 }
 

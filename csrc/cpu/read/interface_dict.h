@@ -1,6 +1,7 @@
 // The fields that __array_interface__ and __cuda_array_interface__ have in common.
 #pragma once
 
+#include "cpu/compat/cpython.h"
 #include "cpu/core/error.h"
 #include "cpu/read/source.h"
 
@@ -10,7 +11,7 @@ namespace tc {
 
 class InterfaceDict {
  public:
-  // `dict` is the source's object itself, or what its attribute gave.
+  // `dict` is the source's object itself, or what its attribute gave. Raises if it has a mask.
   InterfaceDict(Source& source, const char* protocol, Ref dict);
 
   // Null if the key is absent or None.
@@ -19,17 +20,17 @@ class InterfaceDict {
   int64_t integer(PyObject* key, PyObject* value) const;
   uintptr_t address(PyObject* key, PyObject* value) const;
 
-  // Reads mask, typestr, descr, shape and strides.
+  // Reads typestr, descr, shape and strides.
   void read_layout() const;
 
   // Reads `data` as (pointer, read-only).
   void read_pointer(PyObject* pair) const;
 
   // Whether the dict was made for this call, so that nothing else refers to it.
-  bool fresh() const { return Py_REFCNT(dict_.get()) == 1; }
+  bool fresh() const { return has_no_other_references(dict_.get()); }
 
   // The object together with its dict, which may be what holds the memory. Null for a bare dict.
-  Ref keeper() const;
+  Ref memory_owner() const;
 
   template <class... Parts>
   [[noreturn]] void malformed(PyObject* key, PyObject* value, const Parts&... why) const {

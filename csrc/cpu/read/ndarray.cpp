@@ -1,39 +1,43 @@
 // NumPy arrays, and __array__, which gives one.
-#include "cpu/classify/classify.h"
+#include "cpu/compat/cpython.h"
+#include "cpu/compat/numpy.h"
 #include "cpu/core/error.h"
-#include "cpu/core/numpy.h"
 #include "cpu/read/readers.h"
 
 #include <c10/core/DefaultDtype.h>
+#include <numpy/arrayscalars.h>
 
 namespace tc {
 namespace {
 
-// Set on arrays such as those of broadcast_arrays, which NumPy exports as read-only.
-constexpr unsigned kWarnOnWrite = 1u << 31;
-
-void refuse_masked(const Source& source, PyObject* array) {
-  const Ref mask = get_attr(array, TC_NAME("mask"));
-  if (!PyArray_Check(mask.get()) && !PyArray_IsScalar(mask.get(), Bool)) return;
-  const Ref count = call(import_attr("numpy", "count_nonzero").get(), {mask.get()});
-  if (!checked(PyObject_IsTrue(count.get()))) return;
-  refuse(PyExc_ValueError, "the mask of this ", type_name(source.origin.get()), " hides ",
-         PyNumber_AsSsize_t(count.get(), nullptr),
-         " element(s), which a tensor cannot express; fill them first with .filled(value)");
-}
-
 // Whether nothing but our one reference can reach the array's memory.
 bool is_private(PyObject* array) {
-  while (Py_REFCNT(array) == 1 && PyArray_CheckExact(array)) {
+  while (has_no_other_references(array) && PyArray_CheckExact(array)) {
     if (PyArray_CHKFLAGS(as_ndarray(array), NPY_ARRAY_OWNDATA)) return true;
     array = PyArray_BASE(as_ndarray(array));
     if (!array) return false;
   }
-  return Py_REFCNT(array) == 1 && PyBytes_CheckExact(array);
+  return has_no_other_references(array) && PyBytes_CheckExact(array);
 }
 
-Ref call_array_method(const Source& source, PyObject* method, const Request& request) {
-  if (request.copy != Copy::Never) return call(method);
+// Of an object array. An entry that was never set is null, and stands for None.
+Ref items_of(PyArrayObject* array) {
+  if (PyArray_NDIM(array) != 1) return checked(PyArray_ToList(array));
+  const npy_intp length = PyArray_DIM(array, 0);
+  Ref items = checked(PyList_New(length));
+  // Making the list may have run the collector, and so any code.
+  if (PyArray_NDIM(array) != 1 || PyArray_DIM(array, 0) != length)
+    return checked(PyArray_ToList(array));
+  for (npy_intp i = 0; i < length; ++i) {
+    PyObject* item = nullptr;
+    std::memcpy(&item, PyArray_GETPTR1(array, i), sizeof(item));
+    PyList_SET_ITEM(items.get(), i, Py_NewRef(item ? item : Py_None));
+  }
+  return items;
+}
+
+Ref call_array_method(const Source& source, PyObject* method, const ReadOptions& options) {
+  if (options.copy != Copy::Never) return call(method);
   static PyObject* const keywords = PyTuple_Pack(1, TC_NAME("copy"));
   try {
     return call(method, {Py_False}, keywords);
@@ -50,12 +54,25 @@ Ref call_array_method(const Source& source, PyObject* method, const Request& req
 
 }  // namespace
 
+void refuse_masked(const Source& source, PyObject* array) {
+  if (PyArray_CheckExact(array) || !classify(array).masked) return;
+  const Ref mask = get_attr(array, TC_NAME("mask"));
+  const npy_intp count = PyArray_Check(mask.get()) ? PyArray_CountNonzero(as_ndarray(mask.get()))
+                                                   : mask.get() == PyArrayScalar_True;
+  if (count < 0) throw PythonError{};
+  if (count == 0) return;
+  throw InvalidElements{
+      {PyExc_ValueError, text("the mask of this ", type_name(source.origin.get()), " hides ", count,
+                              " element(s), which a tensor cannot express; fill them first with "
+                              "numpy.ma.filled(array, value), or dask.array.ma.filled for Dask")}};
+}
+
 void read_ndarray(Source& source, PyObject* object) {
-  if (!PyArray_CheckExact(object) && classify(object).masked) refuse_masked(source, object);
+  refuse_masked(source, object);
   PyArrayObject* array = as_ndarray(object);
   // An empty object array has no items to tell its dtype or its shape.
   if (PyArray_TYPE(array) == NPY_OBJECT && PyArray_SIZE(array) > 0) {
-    source.stand_in = checked(PyArray_ToList(array));
+    source.stand_in = items_of(array);
     source.form = Form::Sequence;
     source.protocol = "numpy";
     return;
@@ -68,22 +85,24 @@ void read_ndarray(Source& source, PyObject* object) {
   view.shape.assign(PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array));
   view.strides.assign(PyArray_STRIDES(array), PyArray_STRIDES(array) + PyArray_NDIM(array));
   view.swapped = PyArray_ISBYTESWAPPED(array);
-  view.readonly = !PyArray_ISWRITEABLE(array) || (PyArray_FLAGS(array) & kWarnOnWrite);
+  view.readonly = is_read_only(array);
   view.owner = Owner(Ref::borrow(object));
   finish_view(source, "numpy");
 }
 
-bool read_array_method(Source& source, const Request& request) {
-  const Ref method = optional_attr(source.object(), TC_NAME("__array__"));
-  if (!method || method.get() == Py_None) return false;
-  const Ref array = call_array_method(source, method.get(), request);
+bool read_array_method(Source& source, const ReadOptions& options) {
+  const Ref method = ask_for(source.object(), Protocol::ArrayMethod);
+  if (!method) return false;
+  const Ref array = call_array_method(source, method.get(), options);
   if (!PyArray_Check(array.get())) {
     refuse(PyExc_TypeError, "__array__ of ", type_name(source.origin.get()), " returned ",
            type_name(array.get()), ", but it must return an ndarray");
   }
-  source.view.producer_copy = is_private(array.get());
+  source.fresh = is_private(array.get());
   read_ndarray(source, array.get());
-  source.protocol = "__array__";
+  // That is what np.asarray makes of a Pillow image.
+  source.view.nonzero_is_true = source.fresh && source.view.readonly;
+  source.protocol = name_of(Protocol::ArrayMethod);
   return true;
 }
 

@@ -2,22 +2,43 @@
 // does not offer the protocol. Readers check what they parse, and decide nothing.
 #pragma once
 
+#include "cpu/classify/classify.h"
 #include "cpu/read/source.h"
 
 namespace tc {
 
-bool read_cuda_array_interface(Source& source, const Request& request);
-bool read_array_interface(Source& source, const Request& request);
-bool read_arrow_array(Source& source, const Request& request);
-bool read_arrow_stream(Source& source, const Request& request);
-bool read_buffer(Source& source, const Request& request);
-bool read_dlpack(Source& source, const Request& request);
-bool read_array_struct(Source& source, const Request& request);
-bool read_array_method(Source& source, const Request& request);
+#define TC_ROW(Id, attribute, name, reader) bool reader(Source& source, const ReadOptions& options);
+TC_FOR_EACH_PROTOCOL(TC_ROW)
+#undef TC_ROW
+
+// Reads an Arrow stream to its end.
+void drain_arrow_stream(Source& source);
 
 void read_ndarray(Source& source, PyObject* array);
+// Raises if the object is a masked array that hides an element.
+void refuse_masked(const Source& source, PyObject* array);
 void read_capsule(Source& source, PyObject* capsule);
 bool is_dlpack_capsule(PyObject* object);
+
+// The CUDA device that the object's __dlpack_device__ names, if any.
+std::optional<c10::DeviceIndex> ask_dlpack_device(Source& source);
+
+// What DLPack says of a view that another protocol gave. It orders no stream. Empty if DLPack is
+// missing, fails or has other memory.
+struct DlpackFacts {
+  DLDataType dtype;
+  bool readonly;
+};
+std::optional<DlpackFacts> peek_dlpack(const Source& source);
+
+// What DLPack cannot say of a device array. The array's device has to be current. An interface that
+// is missing or fails says nothing, since it is not the protocol being read.
+struct CudaInterfaceFacts {
+  bool states_stream = false;  // if so, kNoStream means that no work is pending
+  Stream stream = kNoStream;
+  bool readonly = false;
+};
+CudaInterfaceFacts peek_cuda_array_interface(const Source& source);
 
 // For a dict that came without its object.
 void read_cuda_array_interface_dict(Source& source);

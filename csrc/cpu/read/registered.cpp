@@ -1,13 +1,12 @@
 #include "cpu/read/registered.h"
 
+#include "cpu/compat/cpython.h"
+#include "cpu/compat/torch_python.h"
+#include "cpu/compat/torch_tensors.h"
 #include "cpu/core/error.h"
-#include "cpu/core/torch_python.h"
 
 namespace tc {
 namespace {
-
-// In the order of KEYWORDS in tensorconv_ext._registry.
-enum Keyword { kDtype, kDevice, kStride, kRequiresGrad, kAsRef, kKeywords };
 
 class Nesting {
  public:
@@ -28,43 +27,39 @@ class Nesting {
   int& depth_;
 };
 
-Ref keyword_value(int keyword, const Request& request) {
+Ref keyword_value(PyObject* name, const ReadOptions& options) {
   const auto flag = [](bool value) { return Ref::borrow(value ? Py_True : Py_False); };
-  if (keyword == kDtype && request.dtype) return Ref::borrow(wrap_dtype(*request.dtype));
-  if (keyword == kDevice && request.device) return wrap_device(*request.device);
-  if (keyword == kStride && request.stride) return tuple_of(*request.stride);
-  if (keyword == kRequiresGrad && request.requires_grad) return flag(*request.requires_grad);
-  return keyword == kAsRef ? flag(request.writable) : Ref::borrow(Py_None);
+  if (name == TC_NAME("dtype") && options.dtype) return Ref::borrow(wrap_dtype(*options.dtype));
+  if (name == TC_NAME("device") && options.device) return wrap_device(*options.device);
+  if (name == TC_NAME("stride") && options.stride) return tuple_of(*options.stride);
+  if (name == TC_NAME("requires_grad") && options.requires_grad)
+    return flag(*options.requires_grad);
+  return name == TC_NAME("as_ref") ? flag(options.writable) : Ref::borrow(Py_None);
 }
 
-// An entry is (function, the keywords that it declares or None, those as bits).
-Ref call_conversion(PyObject* entry, long declared, PyObject* object, const Request& request) {
-  Ref values[kKeywords];
-  PyObject* arguments[1 + kKeywords] = {object};
-  for (int keyword = 0, count = 0; declared >> keyword; ++keyword) {
-    if (!(declared >> keyword & 1)) continue;
-    values[keyword] = keyword_value(keyword, request);
-    arguments[++count] = values[keyword].get();
+c10::ArrayRef<PyObject*> keywords_of(const Registered::Conversion& conversion) {
+  PyObject* names = conversion.keywords.get();
+  return {PySequence_Fast_ITEMS(names), static_cast<size_t>(PyTuple_GET_SIZE(names))};
+}
+
+Ref call_conversion(const Registered::Conversion& conversion, PyObject* object,
+                    const ReadOptions& options) {
+  c10::SmallVector<Ref, 5> values;
+  c10::SmallVector<PyObject*, 6> arguments{object};
+  for (PyObject* name : keywords_of(conversion)) {
+    arguments.push_back(values.emplace_back(keyword_value(name, options)).get());
   }
-  PyObject* names = declared ? PyTuple_GET_ITEM(entry, 1) : nullptr;
-  return checked(unless_exiting(
-      [&] { return PyObject_Vectorcall(PyTuple_GET_ITEM(entry, 0), arguments, 1, names); }));
-}
-
-// Whether the function has made the tensor's memory for this call.
-bool is_fresh(PyObject* object) {
-  const at::Tensor& tensor = unwrap_tensor(object);
-  return Py_REFCNT(object) == 1 && tensor.has_storage() && tensor.storage().use_count() == 1 &&
-         tensor.storage().allocator();
+  PyObject* names = values.empty() ? nullptr : conversion.keywords.get();
+  return checked(park_on_shutdown(
+      [&] { return PyObject_Vectorcall(conversion.function.get(), arguments.data(), 1, names); }));
 }
 
 }  // namespace
 
-std::optional<Dims> declared_shape(PyObject* object, PyObject* functions) {
-  PyObject* entries = PyTuple_GET_ITEM(functions, 1);
-  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(entries); ++i) {
+std::optional<Dims> declared_shape(PyObject* object, const Registered& functions) {
+  for (const Ref& function : functions.shapes) {
     const Nesting nesting(object);
-    const Ref result = call(PyTuple_GET_ITEM(PyTuple_GET_ITEM(entries, i), 0), {object});
+    const Ref result = call(function.get(), {object});
     if (result.get() == Py_NotImplemented) continue;
     const std::optional<Dims> shape = sizes_of(result.get());
     if (!shape || !size_fits(*shape, 1)) {
@@ -76,31 +71,16 @@ std::optional<Dims> declared_shape(PyObject* object, PyObject* functions) {
   return std::nullopt;
 }
 
-bool read_registered(Source& source, const Request& request, PyObject* functions) {
+bool read_registered(Source& source, const ReadOptions& options, const Registered& functions) {
   PyObject* object = source.object();
-  if (request.shape_only) {
-    if (std::optional<Dims> shape = declared_shape(object, functions)) {
-      source.view.shape = std::move(*shape);
-      source.view.dtype = ScalarType::Bool;
-      source.form = Form::View;
-      return true;
-    }
-  }
-  PyObject* entries = PyTuple_GET_ITEM(functions, 0);
-  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(entries); ++i) {
+  for (const Registered::Conversion& conversion : functions.conversions) {
     const Nesting nesting(object);
-    PyObject* entry = PyTuple_GET_ITEM(entries, i);
-    const long declared = PyLong_AsLong(PyTuple_GET_ITEM(entry, 2));
-    Ref result = call_conversion(entry, declared, object, request);
+    Ref result = call_conversion(conversion, object, options);
     if (result.get() == Py_NotImplemented) continue;
     source.protocol = kRegistered;
     if (!is_tensor(result.get())) {
       refuse(PyExc_TypeError, "the conversion function of ", type_name(object), " returned ",
              type_name(result.get()), ", but it must return a tensor or NotImplemented");
-    }
-    if (request.writable && !(declared >> kAsRef & 1)) {
-      refuse(PyExc_TypeError, "a write to this ", type_name(object), " would be lost; declare ",
-             "`as_ref` in its conversion function, and return the object's own tensor for it");
     }
     const at::Tensor& tensor = unwrap_tensor(result.get());
     if (const auto shape = declared_shape(object, functions);
@@ -108,10 +88,10 @@ bool read_registered(Source& source, const Request& request, PyObject* functions
       refuse(PyExc_ValueError, "this ", type_name(object), " declares the shape ",
              tuple_text(*shape), ", but converts to ", tuple_text(tensor.sizes()));
     }
-    // Only explain() and copy=False tell a fresh tensor from the object's own.
-    if (request.dry_run || request.copy == Copy::Never) {
-      source.view.producer_copy = is_fresh(result.get());
-    }
+    const auto keywords = keywords_of(conversion);
+    source.drops_writes =
+        std::find(keywords.begin(), keywords.end(), TC_NAME("as_ref")) == keywords.end();
+    source.fresh = has_no_other_references(result.get()) && owns_memory_alone(tensor);
     source.stand_in = std::move(result);
     source.form = Form::Tensor;
     return true;

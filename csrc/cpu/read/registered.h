@@ -1,6 +1,7 @@
 // Reads an object through the functions that were registered for its type.
 #pragma once
 
+#include "cpu/classify/library.h"
 #include "cpu/read/source.h"
 
 #include <optional>
@@ -9,14 +10,10 @@ namespace tc {
 
 inline constexpr char kRegistered[] = "registered";
 
-// `functions` is a Functions of tensorconv_ext._registry. False if each one passes.
-bool read_registered(Source& source, const Request& request, PyObject* functions);
+// False if each function passes.
+bool read_registered(Source& source, const ReadOptions& options, const Registered& functions);
 
 // Empty if no shape function answers.
-std::optional<Dims> declared_shape(PyObject* object, PyObject* functions);
-
-inline bool has_conversions(PyObject* functions) {
-  return functions && PyTuple_GET_SIZE(PyTuple_GET_ITEM(functions, 0)) > 0;
-}
+std::optional<Dims> declared_shape(PyObject* object, const Registered& functions);
 
 }  // namespace tc

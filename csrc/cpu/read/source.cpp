@@ -1,63 +1,16 @@
 #include "cpu/read/source.h"
 
 #include "cpu/classify/classify.h"
+#include "cpu/compat/torch_python.h"
 #include "cpu/core/error.h"
 #include "cpu/read/adapted.h"
 #include "cpu/read/interface_dict.h"
+#include "cpu/read/protocols.h"
 #include "cpu/read/readers.h"
 #include "cpu/read/registered.h"
 
-#include <optional>
-
 namespace tc {
 namespace {
-
-struct Protocol {
-  Offer offer;
-  const char* name;
-  bool (*read)(Source&, const Request&);
-};
-
-// Those that can lose the least come first: stream, mask, read-only flag and byte order.
-constexpr Protocol kProtocols[] = {
-    {kCudaArrayInterface, "__cuda_array_interface__", read_cuda_array_interface},
-    {kArrayInterface, "__array_interface__", read_array_interface},
-    {kArrowArray, "arrow", read_arrow_array},
-    {kArrowStream, "arrow", read_arrow_stream},
-    {kBuffer, "buffer", read_buffer},
-    {kDlpack, "dlpack", read_dlpack},
-    {kArrayStruct, "__array_struct__", read_array_struct},
-    {kArrayMethod, "__array__", read_array_method},
-};
-
-// A protocol that cannot express this array gives way to the next. If none can, the first error
-// stands. Malformed data and the errors of the user's code end the search at once.
-bool read_protocols(Source& source, const Request& request, uint8_t offers) {
-  std::optional<Refusal> refused;
-  std::optional<SavedError> declined;
-  const char* first_failure = kNoProtocol;
-  for (const Protocol& protocol : kProtocols) {
-    if (!(offers & protocol.offer)) continue;
-    try {
-      source.protocol = protocol.name;
-      if (protocol.read(source, request)) return true;
-    } catch (const UnknownDtype& refusal) {
-      // The host protocols would move a device array without being asked to.
-      if (protocol.offer == kCudaArrayInterface) offers &= kDlpack;
-      if (!refused && !declined) refused = refusal;
-    } catch (const PythonError&) {
-      if (!PyErr_ExceptionMatches(PyExc_BufferError)) throw;
-      if (!refused && !declined) declined.emplace();
-      PyErr_Clear();
-    }
-    if ((refused || declined) && first_failure == kNoProtocol) first_failure = protocol.name;
-    source.view = ForeignView();
-  }
-  source.protocol = first_failure;
-  if (refused) throw *refused;
-  if (declined) declined->raise();
-  return false;
-}
 
 void set_form(Source& source, Form form, const char* protocol) {
   source.form = form;
@@ -66,16 +19,17 @@ void set_form(Source& source, Form form, const char* protocol) {
 
 }  // namespace
 
-void read(Source& source, const Request& request) {
+void read(Source& source, const ReadOptions& options) {
   PyObject* object = source.object();
   const TypeInfo info = classify(object);
-  if (info.registered && read_registered(source, request, info.registered.get())) return;
-  if (info.adapter && read_adapted(source, request, info.adapter)) return;
-  if (request.reinterpret_bytes && request.dtype && is_untyped_bytes(object)) {
-    return read_raw_bytes(source, *request.dtype, -1, 0);
+  if (info.registered && read_registered(source, options, *info.registered)) return;
+  if (info.library->unit) source.unit = call(info.library->unit, {object});
+  if (info.library->adapt && read_adapted(source, options, info.library->adapt)) return;
+  if (options.reinterpret_bytes && options.dtype && is_untyped_bytes(object)) {
+    return read_raw_bytes(source, *options.dtype, -1, 0);
   }
-  if (info.possible && read_protocols(source, request, info.possible)) {
-    if (info.immutable && !source.view.producer_copy) source.view.readonly = true;
+  if (!info.possible.empty() && read_protocols(source, options, info)) {
+    if (info.library->never_written && !source.fresh) source.view.readonly = true;
     return;
   }
   switch (info.kind) {
@@ -87,7 +41,7 @@ void read(Source& source, const Request& request) {
     case Kind::NumpyScalar:
       return set_form(source, Form::Number, "numpy");
     case Kind::Capsule:
-      source.protocol = "dlpack";
+      source.protocol = name_of(Protocol::Dlpack);
       return read_capsule(source, object);
     case Kind::Dict:
       if (!resembles_interface(object)) return;
@@ -102,6 +56,20 @@ void read(Source& source, const Request& request) {
     case Kind::Unsupported:
       return;
   }
+}
+
+void load(Source& source) {
+  if (source.form == Form::OneShot) return drain_arrow_stream(source);
+  load_lazy(source);
+}
+
+IntArrayRef array_shape(const Source& array) {
+  return array.form == Form::Tensor ? unwrap_tensor(array.object()).sizes()
+                                    : IntArrayRef(array.view.shape);
+}
+
+c10::Device device_of(const Source& source) {
+  return source.form == Form::Tensor ? unwrap_tensor(source.object()).device() : source.view.device;
 }
 
 void check_ndim(const Source& source, const char* protocol, int64_t ndim) {

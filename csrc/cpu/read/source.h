@@ -1,12 +1,22 @@
-// Stage 2: what an object holds, as a tensor, a view of foreign memory or Python data.
+// Stage 2: what an object holds. Reading it copies no values and consumes nothing.
 #pragma once
 
 #include "cpu/core/request.h"
-#include "cpu/core/view.h"
+#include "cpu/read/parts.h"
 
 namespace tc {
 
-enum class Form : uint8_t { Tensor, View, Number, Sequence, Iterator, Unsupported };
+enum class Form : uint8_t {
+  Tensor,
+  View,
+  Parts,
+  Lazy,     // an array that has yet to be loaded, such as one in a file
+  OneShot,  // an Arrow stream that can be read only once, and has not been opened
+  Number,
+  Sequence,
+  Iterator,
+  Unsupported,
+};
 
 inline constexpr char kNoProtocol[] = "none";
 
@@ -15,15 +25,31 @@ struct Source {
 
   Ref origin;  // what the caller passed, for messages
   Form form = Form::Unsupported;
+  bool fresh = false;  // the memory was made for this call, so it is none of the object's own
+  bool drops_writes = false;  // a registered function gave the tensor, and promised nothing of it
+  // What a protocol has shown of the array. Both hold even if that protocol then fails.
+  bool seen_readonly = false;
+  bool seen_on_device = false;
   const char* protocol = kNoProtocol;
-  Ref stand_in;      // the tensor or the Python data that `origin` gave, if it is neither itself
-  ForeignView view;  // of Form::View
+  Ref stand_in;      // what `origin` gave in its own place: a tensor, Python data or a Lazy record
+  ForeignView view;  // of a View. For Parts and Lazy it has the shape and dtype, but no data.
+  std::unique_ptr<Parts> parts;
+  Ref unit;  // of a physical quantity; null or None for plain numbers
 
   PyObject* object() const { return stand_in ? stand_in.get() : origin.get(); }
-  bool python_data() const { return form != Form::Tensor && form != Form::View; }
+  bool python_data() const { return form >= Form::Number; }
 };
 
 // Fills `source` through the best protocol that its object offers.
-void read(Source& source, const Request& request);
+void read(Source& source, const ReadOptions& options);
+
+// Gets the values of a Lazy or OneShot source, which then has another form.
+void load(Source& source);
+
+// For a source that is neither Python data nor OneShot.
+IntArrayRef array_shape(const Source& array);
+
+// The host for Python data.
+c10::Device device_of(const Source& source);
 
 }  // namespace tc

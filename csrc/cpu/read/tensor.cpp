@@ -5,7 +5,7 @@
 namespace tc {
 
 void view_tensor(const at::Tensor& tensor, ForeignView& view) {
-  const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
+  const c10::TensorImpl& impl = impl_of(tensor);
   view.dtype = tensor.scalar_type();
   view.device = impl.device();
   const int64_t size = item_size(view.dtype);
@@ -26,6 +26,7 @@ void view_tensor(const at::Tensor& tensor, ForeignView& view) {
     refuse(PyExc_ValueError, "this tensor of shape ", tuple_text(shape), " reaches past the ",
            storage.nbytes(), " bytes of its storage; resize the storage back first");
   }
+  view.backing.storage = impl_of(storage);
   view.data = static_cast<char*>(const_cast<void*>(storage.data())) + impl.storage_offset() * size;
 }
 

@@ -145,3 +145,31 @@ def test_ctrl_c_interrupts_a_long_conversion():
                 print(len(done), end="")
     """
     assert run_python(code) == "000"
+
+
+def test_the_terminate_handler_comes_only_at_exit_and_only_where_cpython_needs_it():
+    code = """
+        import atexit, ctypes, torch
+        handler = getattr(ctypes.CDLL("libstdc++.so.6"), "_ZSt13get_terminatev")
+        handler.restype = ctypes.c_void_p
+        before = handler()
+        atexit.register(lambda: print(handler() != before))
+        import tensorconv_ext
+        print(handler() != before)
+    """
+    assert run_python(code, prelude="").split() == ["False", str(sys.version_info < (3, 13, 8))]
+
+
+def test_a_deleter_that_throws_is_reported_and_the_thread_goes_on():
+    code = """
+        import ctypes, sys
+        from support.producers import Deleter, Managed
+        sys.unraisablehook = lambda report: print(report.exc_value)
+        memory = np.ones(1, "f")
+        managed = Managed(memory.ctypes.data, (1,))
+        throws = ("_ZSt17__throw_bad_allocv", ctypes.CDLL("libstdc++.so.6"))
+        managed.struct.deleter = Deleter(throws)
+        tc.as_tensor(managed.capsule)
+        print("on")
+    """
+    assert run_python(code) == "the deleter of a converted array threw: std::bad_alloc\non"

@@ -1,13 +1,15 @@
 import ctypes
 import datetime
 import decimal
+import time
+import timeit
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pytest
 import torch
-from support.arrays import NUMPY_DTYPES, address, assert_values, sample
+from support.arrays import NUMPY_DTYPES, address, assert_values, sample, shares
 from support.arrow import ArrowProducer
 from support.processes import run_python
 
@@ -122,6 +124,8 @@ def test_tables_become_rows_by_columns_in_numpys_common_dtype():
         (pa.array([bytes(16)], pa.uuid()), "arrow.uuid"),
         (pa.table({"n": [1], "label": ["a"]}), "column 'label'.*text"),
         (pl.DataFrame({"n": [1], "rows": [[1]]}), "column 'rows'.*lists"),
+        (pl.Series(["a"], dtype=pl.Object), "str"),
+        (pa.DictionaryArray.from_arrays([0], ["a"]), "text"),
     ],
     ids=lambda value: type(value).__name__,
 )
@@ -171,3 +175,85 @@ def test_polars_and_pandas_need_no_pyarrow():
             print(tc.as_tensor(library.DataFrame({"a": [1], "b": [2.5]})).tolist(), end="")
     """
     assert run_python(code) == "[[1.0, 2.5]]" * 2
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.binary(2), pa.binary_view()],
+    ids=str,
+)
+def test_a_string_scalar_is_not_taken_for_its_bytes(kind):
+    scalars = list(pa.array(["ab", "cd"], kind))
+    for data in (scalars, scalars[0], [scalars], pa.scalar(["ab"], pa.list_(kind))):
+        with pytest.raises(TypeError, match="text or bytes"):
+            tc.as_tensor(data)
+    assert tc.as_tensor(list(pa.array([1, 2]))).tolist() == [1, 2]
+    assert tc.as_tensor(pa.py_buffer(b"ab"), torch.uint8).tolist() == [97, 98]
+
+
+def test_a_table_keeps_its_rows_without_any_column():
+    table = pa.table({"a": [1, 2, 3]}).select([])
+    batch = pa.record_batch({"a": [1, 2, 3]}).select([])
+    for data in (table, batch, pa.Table.from_batches([batch]).to_reader(), pl.DataFrame(height=3)):
+        assert tc.as_tensor(data).shape == (3, 0)
+
+
+def test_a_table_of_one_array_column_stands_for_that_column():
+    values = sample("float32", (4, 3))
+    table = pa.table({"v": pa.FixedSizeListArray.from_arrays(values.ravel(), 3)})
+    for data in (table, table.to_reader(3), pl.DataFrame({"v": values}), table.to_pandas()):
+        assert_values(tc.as_tensor(data), values)
+    assert shares(tc.as_tensor(table), values) == tc._C.copy_on_write
+    assert tc.as_tensor(pa.table({"v": [[1], [2]]})).shape == (2, 1)
+    with pytest.raises(ValueError, match="ragged.*column 'v'.*pad"):
+        tc.as_tensor(pa.table({"v": [[1], [2, 3]]}))
+
+
+def test_the_cost_of_a_table_is_linear_in_its_columns():
+    """The rows are enough to keep pyarrow from joining them."""
+
+    def seconds_per_column(count):
+        table = pa.record_batch([pa.array(np.ones(400, "i1"))] * count, [""] * count)
+        return (
+            min(
+                timeit.repeat(
+                    lambda: tc.shape_of(table), timer=time.process_time, number=1, repeat=2
+                )
+            )
+            / count
+        )
+
+    assert seconds_per_column(100_000) < 8 * seconds_per_column(4000)
+
+
+def test_a_stream_of_the_wrong_type_is_refused_unread():
+    reader = pa.table({"a": [1, 2], "b": [decimal.Decimal(3), decimal.Decimal(4)]}).to_reader(1)
+    with pytest.raises(TypeError, match="column 'b'.*decimals"):
+        tc.as_tensor(reader)
+    assert tc.as_tensor(reader, torch.float32).tolist() == [[1, 3], [2, 4]]
+
+
+def test_a_release_that_throws_is_reported_and_the_other_still_runs():
+    code = """
+        import ctypes, sys
+        from support.arrow import ArrowProducer
+        from support.producers import Deleter
+        sys.unraisablehook = lambda report: print(report.exc_value)
+        producer = ArrowProducer(np.arange(2))
+        throws = ("_ZSt17__throw_bad_allocv", ctypes.CDLL("libstdc++.so.6"))
+        producer.array.release = Deleter(throws)
+        print(tc.tensor(producer).tolist(), producer.released)
+    """
+    reported, result = run_python(code).splitlines()
+    assert reported.endswith("threw: std::bad_alloc") and result == "[0, 1] ['schema']"
+
+
+@pytest.mark.parametrize("value", [np.float64(0.1), np.uint64(2**63), np.int8(-1), np.False_])
+def test_a_scalar_keeps_its_dtype_and_a_null_is_refused(value):
+    scalar, null = pa.array([value, None], pa.from_numpy_dtype(value.dtype))
+    for data, expected in ((scalar, value), ([scalar] * 3, [value] * 3)):
+        result = tc.to_numpy(tc.as_tensor(data))
+        assert result.dtype == value.dtype and np.array_equal(result, expected)
+    for dtype in (None, torch.bool):
+        with pytest.raises(ValueError, match=r"data\[1\].* null"):
+            tc.as_tensor([scalar, null], dtype)

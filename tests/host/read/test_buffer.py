@@ -120,3 +120,13 @@ def test_frombuffer_of_nothing_is_empty():
 def test_frombuffer_refuses(data, options, error, message):
     with pytest.raises(error, match=message):
         tc.frombuffer(data, **{"dtype": torch.int32} | options)
+
+
+def test_frombuffer_at_a_misaligned_offset_copies_what_no_write_could_reach():
+    data, options = b"\0" + np.float32([1.5, 2]).tobytes(), {"dtype": torch.float32, "offset": 1}
+    assert tc.frombuffer(data, **options).tolist() == [1.5, 2]
+    with pytest.raises(ValueError, match="not aligned.*copy=True"):
+        tc.frombuffer(bytearray(data), **options)
+    assert tc.frombuffer(bytearray(data), **options, copy=True).tolist() == [1.5, 2]
+    with pytest.raises(ValueError, match="copy=False"):
+        tc.frombuffer(data, **options, copy=False)

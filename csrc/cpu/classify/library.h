@@ -1,0 +1,45 @@
+// What the Python package knows of a type: its library's quirks, and its registered functions.
+#pragma once
+
+#include "cpu/classify/protocol_table.h"
+#include "cpu/core/python.h"
+
+#include <memory>
+#include <vector>
+
+namespace tc {
+
+// The package's record of that name, which explains the fields. Neither it nor they ever die.
+struct Library {
+  PyObject* adapt = nullptr;
+  PyObject* current_stream = nullptr;
+  PyObject* allocation = nullptr;
+  PyObject* plain_type = nullptr;
+  PyObject* unit = nullptr;
+  PyObject* blocks = nullptr;
+  ProtocolSet skipped_protocols;
+  bool protocols_agree = false;
+  bool never_written = false;
+  bool launches_on_default_stream = false;
+  bool dlpack_loses_strides = false;
+  bool dlpack_always_orders = false;
+};
+
+inline constexpr Library kNoQuirks{};
+
+const Library& find_library(PyTypeObject* type);
+
+// The functions that are registered for a type, in the order in which they are tried.
+struct Registered {
+  struct Conversion {
+    Ref function;
+    Ref keywords;  // a tuple of the interned names that the function declares
+  };
+  std::vector<Conversion> conversions;
+  std::vector<Ref> shapes;
+};
+
+// Null if there are none.
+std::shared_ptr<const Registered> find_registered(PyTypeObject* type);
+
+}  // namespace tc

@@ -1,0 +1,61 @@
+// A view as a managed DLPack tensor, whose deleter frees the payload.
+#pragma once
+
+#include "cpu/core/dlpack_abi.h"
+#include "cpu/core/view.h"
+
+namespace tc {
+
+inline DLDevice dl_device_of(c10::Device device) {
+  return device.is_cuda() ? DLDevice{kDLCUDA, device.index()} : DLDevice{kDLCPU, 0};
+}
+
+template <class Managed>
+struct Payload {
+  Managed managed{};
+  Dims shape, strides;
+  Backing backing;
+  Owner owner;
+};
+
+template <class Managed>
+void delete_payload(Managed* managed) {
+  delete static_cast<Payload<Managed>*>(managed->manager_ctx);
+}
+
+// Empty unless the managed tensor is one of our own.
+template <class Managed>
+Backing backing_of(const Managed& managed) {
+  if (managed.deleter != delete_payload<Managed>) return {};
+  return static_cast<const Payload<Managed>*>(managed.manager_ctx)->backing;
+}
+
+template <class Managed>
+std::unique_ptr<Payload<Managed>> make_payload(const ForeignView& view, Owner owner,
+                                               [[maybe_unused]] bool copied) {
+  constexpr bool kVersioned = std::is_same_v<Managed, DLManagedTensorVersioned>;
+  const DType& row = *find_dtype(view.dtype);
+  auto payload = std::make_unique<Payload<Managed>>();
+  payload->shape = view.shape;
+  for (const int64_t stride : view.strides) payload->strides.push_back(stride / row.size);
+  payload->backing = view.backing;
+  payload->owner = std::move(owner);
+
+  Managed& managed = payload->managed;
+  managed.dl_tensor = {view.data,
+                       dl_device_of(view.device),
+                       static_cast<int32_t>(view.shape.size()),
+                       {row.dlpack_code, static_cast<uint8_t>(row.size * 8), 1},
+                       payload->shape.data(),
+                       payload->strides.data(),
+                       0};
+  managed.manager_ctx = payload.get();
+  managed.deleter = delete_payload<Managed>;
+  if constexpr (kVersioned) {
+    managed.version = kDLPackVersion;
+    managed.flags = copied ? kDLFlagIsCopied : 0;
+  }
+  return payload;
+}
+
+}  // namespace tc

@@ -1,0 +1,154 @@
+#include "cpu/materialize/decode.h"
+
+#include <algorithm>
+
+namespace tc {
+namespace {
+
+// Calls `visitor(Tag<T>{})` for an integer type of that size. Arrow has no larger values.
+template <class Visitor>
+void visit_size(int64_t size, Visitor&& visitor) {
+  size == 1   ? visitor(Tag<uint8_t>{})
+  : size == 2 ? visitor(Tag<uint16_t>{})
+  : size == 4 ? visitor(Tag<uint32_t>{})
+              : visitor(Tag<uint64_t>{});
+}
+
+void unpack_bits(const Encoding& bits, int64_t first, int64_t count, char* dst) {
+  const Validity ones{reinterpret_cast<const uint8_t*>(bits.data), bits.first + first};
+  int64_t i = 0;
+  for (; i < count && (ones.first + i) % 8 != 0; ++i) dst[i] = !ones.is_null(i);
+  for (; i + 8 <= count; i += 8) {
+    // Each byte of the word keeps its own bit of eight copies, which a carry then moves to the top.
+    const uint64_t apart =
+        ones.bits[(ones.first + i) / 8] * 0x0101010101010101u & 0x8040201008040201u;
+    const uint64_t bytes = (apart + 0x7f7f7f7f7f7f7f7fu) >> 7 & 0x0101010101010101u;
+    std::memcpy(dst + i, &bytes, sizeof bytes);
+  }
+  for (; i < count; ++i) dst[i] = !ones.is_null(i);
+}
+
+// What lies under a null is converted too, so it may be anything.
+void rescale(const Encoding& times, int64_t first, int64_t count, int64_t* dst) {
+  const Indices counts{times.values.view.data, times.values.view.dtype};
+  const int64_t multiplier = times.multiplier, divisor = times.divisor;
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t value = counts[first + i];
+    if (divisor > 1) {
+      dst[i] = value / divisor - (value % divisor < 0);
+    } else {
+      __builtin_mul_overflow(value, multiplier, &dst[i]);
+    }
+  }
+}
+
+// `T` has the size of a value, and stands for its bits.
+template <class T>
+struct Decoder {
+  static void values(const Block& block, int64_t first, int64_t count, T* dst) {
+    if (count == 0) return;
+    if (!block.encoding) {
+      std::memcpy(dst, block.view.data + first * sizeof(T), count * sizeof(T));
+      return;
+    }
+    const Encoding& encoding = *block.encoding;
+    const int64_t entry = first / encoding.width, entries = count / encoding.width;
+    switch (encoding.kind) {
+      case Encoding::Bits:
+        return unpack_bits(encoding, first, count, reinterpret_cast<char*>(dst));
+      case Encoding::Decimals:
+        return decimals(encoding, block.view.dtype, first, count, dst);
+      case Encoding::Times:
+        return rescale(encoding, first, count, reinterpret_cast<int64_t*>(dst));
+      case Encoding::Gather:
+        return gather(encoding, entry, entries, dst);
+      case Encoding::Runs:
+        return runs(encoding, entry, entries, dst);
+      case Encoding::Filled:
+        values(encoding.values, first, count, dst);
+        for (int64_t i = 0; i < entries; ++i) {
+          if (encoding.validity.is_null(entry + i))
+            fill(encoding, encoding.width, dst + i * encoding.width);
+        }
+        return;
+      case Encoding::Nulls:
+        return fill(encoding, count, dst);
+    }
+  }
+
+  static void fill(const Encoding& encoding, int64_t count, T* dst) {
+    std::fill_n(dst, count, load_at<T>(encoding.fill, 0));
+  }
+
+  static void decimals(const Encoding& encoding, ScalarType dtype, int64_t first, int64_t count,
+                       T* dst) {
+    const DecimalFormat format = encoding.decimal;
+    for (int64_t i = 0; i < count; ++i) {
+      const char* value = encoding.data + (first + i) * format.bytes;
+      uint64_t bits = 0;
+      if (dtype == ScalarType::Double) {
+        const double nearest = decimal_as_double(value, format);
+        std::memcpy(&bits, &nearest, sizeof bits);
+      } else {
+        decimal_as_integer(value, format, dtype, bits);
+      }
+      dst[i] = static_cast<T>(bits);
+    }
+  }
+
+  static void gather(const Encoding& encoding, int64_t first, int64_t entries, T* dst) {
+    const Block& from = encoding.values;
+    const int64_t width = encoding.width, base = encoding.first;
+    if (width == 1 && !from.encoding && !encoding.validity.bits) {
+      return encoding.indices.visit(
+          [&, indices = encoding.indices.data, data = from.view.data](auto tag) {
+            for (int64_t i = 0; i < entries; ++i) {
+              const int64_t index = load_at<typename decltype(tag)::type>(indices, first + i);
+              dst[i] = load_at<T>(data, index - base);
+            }
+          });
+    }
+    for (int64_t i = first; i < first + entries; ++i, dst += width) {
+      if (encoding.validity.is_null(i)) {
+        fill(encoding, width, dst);
+      } else {
+        values(from, (encoding.indices[i] - base) * encoding.step, width, dst);
+      }
+    }
+  }
+
+  static void runs(const Encoding& encoding, int64_t first, int64_t entries, T* dst) {
+    const Indices& ends = encoding.indices;
+    const int64_t width = encoding.width, end = encoding.first + first + entries;
+    int64_t reached = encoding.first + first;
+    for (int64_t run = ends.first_above(reached, encoding.values.view.shape[0]); reached < end;
+         ++run) {
+      const int64_t repeats = std::min(ends[run], end) - reached;
+      values(encoding.values, run * width, width, dst);
+      if (width == 1) {
+        std::fill_n(dst, repeats, T{*dst});
+      } else {
+        for (int64_t i = 1; i < repeats; ++i) std::copy_n(dst, width, dst + i * width);
+      }
+      dst += repeats * width;
+      reached += repeats;
+    }
+  }
+};
+
+}  // namespace
+
+void decode(const Block& block, int64_t first, int64_t count, char* dst) {
+  visit_size(item_size(block.view.dtype), [&](auto tag) {
+    using T = typename decltype(tag)::type;
+    Decoder<T>::values(block, first, count, reinterpret_cast<T*>(dst));
+  });
+  for (int64_t i = 0, end = block.view.nonzero_is_true ? count : 0; i < end; ++i)
+    dst[i] = dst[i] != 0;
+}
+
+void decode(const Block& block, char* dst) {
+  decode(block, 0, block.encoding->count, dst);
+}
+
+}  // namespace tc

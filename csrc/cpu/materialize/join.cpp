@@ -1,0 +1,115 @@
+#include "cpu/materialize/join.h"
+
+#include "cpu/compat/torch_python.h"
+#include "cpu/copy/cast.h"
+#include "cpu/copy/engine.h"
+#include "cpu/materialize/allocate.h"
+#include "cpu/materialize/decode.h"
+#include "cpu/materialize/interleave.h"
+#include "cpu/read/adapted.h"
+#include "cpu/read/tensor.h"
+
+namespace tc {
+namespace {
+
+void warn_if_imaginary_is_dropped(ScalarType from, ScalarType to) {
+  if (c10::isComplexType(from) && !c10::isComplexType(to) && to != ScalarType::Bool) {
+    warn(PyExc_UserWarning, "casting complex values to a real dtype drops their imaginary parts");
+  }
+}
+
+// An encoded block that needs a cast or other strides is decoded a slice of rows at a time.
+void write_decoded(const Block& block, char* dst, ScalarType to, const Dims& dst_strides) {
+  constexpr int64_t kSliceValues = 1 << 15;
+  const int64_t rows = block.view.shape[0], width = block.encoding->count / rows;
+  const int64_t slice = std::min(rows, kSliceValues / width + 1);
+  const at::Tensor decoded = allocate_staging(slice * width, block.view.dtype, c10::kCPU, {});
+  char* values = static_cast<char*>(decoded.mutable_data_ptr());
+  for (int64_t first = 0; first < rows; first += slice) {
+    CopyJob job = copy_job(block.view, dst + first * dst_strides[0], to, dst_strides);
+    job.src = values;
+    job.shape[0] = std::min(slice, rows - first);
+    decode(block, first * width, job.shape[0] * width, values);
+    copy_on_host(std::move(job));
+    check_signals();
+  }
+}
+
+void write_column(const std::vector<Block>& blocks, char* dst, ScalarType to,
+                  const Dims& dst_strides) {
+  // Setting up the copy engine costs as much as copying a few thousand values.
+  constexpr int64_t kLongestPlainCopy = 16 * kRunLength;
+  const ForeignView& model = blocks[0].view;
+  const int64_t to_size = item_size(to);
+  const bool packed = dst_strides == c_strides(model.shape, to_size);
+  std::optional<Caster> cast;
+  if (model.dtype != to || to == ScalarType::Bool) cast.emplace(model.dtype, to);
+  for (const Block& block : blocks) {
+    const ForeignView& view = block.view;
+    char* out = std::exchange(dst, dst + view.shape[0] * dst_strides[0]);
+    const int64_t count = count_elements(view.shape);
+    const bool one_run = packed && !view.swapped && view.c_contiguous();
+    if (count == 0) continue;
+    if (block.encoding && one_run && view.dtype == to) {
+      decode(block, out);
+    } else if (block.encoding) {
+      write_decoded(block, out, to, dst_strides);
+    } else if (!one_run || count > kLongestPlainCopy) {
+      copy_on_host(copy_job(view, out, to, dst_strides));
+    } else if (!cast) {
+      std::memcpy(out, view.data, count * to_size);
+    } else {
+      (*cast)(view.data, out, count);
+    }
+  }
+}
+
+void write_parts(const Source& source, char* dst, ScalarType to, const Dims& dst_strides) {
+  const Parts& parts = *source.parts;
+  if (!parts.is_table) return write_column(parts.columns[0], dst, to, dst_strides);
+  warn_if_imaginary_is_dropped(source.view.dtype, to);
+  interleave(parts, dst, to, dst_strides[0], dst_strides[1]);
+}
+
+}  // namespace
+
+CopyJob copy_job(const ForeignView& view, void* dst, ScalarType to, Dims dst_strides) {
+  warn_if_imaginary_is_dropped(view.dtype, to);
+  return {view.data, view.dtype, view.swapped, static_cast<char*>(dst),
+          to,        view.shape, view.strides, std::move(dst_strides)};
+}
+
+void write_values(const Source& source, char* dst, ScalarType to, const Dims& dst_strides) {
+  if (source.form != Form::Parts && source.form != Form::Lazy) {
+    return copy_on_host(copy_job(source.view, dst, to, dst_strides));
+  }
+  if (source.view.empty()) return;
+  if (source.form == Form::Parts) return write_parts(source, dst, to, dst_strides);
+  load_in_blocks(source, [&](const ForeignView& block, IntArrayRef start) {
+    char* corner = dst;
+    for (size_t axis = 0; axis < start.size(); ++axis) corner += start[axis] * dst_strides[axis];
+    copy_on_host(copy_job(block, corner, to, dst_strides));
+  });
+}
+
+ForeignView& as_view(Source& source) {
+  ForeignView& view = source.view;
+  if (source.form == Form::Tensor) view = owning_view(unwrap_tensor(source.object()));
+  if (source.form == Form::Lazy) load(source);
+  if (source.form == Form::Parts) {
+    const at::Tensor joined = allocate_staging(view.shape, view.dtype, c10::kCPU, {});
+    write_values(source, static_cast<char*>(joined.mutable_data_ptr()), view.dtype, view.strides);
+    view = owning_view(joined);
+  }
+  source.form = Form::View;
+  return view;
+}
+
+ForeignView owning_view(const at::Tensor& tensor) {
+  ForeignView view;
+  view_tensor(tensor, view);
+  view.owner = Owner::of(std::make_unique<at::Tensor>(tensor));
+  return view;
+}
+
+}  // namespace tc

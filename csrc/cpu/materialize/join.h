@@ -1,0 +1,23 @@
+// Writes host values into a result: a view's, those of chunks and columns, and those in a file.
+#pragma once
+
+#include "cpu/copy/job.h"
+#include "cpu/read/source.h"
+
+#include <ATen/core/Tensor.h>
+
+namespace tc {
+
+// The copy of a view into `dst`, whose strides are in bytes. Warns if it drops imaginary parts.
+CopyJob copy_job(const ForeignView& view, void* dst, ScalarType to, Dims dst_strides);
+
+// For a source of the form View on the host, Parts or Lazy. The strides are in bytes.
+void write_values(const Source& source, char* dst, ScalarType to, const Dims& dst_strides);
+
+// Gives a source of the form Tensor (a plain one), Parts or Lazy the view that a View has.
+ForeignView& as_view(Source& source);
+
+// The view of a plain tensor, which it owns.
+ForeignView owning_view(const at::Tensor& tensor);
+
+}  // namespace tc

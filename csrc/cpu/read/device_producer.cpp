@@ -1,0 +1,35 @@
+#include "cpu/read/device_producer.h"
+
+#include "cpu/core/export_layout.h"
+
+namespace tc {
+
+bool read_own_export(Source& source, const char* protocol) {
+  if (Py_TYPE(source.object()) != ExportObject::type) return false;
+  const ForeignView& exported = exported_view(source.object());
+  if (!exported.device.is_cuda()) return false;
+  source.view = exported.borrowed_from(source.object());
+  source.form = Form::View;
+  source.protocol = protocol;
+  return true;
+}
+
+Stream library_stream(const Source& source, c10::DeviceIndex device) {
+  const Library& library = *classify(source.object()).library;
+  if (!library.current_stream) return kNoStream;
+  const Ref handle = call(library.current_stream, {checked(PyLong_FromLong(device)).get()});
+  const Stream stream = PyLong_AsSize_t(handle.get());
+  if (PyErr_Occurred()) throw PythonError{};
+  return stream == 0 ? kLegacyStream : stream;
+}
+
+void apply_stream_quirks(Source& source, const Library& library) {
+  ForeignView& view = source.view;
+  if (!view.device.is_cuda() || !view.device.has_index()) return;
+  if (view.stream == kNoStream) view.stream = library_stream(source, view.device.index());
+  if (!library.launches_on_default_stream) return;
+  if (view.stream == kNoStream) view.stream = kLegacyStream;
+  view.also_default_stream = view.stream > kPerThreadStream;
+}
+
+}  // namespace tc

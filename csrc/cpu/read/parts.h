@@ -1,0 +1,111 @@
+// An array whose values lie in several places, or are encoded: Arrow's chunks, a table's columns.
+#pragma once
+
+#include "cpu/core/unaligned.h"
+#include "cpu/core/view.h"
+#include "cpu/read/decimal.h"
+
+#include <cstring>
+#include <memory>
+#include <vector>
+
+namespace tc {
+
+// Integers of any dtype that point into other values.
+struct Indices {
+  const char* data = nullptr;
+  ScalarType dtype = ScalarType::Undefined;
+
+  // Calls `visitor(Tag<T>{})` for the C++ type of an index.
+  template <class Visitor>
+  void visit(Visitor&& visitor) const {
+    visit_dtype(dtype, [&](auto tag) {
+      using T = typename decltype(tag)::type;
+      if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) visitor(tag);
+    });
+  }
+
+  int64_t operator[](int64_t i) const {
+    int64_t index = 0;
+    visit([&](auto tag) { index = load_at<typename decltype(tag)::type>(data, i); });
+    return index;
+  }
+
+  // Of `count` rising ones, the position of the first above `value`, or else `count`.
+  int64_t first_above(int64_t value, int64_t count) const {
+    int64_t first = 0;
+    for (int64_t above = count; first < above;) {
+      const int64_t middle = first + (above - first) / 2;
+      (*this)[middle] > value ? above = middle : first = middle + 1;
+    }
+    return first;
+  }
+};
+
+// A bit for each entry, from bit `first` on, which is 0 for a null. Without bits, none is null.
+struct Validity {
+  const uint8_t* bits = nullptr;
+  int64_t first = 0;
+
+  bool is_null(int64_t i) const {
+    return bits && !(bits[(first + i) >> 3] >> ((first + i) & 7) & 1);
+  }
+};
+
+struct Encoding;
+
+// Host values. If they are encoded, the view has no data, and describes them as they will lie once
+// they are decoded into one packed run.
+struct Block {
+  ForeignView view;
+  std::unique_ptr<Encoding> encoding;
+};
+
+// How a run of `count` values is stored. They come in entries of `width` values. The reader has
+// checked every index, and that every value fits the block's dtype.
+struct Encoding {
+  enum Kind : uint8_t {
+    Bits,      // bools, eight to a byte, from bit `first` of `data` on
+    Decimals,  // `data` has numbers in the format `decimal`
+    Times,     // `values` has integers, to be multiplied, or divided and rounded down
+    Gather,    // entry i starts at value (indices[i] - first) * step of `values`, unless it is null
+    Runs,      // entry i is entry r of `values`, for the first r with first + i < indices[r]
+    Filled,    // `values`, but for the entries that are null
+    Nulls,     // nothing but nulls
+  };
+
+  Kind kind;
+  int64_t count = 0;
+  const char* data = nullptr;
+  int64_t first = 0;
+  int64_t width = 1;
+  int64_t step = 1;
+  Indices indices{};
+  Validity validity{};
+  char fill[8] = {};  // the value that a null becomes
+  DecimalFormat decimal{};
+  int64_t multiplier = 1, divisor = 1;
+  Block values{};  // packed, if they are not encoded themselves
+};
+
+// One column of a table, within one batch of rows. It is far smaller than a Block, since a table
+// may have millions.
+struct Strip {
+  const char* data = nullptr;
+  int64_t stride = 0;
+  const Block* encoded = nullptr;  // in the place of those two
+  ScalarType dtype = ScalarType::Undefined;
+  bool swapped = false;
+};
+
+struct Parts {
+  // What is no table has one column, whose blocks have all its axes and go from top to bottom. A
+  // table keeps here only the blocks that its strips point to.
+  std::vector<std::vector<Block>> columns;
+  bool is_table = false;
+  Dims batch_rows;            // of a table, from top to bottom
+  std::vector<Strip> strips;  // for each batch, one for each column
+  Owner owner;                // of whatever the blocks do not own
+};
+
+}  // namespace tc
