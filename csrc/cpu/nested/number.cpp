@@ -1,7 +1,8 @@
 #include "cpu/nested/number.h"
 
+#include "cpu/compat/cpython.h"
+#include "cpu/compat/numpy.h"
 #include "cpu/copy/cast_value.h"
-#include "cpu/core/numpy.h"
 
 #include <c10/core/DefaultDtype.h>
 #include <c10/core/ScalarTypeToTypeMeta.h>
@@ -30,6 +31,12 @@ Number from_int(PyObject* integer) {
     value = std::numeric_limits<double>::infinity();
   }
   return {ScalarType::Long, Number::Huge, 0, value};
+}
+
+Number from_float(PyObject* real) {
+  const double value = park_on_shutdown([&] { return PyFloat_AsDouble(real); });
+  if (value == -1 && PyErr_Occurred()) throw PythonError{};
+  return {c10::get_default_dtype_as_scalartype(), Number::Real, 0, value};
 }
 
 Number from_numpy_scalar(PyObject* scalar) {
@@ -82,6 +89,11 @@ bool store_as(const Number& number, T& out) {
 
 Number read_number(PyObject* object, std::optional<ScalarType> target) {
   if (PyLong_Check(object)) return from_int(object);
+  const bool wants_integer = target && c10::isIntegralType(*target, false);
+  // The state of the last type that only its __float__ could read, such as Fraction.
+  static unsigned int only_float = 0;
+  const unsigned int version = type_version(Py_TYPE(object));
+  if (version != 0 && version == only_float && !wants_integer) return from_float(object);
   if (!PyFloat_CheckExact(object) && PyArray_IsScalar(object, Generic)) {
     // torch has no long double, but a requested dtype says what to round it to.
     const bool rounds =
@@ -92,18 +104,17 @@ Number read_number(PyObject* object, std::optional<ScalarType> target) {
   const bool complex = PyComplex_Check(object) || PyArray_IsScalar(object, CLongDouble);
   if (!complex && !PyFloat_Check(object) && methods) {
     // A Decimal or a Fraction would lose digits on the way through a float.
-    const bool truncates = methods->nb_int && target && c10::isIntegralType(*target, false);
+    const bool truncates = methods->nb_int && wants_integer;
     if (methods->nb_index || truncates) {
       const auto convert = methods->nb_index ? PyNumber_Index : PyNumber_Long;
-      return from_int(checked(unless_exiting([&] { return convert(object); })).get());
+      return from_int(checked(park_on_shutdown([&] { return convert(object); })).get());
     }
   }
   if (!complex && methods && methods->nb_float) {
-    const double value = unless_exiting([&] { return PyFloat_AsDouble(object); });
-    if (PyErr_Occurred()) throw PythonError{};
-    return {c10::get_default_dtype_as_scalartype(), Number::Real, 0, value};
+    if (!PyArray_IsScalar(object, Generic)) only_float = version;
+    return from_float(object);
   }
-  const Py_complex value = unless_exiting([&] { return PyComplex_AsCComplex(object); });
+  const Py_complex value = park_on_shutdown([&] { return PyComplex_AsCComplex(object); });
   if (PyErr_Occurred()) throw PythonError{};
   return {c10::typeMetaToScalarType(c10::get_default_complex_dtype()),
           Number::Complex,

@@ -27,6 +27,16 @@ class Promotion {
     return dtype;
   }
 
+  // Whether there is a result, and it holds every value of every dtype seen.
+  bool is_exact() const {
+    const ScalarType dtype = result();
+    const auto is_integer = [](ScalarType seen) { return c10::isIntegralType(seen, false); };
+    return dtype != ScalarType::Undefined &&
+           (is_integer(dtype) || std::none_of(seen_.begin(), seen_.end(), is_integer));
+  }
+
+  bool has_complex() const { return std::any_of(seen_.begin(), seen_.end(), c10::isComplexType); }
+
   [[noreturn]] void refuse_mix() const {
     std::string names;
     for (const ScalarType dtype : seen_) names += (names.empty() ? "" : ", ") + dtype_name(dtype);

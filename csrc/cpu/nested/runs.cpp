@@ -1,36 +1,36 @@
 #include "cpu/nested/runs.h"
 
+#include "cpu/compat/cpython.h"
+#include "cpu/compat/numpy.h"
 #include "cpu/copy/cast_value.h"
-#include "cpu/core/numpy.h"
-#include "cpu/core/torch_python.h"
 #include "cpu/nested/number.h"
-#include "cpu/read/tensor.h"
+#include "cpu/nested/tree.h"
 
 #include <cstring>
 
 namespace tc {
 namespace {
 
-// How many items ahead an object is fetched into the cache.
-constexpr int64_t kLookAhead = 16;
-
 bool read_int(PyObject* item, int64_t& value) {
-  const auto* integer = reinterpret_cast<PyLongObject*>(item);
-#if PY_VERSION_HEX >= 0x030C0000
-  if (C10_LIKELY(PyUnstable_Long_IsCompact(integer))) {
-    value = PyUnstable_Long_CompactValue(integer);
-    return true;
-  }
-#else
-  // Zero has no digit, and Python 3.10 allocates none for it.
-  if (const Py_ssize_t size = Py_SIZE(item); C10_LIKELY(-1 <= size && size <= 1)) {
-    value = size == 0 ? 0 : size * static_cast<int64_t>(integer->ob_digit[0]);
-    return true;
-  }
-#endif
+  if (C10_LIKELY(read_short_int(item, value))) return true;
   int overflow = 0;
   value = PyLong_AsLongLongAndOverflow(item, &overflow);
   return !overflow;
+}
+
+template <class T>
+[[gnu::always_inline]] inline bool store_real(double value, T& out) {
+  if (kIsInteger<T> && !integer_fits<T>(value)) return false;
+  out = cast_value<T>(value);
+  return true;
+}
+
+template <class T>
+[[gnu::always_inline]] inline bool store_integer(int64_t value, T& out) {
+  if (!integer_fits<T>(value)) return false;
+  // torch takes an integer to a float through a double.
+  out = std::is_integral_v<T> ? cast_value<T>(value) : cast_value<T>(double(value));
+  return true;
 }
 
 template <class T>
@@ -42,18 +42,21 @@ int64_t store_numbers(PyObject* const* items, int64_t count, const KnownTypes& k
     PyObject* item = items[i];
     const PyTypeObject* type = Py_TYPE(item);
     if (__builtin_expect(type == real, !std::is_integral_v<T>)) {
-      const double value = PyFloat_AS_DOUBLE(item);
-      if (kIsInteger<T> && !integer_fits<T>(value)) return i;
-      out[i] = cast_value<T>(value);
+      if (!store_real(PyFloat_AS_DOUBLE(item), out[i])) return i;
     } else if (C10_LIKELY(type == integer)) {
       int64_t value = 0;
-      if (!read_int(item, value) || !integer_fits<T>(value)) return i;
-      // torch takes an integer to a float through a double.
-      out[i] = std::is_integral_v<T> ? cast_value<T>(value) : cast_value<T>(double(value));
+      if (!read_int(item, value) || !store_integer(value, out[i])) return i;
     } else if (type == boolean) {
       out[i] = cast_value<T>(item == Py_True);
     } else if (type == numpy_scalar) {
-      std::memcpy(static_cast<void*>(out + i), item + 1, sizeof(T));
+      std::memcpy(static_cast<void*>(out + i), scalar_bytes(item), sizeof(T));
+    } else if (c10::is_complex<T>::value && type == known.complex) {
+      const Py_complex& value = reinterpret_cast<PyComplexObject*>(item)->cval;
+      out[i] = cast_value<T>(c10::complex<double>(value.real, value.imag));
+    } else if (type == known.numpy_real) {
+      if (!store_real(known.read_real(item), out[i])) return i;
+    } else if (type == known.numpy_integer) {
+      if (!store_integer(known.read_integer(item), out[i])) return i;
     } else {
       return i;
     }
@@ -61,31 +64,57 @@ int64_t store_numbers(PyObject* const* items, int64_t count, const KnownTypes& k
   return count;
 }
 
-const void* ndarray_bytes(PyObject* item, const KnownTypes& known, IntArrayRef shape) {
-  PyArrayObject* array = as_ndarray(item);
-  const bool fits = reinterpret_cast<PyObject*>(PyArray_DESCR(array)) == known.numpy_dtype.get() &&
-                    PyArray_IS_C_CONTIGUOUS(array) &&
-                    std::equal(shape.begin(), shape.end(), PyArray_DIMS(array),
-                               PyArray_DIMS(array) + PyArray_NDIM(array));
-  return fits ? PyArray_DATA(array) : nullptr;
-}
-
-const void* tensor_bytes(PyObject* item, IntArrayRef shape, ScalarType dtype, int64_t bytes) {
-  const at::Tensor& tensor = unwrap_tensor(item);
-  const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
-  if (!is_plain(tensor, c10::DispatchKey::CPU) || tensor.scalar_type() != dtype ||
-      impl.sizes() != shape || !impl.is_contiguous() || has_gradients(tensor)) {
-    return nullptr;
-  }
-  const c10::Storage& storage = impl.unsafe_storage();
-  const int64_t start = impl.storage_offset() * item_size(dtype);
-  if (!storage || !storage.data() || start + bytes > static_cast<int64_t>(storage.nbytes())) {
-    return nullptr;
-  }
-  return static_cast<const char*>(storage.data()) + start;
+template <class T, class Wider>
+Wider read_scalar(PyObject* scalar) {
+  T value;
+  std::memcpy(static_cast<void*>(&value), scalar_bytes(scalar), sizeof(T));
+  return static_cast<Wider>(value);
 }
 
 }  // namespace
+
+bool is_plain_numpy_number(PyObject* object) {
+  const PyTypeObject* type = Py_TYPE(object);
+  for (const PyTypeObject* plain :
+       {&PyFloatArrType_Type, &PyDoubleArrType_Type, &PyLongArrType_Type, &PyIntArrType_Type,
+        &PyBoolArrType_Type, &PyUByteArrType_Type, &PyByteArrType_Type, &PyShortArrType_Type,
+        &PyUShortArrType_Type, &PyUIntArrType_Type, &PyULongArrType_Type, &PyLongLongArrType_Type,
+        &PyULongLongArrType_Type, &PyHalfArrType_Type, &PyCFloatArrType_Type,
+        &PyCDoubleArrType_Type}) {
+    if (type == plain) return true;
+  }
+  return false;
+}
+
+void KnownTypes::note_number(PyObject* number, ScalarType natural, ScalarType dtype) {
+  PyTypeObject* type = Py_TYPE(number);
+  if (type == &PyFloat_Type) {
+    real = type;
+  } else if (type == &PyLong_Type) {
+    integer = type;
+  } else if (type == &PyBool_Type) {
+    boolean = type;
+  } else if (type == &PyComplex_Type) {
+    complex = type;
+  } else if (is_plain_numpy_number(number)) {
+    if (natural == dtype) numpy_scalar = type;
+    visit_dtype(natural == dtype ? ScalarType::Undefined : natural, [&](auto tag) {
+      using T = typename decltype(tag)::type;
+      if constexpr (std::is_floating_point_v<T> || std::is_same_v<T, c10::Half>) {
+        numpy_real = type;
+        read_real = read_scalar<T, double>;
+      } else if constexpr (std::is_integral_v<T> && !std::is_same_v<T, uint64_t>) {
+        numpy_integer = type;
+        read_integer = read_scalar<T, int64_t>;
+      }
+    });
+  }
+}
+
+void count_up(int64_t first, int64_t step, int64_t count, char* dst) {
+  auto* values = reinterpret_cast<int64_t*>(dst);
+  for (int64_t i = 0; i < count; ++i, first += step) values[i] = first;
+}
 
 NumberLoop number_loop(ScalarType dtype) {
   NumberLoop loop = nullptr;
@@ -93,18 +122,21 @@ NumberLoop number_loop(ScalarType dtype) {
   return loop;
 }
 
-int64_t copy_arrays(PyObject* const* items, int64_t count, const KnownTypes& known,
-                    IntArrayRef shape, ScalarType dtype, char* dst) {
-  const int64_t bytes = count_elements(shape) * item_size(dtype);
-  const PyTypeObject* tensor = known.tensors ? tensor_type() : nullptr;
-  for (int64_t i = 0; i < count; ++i) {
-    PyObject* item = items[i];
-    if (i + kLookAhead < count) __builtin_prefetch(items[i + kLookAhead]);
-    const void* src = PyArray_CheckExact(item)  ? ndarray_bytes(item, known, shape)
-                      : Py_TYPE(item) == tensor ? tensor_bytes(item, shape, dtype, bytes)
-                                                : nullptr;
-    if (!src) return i;
-    std::memcpy(dst + i * bytes, src, bytes);
+int64_t store_rows(PyObject* const* items, int64_t count, IntArrayRef shape, NumberLoop numbers,
+                   const KnownTypes& known, int64_t item_bytes, char* dst) {
+  const int64_t length = shape[0], inner_bytes = item_bytes / length;
+  const IntArrayRef inner = shape.slice(1);
+  for (int64_t i = 0; i < count; ++i, dst += item_bytes) {
+    PyObject* row = items[i];
+    if (!(is_list_or_tuple(row) ||
+          Py_TYPE(row) == reinterpret_cast<PyTypeObject*>(known.row.get())) ||
+        Py_SIZE(row) != length)
+      return i;
+    PyObject* const* values = PySequence_Fast_ITEMS(row);
+    const int64_t done = inner.empty()
+                             ? numbers(values, length, known, dst)
+                             : store_rows(values, length, inner, numbers, known, inner_bytes, dst);
+    if (done != length) return i;
   }
   return count;
 }

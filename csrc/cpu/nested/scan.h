@@ -3,15 +3,17 @@
 #pragma once
 
 #include "cpu/materialize/assemble.h"
+#include "cpu/nested/tree.h"
 
 namespace tc {
 
-// The commonest data, a short list of floats or of ints, without the set-up of a scan. Undefined
-// for anything else.
+// The commonest data, a few numbers in a list or in nested ones, without the set-up of a scan.
+// Undefined for anything else.
 at::Tensor convert_short_list(PyObject* data, const Request& request);
 
-// `dim` is where the first axis goes, as in stack(). A dry run checks everything and writes
-// nothing.
-Assembly scan(PyObject* data, const Request& request, int64_t dim);
+Assembly scan(PyObject* data, const Request& request, Purpose purpose);
+
+// Reads each item before it asks for the next, since the iterator may be refilling one object.
+Assembly scan_iterator(PyObject* iterator, const Request& request);
 
 }  // namespace tc

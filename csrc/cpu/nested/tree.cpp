@@ -1,7 +1,10 @@
 #include "cpu/nested/tree.h"
 
-#include "cpu/core/torch_python.h"
-#include "cpu/plan/plan.h"
+#include "cpu/classify/classify.h"
+#include "cpu/compat/numpy.h"
+#include "cpu/compat/torch_python.h"
+#include "cpu/copy/cast.h"
+#include "cpu/materialize/materialize.h"
 #include "cpu/read/registered.h"
 
 namespace tc {
@@ -14,11 +17,36 @@ namespace {
 
 }  // namespace
 
-Tree::Tree(const Request& request) {
-  if (!request.shape_only) request_.dtype = request.dtype;
-  request_.sync = request.sync;
-  request_.dry_run = request.dry_run;
-  request_.shape_only = request.shape_only;
+bool is_lone_element(const Source& source) {
+  return source.form == Form::Tensor && !source.stand_in &&
+         unwrap_tensor(source.object()).numel() == 1;
+}
+
+Tree::Tree(const ReadOptions& options, Purpose purpose)
+    : options_(options.for_items()), purpose_(purpose) {
+  if (purpose == Purpose::Measure) options_.dtype.reset();
+}
+
+void Tree::read_node(Source& source, size_t depth) const {
+  try {
+    const auto registered =
+        purpose_ == Purpose::Measure ? classify(source.object()).registered : nullptr;
+    if (auto shape = registered ? declared_shape(source.object(), *registered) : std::nullopt) {
+      source.view.shape = std::move(*shape);
+      source.view.dtype = ScalarType::Bool;
+      source.form = Form::View;
+      return;
+    }
+    read(source, options_);
+    if (source.form == Form::OneShot && purpose_ != Purpose::Convert) throw NeedsIterator{true};
+    if (source.form == Form::OneShot) {
+      load(source);
+      source.stand_in = copy_of(source);
+      source.form = Form::Tensor;
+    }
+  } catch (const Refusal& refusal) {
+    locate(refusal, depth);
+  }
 }
 
 Dims Tree::discover_shape(PyObject* root) {
@@ -29,6 +57,7 @@ Dims Tree::discover_shape(PyObject* root) {
       if (source.form == Form::Number) break;
       if (source.form != Form::Sequence) {
         const IntArrayRef rest = array_shape(source);
+        if (!rest.empty() && is_lone_element(source)) lone_element_ = shape.size();
         shape.append(rest.begin(), rest.end());
         first_array_.emplace(std::move(source));
         break;
@@ -39,7 +68,7 @@ Dims Tree::discover_shape(PyObject* root) {
     path.push_back(0);
     if (shape.back() == 0 || shape.size() > kMaxDims) break;
     const Ref items =
-        is_list_or_tuple(node.get()) ? std::move(node) : take_items(iterate(node.get()).get(), 1);
+        is_list_or_tuple(node.get()) ? std::move(node) : take_run(iterate(node.get()).get(), 1);
     // A sequence that has fewer items than it says is reported by the scan.
     if (Py_SIZE(items.get()) == 0) break;
     node = Ref::borrow(PySequence_Fast_GET_ITEM(items.get(), 0));
@@ -54,16 +83,14 @@ Source Tree::open(PyObject* node, size_t depth) {
     return *std::exchange(first_array_, std::nullopt);
   }
   // An object array stands for a list, or for one item, which may be an object array again.
-  Ref current = Ref::borrow(node);
+  Ref current = Ref::borrow(node), unit;
   for (int hops = 0; hops < kMaxDims; ++hops) {
     const auto kept = kept_ ? kept_->find(current.get()) : Kept::iterator();
     Source source(kept_ && kept != kept_->end() ? kept->second.second.get() : current.get());
-    try {
-      read(source, request_);
-    } catch (const Refusal& refusal) {
-      locate(refusal, depth);
-    }
+    read_node(source, depth);
+    if (unit) source.unit = Ref(unit);
     if (source.python_data() && source.stand_in) {
+      unit = std::move(source.unit);
       current = std::move(source.stand_in);
       continue;
     }
@@ -72,12 +99,12 @@ Source Tree::open(PyObject* node, size_t depth) {
              why_unsupported(current.get()));
     }
     if (source.form == Form::Iterator) {
-      if (request_.dry_run) throw NeedsIterator{};
-      source.stand_in = take_items(current.get(), std::numeric_limits<int64_t>::max());
+      if (purpose_ != Purpose::Convert) throw NeedsIterator{};
+      source.stand_in = freeze_items(current.get(), depth);
       source.form = Form::Sequence;
     }
     // These cannot be read twice, or need not give the same again.
-    if (source.form == Form::Sequence ? bool(source.stand_in) : source.protocol == kRegistered)
+    if (source.stand_in && (source.form == Form::Sequence || source.form == Form::Tensor))
       keep(current, source);
     if (source.form == Form::Tensor) {
       const at::Tensor& tensor = unwrap_tensor(source.object());
@@ -89,6 +116,53 @@ Source Tree::open(PyObject* node, size_t depth) {
     return source;
   }
   too_deep();
+}
+
+Ref Tree::copy_of(Source& array) const {
+  if (array.form == Form::Tensor) {
+    const at::Tensor& tensor = unwrap_tensor(array.object());
+    return wrap_tensor(run_aten([&] { return tensor.clone(); }));
+  }
+  Request request;
+  request.sync = options_.sync;
+  const c10::Device device = array.view.empty() ? c10::kCPU : array.view.device;
+  return wrap_tensor(copy_foreign(array, array.view.dtype, device, request));
+}
+
+Ref Tree::freeze(PyObject* node, size_t depth) {
+  if (is_builtin_number(node) || PyRange_Check(node)) return Ref::borrow(node);
+  Source source = open(node, depth);
+  if (kept_) kept_->erase(node);
+  if (source.unit && source.unit.get() != Py_None)
+    return call(import_attr("copy", "deepcopy").get(), {node});
+  if (source.form == Form::Number) return Ref::borrow(source.object());
+  if (source.form == Form::Sequence) return freeze_items(iterate(source.object()).get(), depth);
+  Ref copy = copy_of(source);
+  const at::Tensor tensor = unwrap_tensor(copy.get());
+  if (is_tensor(node) || tensor.numel() != 1) return copy;
+  // As a tensor of one element it could pass for a number, so tuples stand for its axes.
+  copy = wrap_tensor(run_aten([&] { return tensor.squeeze(); }));
+  for (int64_t axis = 0; axis < tensor.dim(); ++axis) copy = checked(PyTuple_Pack(1, copy.get()));
+  return copy;
+}
+
+Ref Tree::freeze_items(PyObject* iterator, size_t depth) {
+  constexpr int64_t kItemsBetweenSignals = 1 << 16;
+  if (depth >= kMaxDims) too_deep();
+  const size_t levels = path.size();
+  path.resize(std::max(levels, depth + 1));
+  Ref items = checked(PyList_New(0));
+  for (path[depth] = 0; const Ref item = next_item(iterator); ++path[depth]) {
+    checked(PyList_Append(items.get(), freeze(item.get(), depth + 1).get()));
+    if ((path[depth] + 1) % kItemsBetweenSignals == 0) check_signals();
+  }
+  path[depth] = 0;
+  path.resize(levels);
+  return items;
+}
+
+void Tree::forget_conversion(PyObject* node) {
+  if (kept_ && classify(node).registered) kept_->erase(node);
 }
 
 void Tree::keep(const Ref& node, const Source& source) {
@@ -113,33 +187,41 @@ void Tree::locate(const Refusal& refusal, size_t depth) const {
   refuse(refusal.type, position(depth), ": ", refusal.message);
 }
 
-IntArrayRef array_shape(const Source& array) {
-  return array.form == Form::Tensor ? unwrap_tensor(array.object()).sizes()
-                                    : IntArrayRef(array.view.shape);
-}
-
 int64_t sequence_length(PyObject* sequence) {
   if (is_list_or_tuple(sequence)) return Py_SIZE(sequence);
-  const Py_ssize_t length = unless_exiting([&] { return PySequence_Size(sequence); });
+  const Py_ssize_t length = park_on_shutdown([&] { return PySequence_Size(sequence); });
   if (length < 0) throw PythonError{};
   return length;
 }
 
-Ref iterate(PyObject* iterable) {
-  return checked(unless_exiting([&] { return PyObject_GetIter(iterable); }));
+bool is_deque(PyObject* object) {
+  static PyObject* const deque = import_attr("collections", "deque").release();
+  return reinterpret_cast<PyObject*>(Py_TYPE(object)) == deque;
 }
 
-Ref take_items(PyObject* iterator, int64_t limit) {
-  constexpr int64_t kItemsBetweenSignals = 1 << 16;
-  Ref items = checked(PyList_New(0));
-  for (int64_t taken = 1; taken <= limit; ++taken) {
-    const Ref item = Ref::steal(unless_exiting([&] { return PyIter_Next(iterator); }));
-    if (!item && PyErr_Occurred()) throw PythonError{};
-    if (!item) break;
-    checked(PyList_Append(items.get(), item.get()));
-    if (taken % kItemsBetweenSignals == 0) check_signals();
-  }
-  return items;
+Ref take_run(PyObject* iterator, int64_t limit, bool stored) {
+  PyObject* taken[kRunLength];
+  int64_t count = 0;
+  const iternextfunc next = Py_TYPE(iterator)->tp_iternext;
+  park_on_shutdown([&] {
+    for (const PyTypeObject* number = nullptr; count < limit;) {
+      PyObject* item = next(iterator);
+      if (!item) break;
+      taken[count++] = item;
+      if (stored || Py_TYPE(item) == number) continue;
+      if (!is_builtin_number(item) && !PyComplex_CheckExact(item) &&
+          !PyArray_IsScalar(item, Number))
+        break;
+      number = Py_TYPE(item);
+    }
+  });
+  if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_StopIteration)) PyErr_Clear();
+  PyObject* items = PyErr_Occurred() ? nullptr : PyList_New(count);
+  if (items) std::copy_n(taken, count, PySequence_Fast_ITEMS(items));
+  if (items) return Ref::steal(items);
+  SavedError error;
+  for (int64_t i = 0; i < count; ++i) Ref::steal(taken[i]);
+  error.raise();
 }
 
 }  // namespace tc

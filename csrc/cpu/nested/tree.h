@@ -10,27 +10,50 @@
 
 namespace tc {
 
-// Thrown by a dry run, which may not consume the iterator that it has met.
-struct NeedsIterator {};
+enum class Purpose : uint8_t {
+  Convert,
+  Check,    // check everything, but write nothing and consume nothing
+  Measure,  // as Check, for the shape alone: a declared shape stands in for a conversion
+};
+
+// Thrown by a walk that may not consume the iterator or the stream that it has met.
+struct NeedsIterator {
+  bool is_arrow_stream = false;
+};
 
 inline bool is_list_or_tuple(PyObject* object) {
   return PyList_CheckExact(object) || PyTuple_CheckExact(object);
 }
 
+bool is_deque(PyObject* object);
+
 inline bool is_builtin_number(PyObject* object) {
   return PyFloat_CheckExact(object) || PyLong_CheckExact(object) || PyBool_Check(object);
 }
 
+// Whether it is a tensor of one element, which torch takes for a number.
+bool is_lone_element(const Source& source);
+
 class Tree {
  public:
-  explicit Tree(const Request& request);
+  Tree(const ReadOptions& options, Purpose purpose);
 
   // The shape that the first item at each level implies.
   Dims discover_shape(PyObject* root);
 
-  // Reads the node at `depth` on the current path: a number, a sequence, a tensor or a view. An
-  // iterator becomes a list and a registered object a tensor, once, however often it is opened.
+  // The depth of the first leaf, if that has axes and is_lone_element().
+  std::optional<size_t> depth_of_lone_element() const { return lone_element_; }
+
+  // Reads the node at `depth` on the current path: a number, a sequence or an array. An iterator
+  // becomes a list, and an Arrow stream or a registered object a tensor, once, however often it is
+  // opened.
   Source open(PyObject* node, size_t depth);
+  // For objects that their container may change before it gives them again.
+  void forget_conversion(PyObject* node);
+  void forget_all() { kept_.reset(); }
+
+  // One step of open(): reads the object, and leaves Python data as it is.
+  void read_node(Source& source, size_t depth) const;
 
   // "data[3][1]", for the node at `depth` on the current path, or on that of the first items.
   std::string position(size_t depth) const;
@@ -44,17 +67,23 @@ class Tree {
  private:
   using Kept = std::unordered_map<PyObject*, std::pair<Ref, Ref>>;
   void keep(const Ref& node, const Source& source);
+  // Copies, which no later step of an iterator can change.
+  Ref freeze(PyObject* node, size_t depth);
+  Ref freeze_items(PyObject* iterator, size_t depth);
+  Ref copy_of(Source& array) const;
 
-  Request request_;
+  ReadOptions options_;
+  const Purpose purpose_;
   std::optional<Source> first_array_;  // reading an array can be costly, so it is done once
-  std::unique_ptr<Kept> kept_;         // from a node to itself and what it gave
+  std::optional<size_t> lone_element_;
+  std::unique_ptr<Kept> kept_;  // from a node to itself and what it gave
 };
 
-IntArrayRef array_shape(const Source& array);
 int64_t sequence_length(PyObject* sequence);
 
-// Up to `limit` further items of an iterator, as a list.
-Ref take_items(PyObject* iterator, int64_t limit);
-Ref iterate(PyObject* iterable);
+// Up to `limit`, at most kRunLength, further items of an iterator, as a list. It ends after an item
+// that is no plain number, since the next step may change that item, unless the items are `stored`
+// in their container.
+Ref take_run(PyObject* iterator, int64_t limit, bool stored = false);
 
 }  // namespace tc

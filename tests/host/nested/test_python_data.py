@@ -276,3 +276,33 @@ def test_extra_memory_is_the_result_and_little_more():
             print(peak_growth(tc.tensor, data))
     """
     assert max(map(float, run_python(code).split())) < 1.1
+
+
+@pytest.mark.filterwarnings("ignore:Converting a tensor with requires_grad")
+@pytest.mark.parametrize("grad", [False, True])
+def test_beside_numbers_a_tensor_of_one_element_is_a_number(grad):
+    one = torch.ones(1, requires_grad=grad)
+    for data in ([one, 2.0], [2, one], [[one, one], [3, one[None]]], [one, one[0]]):
+        assert tc.as_tensor(data).tolist() == torch.tensor(data).tolist()
+        assert tc.as_tensor(data).requires_grad == grad
+        assert tc.shape_of(data) == torch.tensor(data).shape
+    with pytest.raises(ValueError, match=r"ragged input: data\[1\] has length 2"):
+        tc.tensor([one, [1, 2]])
+    with pytest.raises(ValueError, match="ragged"):
+        tc.stack([one, 2.0])
+
+
+@pytest.mark.parametrize("grad", [False, True])
+@pytest.mark.parametrize("dim", [0, 1])
+def test_rows_that_no_memory_holds_fail_at_once_on_every_branch(grad, dim):
+    row, one = torch.ones(10**3, requires_grad=grad), torch.ones((), requires_grad=grad)
+    for data in ([[row] * 10**4] * 10**5, [[one] * 10**6] * 10**6, [one.expand(10**12)] * 2):
+        with pytest.raises(MemoryError, match="does not fit"):
+            tc.stack(data, dim)
+    with pytest.raises(MemoryError, match="does not fit"):
+        tc.as_tensor(one.expand(10**12), torch.float64)
+
+
+def test_the_advice_for_a_nan_is_not_a_wider_integer():
+    with pytest.raises(ValueError, match="replace it"):
+        tc.tensor([float("nan")], dtype=torch.int64)

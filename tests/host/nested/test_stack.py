@@ -62,3 +62,19 @@ def test_empty_items_keep_their_shape():
 def test_stack_refuses(items, dim, error, message):
     with pytest.raises(error, match=message):
         tc.stack(items, dim)
+
+
+class Tagged(torch.Tensor):
+    pass
+
+
+@pytest.mark.parametrize("dtype", [None, torch.float64])
+def test_a_subclass_comes_out_as_from_torch(dtype):
+    tagged = torch.ones(2).as_subclass(Tagged)
+    for items in ([tagged, tagged], [np.ones(2, "f"), tagged]):
+        result = tc.stack(items, 1, dtype=dtype)
+        assert (type(result), result.dtype) == (Tagged, dtype or torch.float32)
+        assert result.tolist() == [[1, 1]] * 2
+    assert type(tc.stack([torch.nn.Parameter(torch.ones(1))] * 2)) is torch.Tensor
+    with pytest.raises(ValueError, match="ragged"):
+        tc.stack([tagged, tagged[:1]])

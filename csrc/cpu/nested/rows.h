@@ -1,0 +1,94 @@
+// Reads the rows that are to be padded: their lengths, and the shape, dtype and device they share.
+#pragma once
+
+#include "cpu/nested/promotion.h"
+#include "cpu/read/source.h"
+#include "cpu/read/unit.h"
+
+#include <ATen/core/Tensor.h>
+
+#include <vector>
+
+namespace tc {
+
+// The axes after the first. A row of shape (0,) fits any, since [] cannot say more.
+class RowShape {
+ public:
+  // `name` is what errors call the rows.
+  explicit RowShape(const char* name) : name_(name) {}
+
+  // Raises unless the row has a first axis, and beyond it the shape of the others.
+  void add(size_t row, IntArrayRef shape);
+
+  IntArrayRef rest() const { return first_.empty() ? IntArrayRef() : IntArrayRef(first_).slice(1); }
+
+ private:
+  const char* name_;
+  Dims first_;
+  size_t first_row_ = 0;
+};
+
+struct Row {
+  enum Kind : uint8_t {
+    Numbers,  // a list or tuple that begins with a plain number; the rest has not been looked at
+    Data,     // Python data that the scan has checked, and that is all on the host
+    Tensor,
+    Array,
+  };
+
+  Kind kind;
+  Ref object;                     // unless it is an Array
+  std::unique_ptr<Source> array;  // a View, Parts or Lazy
+  Ref unit;
+};
+
+class Rows {
+ public:
+  // `items` is a sequence or an iterator.
+  Rows(PyObject* items, const Request& request, const char* name);
+
+  size_t size() const { return rows_.size(); }
+  Row& operator[](size_t index) { return rows_[index]; }
+  IntArrayRef lengths() const { return lengths_; }
+  IntArrayRef rest() const { return shape_.rest(); }
+
+  // It can still widen while there are rows of the kind Numbers. Empty rows count only if all are.
+  ScalarType dtype() const;
+
+  // Where the rows are. The host, if the request names the result's device.
+  c10::Device device() const { return device_; }
+  bool all_on_host() const { return all_on_host_; }
+  bool need_aten() const { return need_aten_; }
+
+  // Looks at all items of a row of the kind Numbers, which then has another kind.
+  void verify(size_t index);
+
+  // A row as an array, which has `dtype` if it was Python data. An Array can be taken once.
+  Source take(size_t index, ScalarType dtype);
+
+  // Runs `work`, whose errors then name the row.
+  void at_row(size_t index, c10::function_ref<void()> work) const;
+
+  [[noreturn]] void changed(size_t index) const;
+
+ private:
+  void add(PyObject* item, bool copies);
+  Dims read_row(Row& row, bool copies);
+  Dims read_data(Row& row, bool copies);
+  Dims adopt(Row& row, at::Tensor tensor);
+  void note(IntArrayRef shape, ScalarType dtype, c10::Device device);
+  at::Tensor convert_data(Row& row, std::optional<ScalarType> dtype) const;
+
+  const Request& request_;
+  Request row_request_;  // a row stays where it is
+  const char* name_;
+  std::vector<Row> rows_;
+  std::vector<int64_t> lengths_;
+  RowShape shape_;
+  CommonUnit unit_;
+  Promotion of_values_, of_empty_arrays_;
+  c10::Device device_{c10::kCPU};
+  bool all_on_host_ = true, need_aten_ = false;
+};
+
+}  // namespace tc
