@@ -1,8 +1,7 @@
 // An export's __dlpack__ and __dlpack_device__.
+#include "cpu/core/dlpack_payload.h"
 #include "cpu/core/error.h"
-#include "cpu/export/dlpack_payload.h"
 #include "cpu/export/export_object.h"
-#include "cpu/materialize/allocate.h"
 #include "cpu/materialize/materialize.h"
 
 namespace tc {
@@ -10,8 +9,7 @@ namespace {
 
 template <class Managed>
 Ref make_capsule(const ForeignView& view, Owner owner, bool copied) {
-  static constexpr const char* kName =
-      std::is_same_v<Managed, dlpack::Versioned> ? dlpack::kName : dlpack::kLegacyName;
+  static constexpr const char* kName = kCapsuleName<Managed>;
   auto payload = make_payload<Managed>(view, std::move(owner), copied);
   Ref capsule = checked(PyCapsule_New(&payload->managed, kName, [](PyObject* self) {
     if (!PyCapsule_IsValid(self, kName)) return;  // a consumer has taken it
@@ -36,9 +34,8 @@ std::pair<long, long> parse_pair(PyObject* value, const char* name) {
 
 c10::Device parse_dl_device(PyObject* value) {
   const auto [type, index] = parse_pair(value, "dl_device");
-  if (type == dlpack::kCpu) return c10::kCPU;
-  if (type == dlpack::kCuda && cuda_if_built() && index >= 0 &&
-      index < cuda_if_built()->device_count()) {
+  if (type == kDLCPU) return c10::kCPU;
+  if (type == kDLCUDA && cuda_if_built() && index >= 0 && index < cuda_if_built()->device_count()) {
     return c10::Device(c10::kCUDA, static_cast<DeviceIndex>(index));
   }
   refuse(PyExc_BufferError, "dl_device is ", brief_repr(value),
@@ -62,27 +59,22 @@ Stream parse_stream(PyObject* value, c10::Device device) {
 }
 
 Ref copy_of(PyObject* self, c10::Device device) {
-  const ForeignView& original = exported_view(self);
-  ForeignView view;
-  view.data = original.data;
-  view.dtype = original.dtype;
-  view.shape = original.shape;
-  view.strides = original.strides;
-  view.device = original.device;
-  view.stream = original.stream;
-  view.owner = Owner(Ref::borrow(self));
-  Request request;
-  request.device = device;
-  const Plan plan{view.dtype, target_device(request, view.device), Why::Requested};
-  return make_export(materialize_view(view, plan, request));
+  Source source(self);
+  source.view = exported_view(self).borrowed_from(self);
+  source.form = Form::View;
+  return make_export(copy_foreign(source, source.view.dtype, device, {}));
 }
 
 }  // namespace
 
+Ref export_capsule(Ref self) {
+  const ForeignView& view = exported_view(self.get());
+  return make_capsule<DLManagedTensorVersioned>(view, Owner(std::move(self)), false);
+}
+
 Ref export_dlpack_device(PyObject* self) {
-  const c10::Device device = exported_view(self).device;
-  return checked(device.is_cuda() ? Py_BuildValue("(ii)", dlpack::kCuda, device.index())
-                                  : Py_BuildValue("(ii)", dlpack::kCpu, 0));
+  const DLDevice device = dl_device_of(exported_view(self).device);
+  return checked(Py_BuildValue("(ii)", device.device_type, device.device_id));
 }
 
 Ref export_dlpack(PyObject* self, PyObject* stream, PyObject* max_version, PyObject* dl_device,
@@ -98,13 +90,19 @@ Ref export_dlpack(PyObject* self, PyObject* stream, PyObject* max_version, PyObj
   Ref exported = copied ? copy_of(self, device) : Ref::borrow(self);
   const ForeignView& view = exported_view(exported.get());
   Owner owner(Ref::borrow(exported.get()));
-  if (consumer != kNoStream) {
-    order_consumer(view, consumer);
-    const Ref keeper = find_stream_keeper(consumer);
-    owner = cuda_if_built()->hold(std::move(owner), device.index(), {consumer, keeper.get()});
+  if (device.is_cuda()) {
+    Owner hold = cuda_if_built()->hold(device.index());
+    as_hold(hold).keep(std::move(owner), view);
+    if (consumer == kNoStream) {
+      hold_for_unknown_consumer(view, as_hold(hold));
+    } else {
+      order_consumer(view, consumer);
+      as_hold(hold).add_reader({consumer, find_stream_object(consumer, device.index()).get()});
+    }
+    owner = std::move(hold);
   }
-  return versioned ? make_capsule<dlpack::Versioned>(view, std::move(owner), copied)
-                   : make_capsule<dlpack::Legacy>(view, std::move(owner), copied);
+  return versioned ? make_capsule<DLManagedTensorVersioned>(view, std::move(owner), copied)
+                   : make_capsule<DLManagedTensor>(view, std::move(owner), copied);
 }
 
 }  // namespace tc

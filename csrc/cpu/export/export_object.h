@@ -1,24 +1,12 @@
 // What export() returns: one object with every protocol that fits the tensor.
 #pragma once
 
+#include "cpu/core/export_layout.h"
 #include "cpu/device/cuda.h"
 
 #include <ATen/core/Tensor.h>
 
 namespace tc {
-
-struct ExportObject {
-  PyObject_HEAD ForeignView
-      view;  // on CUDA, its stream is torch's current one at the time of the export
-  PyObject* weak_references;
-};
-
-inline ForeignView& exported_view(PyObject* self) {
-  return reinterpret_cast<ExportObject*>(self)->view;
-}
-
-// A borrowed reference.
-PyTypeObject* export_type();
 
 // Given a consumer's stream, it is ordered after torch's work, and the memory is held for it.
 Ref make_export(const at::Tensor& tensor, LastingStream consumer = {});
@@ -26,10 +14,20 @@ Ref make_export(const at::Tensor& tensor, LastingStream consumer = {});
 // Orders `consumer` after torch's work: on the export's stream, and on the one that is current now.
 void order_consumer(const ForeignView& view, Stream consumer);
 
+// Holds the memory for a consumer that names no stream: for torch's streams and all blocking ones.
+void hold_for_unknown_consumer(const ForeignView& view, Hold& hold);
+
+// Writes the values of a host view as one packed run.
+void copy_in_c_order(const ForeignView& view, char* dst);
+
 // The protocols.
 Ref export_array_interface(PyObject* self);
 Ref export_cuda_array_interface(PyObject* self);
 void export_buffer(PyObject* self, Py_buffer* buffer, int flags);
+Ref export_bytes(PyObject* self);
+void check_arrow_fits(const ForeignView& view);  // raises AttributeError
+Ref export_arrow_array(PyObject* self);          // for a view that fits
+Ref export_capsule(Ref self);                    // for the consumer that make_export() was given
 Ref export_dlpack_device(PyObject* self);
 Ref export_dlpack(PyObject* self, PyObject* stream, PyObject* max_version, PyObject* dl_device,
                   std::optional<bool> copy);

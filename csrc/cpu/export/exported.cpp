@@ -1,8 +1,8 @@
 #include "cpu/export/exported.h"
 
+#include "cpu/compat/modes.h"
+#include "cpu/compat/torch_python.h"
 #include "cpu/core/error.h"
-#include "cpu/core/modes.h"
-#include "cpu/core/torch_python.h"
 #include "cpu/read/tensor.h"
 
 namespace tc {
@@ -12,23 +12,25 @@ constexpr c10::DispatchKeySet kWrapperKeys{
     c10::DispatchKey::FuncTorchBatched, c10::DispatchKey::FuncTorchGradWrapper,
     c10::DispatchKey::Functionalize, c10::DispatchKey::Batched};
 
-const char* obstacle(const at::Tensor& tensor) {
+const char* why_no_memory(const at::Tensor& tensor) {
   if (tensor.is_nested()) return "it is nested; export its components, or pad it first";
   if (tensor.layout() != c10::kStrided) return "it is not dense; call to_dense() first";
   if (tensor.is_quantized()) return "it is quantized; call dequantize() or int_repr() first";
-  if (tensor.unsafeGetTensorImpl()->is_python_dispatch()) {
+  if (impl_of(tensor).is_python_dispatch()) {
     return "its class defines __torch_dispatch__, so its memory may not be its values";
   }
   if (tensor.is_meta()) return "it is on the meta device, which holds no data";
-  if (tensor.is_conj()) return "it has the conjugate bit set; call resolve_conj() first";
-  if (tensor.is_neg()) return "it has the negative bit set; call resolve_neg() first";
-  if (tensor._is_zerotensor()) return "it is a zero tensor without memory; call clone() first";
+  if (is_zero_tensor(tensor)) return "it is a zero tensor without memory; call clone() first";
   if (!tensor.is_cpu() && !tensor.is_cuda())
     return "it is on neither CPU nor CUDA; call cpu() first";
   if (!tensor.has_storage() || tensor.key_set().has_any(kWrapperKeys)) {
     return "it belongs to a function transform such as vmap or grad; export outside of it";
   }
   return nullptr;
+}
+
+void refuse_for(const char* why) {
+  if (why) refuse(PyExc_BufferError, "cannot export this tensor: ", why);
 }
 
 }  // namespace
@@ -41,10 +43,14 @@ const at::Tensor& expect_tensor(PyObject* object, const char* function) {
   return unwrap_tensor(object);
 }
 
+void check_has_memory(const at::Tensor& tensor) {
+  if (!is_plain(tensor)) refuse_for(why_no_memory(tensor));
+}
+
 void check_exportable(const at::Tensor& tensor) {
-  if (const char* why = is_plain(tensor) ? nullptr : obstacle(tensor)) {
-    refuse(PyExc_BufferError, "cannot export this tensor: ", why);
-  }
+  check_has_memory(tensor);
+  if (tensor.is_conj()) refuse_for("it has the conjugate bit set; call resolve_conj() first");
+  if (tensor.is_neg()) refuse_for("it has the negative bit set; call resolve_neg() first");
   if (mode_active()) warn_if_tracing();
 }
 

@@ -1,6 +1,9 @@
-// An export's __array_interface__, __cuda_array_interface__ and buffer.
+// An export's __array_interface__, __cuda_array_interface__, buffer and bytes.
+#include "cpu/copy/engine.h"
 #include "cpu/core/error.h"
 #include "cpu/export/export_object.h"
+#include "cpu/materialize/join.h"
+#include "cpu/plan/result.h"
 
 namespace tc {
 namespace {
@@ -63,9 +66,25 @@ Ref export_cuda_array_interface(PyObject* self) {
   const bool sync = sync_enabled(true);
   // The one stream that the interface names has to stand for all of torch's pending work.
   order_consumer(view, view.stream);
+  hold_for_unknown_consumer(view, as_hold(view.owner));
   set(dict, TC_NAME("stream"),
       sync ? checked(PyLong_FromUnsignedLongLong(view.stream)) : Ref::borrow(Py_None));
   return dict;
+}
+
+void copy_in_c_order(const ForeignView& view, char* dst) {
+  copy_on_host(copy_job(view, dst, view.dtype, c_strides(view.shape, item_size(view.dtype))));
+}
+
+Ref export_bytes(PyObject* self) {
+  const ForeignView& view = exported_view(self);
+  if (!view.device.is_cpu())
+    refuse(PyExc_BufferError, "an export on ", view.device, " has no bytes; call cpu() first");
+  check_fits_host(view.shape, view.dtype);
+  Ref bytes = checked(
+      PyBytes_FromStringAndSize(nullptr, count_elements(view.shape) * item_size(view.dtype)));
+  copy_in_c_order(view, PyBytes_AS_STRING(bytes.get()));
+  return bytes;
 }
 
 void export_buffer(PyObject* self, Py_buffer* buffer, int flags) {

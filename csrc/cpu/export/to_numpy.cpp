@@ -1,10 +1,10 @@
+#include "cpu/compat/numpy.h"
+#include "cpu/compat/storage_lease.h"
+#include "cpu/compat/torch_python.h"
 #include "cpu/core/box.h"
 #include "cpu/core/error.h"
-#include "cpu/core/numpy.h"
-#include "cpu/core/torch_python.h"
 #include "cpu/device/cuda.h"
 #include "cpu/export/exported.h"
-#include "cpu/export/pin.h"
 #include "cpu/read/tensor.h"
 
 #include <c10/core/GradMode.h>
@@ -12,28 +12,27 @@
 namespace tc {
 namespace {
 
-// The base of an exported ndarray.
-Ref pin_storage(const c10::Storage& storage) {
-  using Memory = Box<std::optional<Pin>>;
-  static PyTypeObject* const type = Memory::make_type("tensorconv_ext.Memory");
-  Ref self = Memory::make(type);
-  Memory::value(self.get()).emplace(storage);
-  return self;
-}
-
 Ref share(const at::Tensor& tensor) {
   check_exportable(tensor);
   if (!tensor.is_cpu()) {
     refuse(PyExc_BufferError, "cannot share a tensor on ", tensor.device(),
            " with NumPy; pass force=True to copy it to the host");
   }
-  Ref base = pin_storage(tensor.storage());
+  Ref base = lease_storage(tensor.storage());
   ForeignView view;
   view_tensor(tensor, view);
   return view_as_ndarray(view, std::move(base));
 }
 
 }  // namespace
+
+Ref lease_storage(const c10::Storage& storage) {
+  using Memory = Box<std::optional<StorageLease>>;
+  static PyTypeObject* const type = Memory::make_type("tensorconv_ext.Memory");
+  Ref self = Memory::make(type);
+  Memory::value(self.get()).emplace(storage);
+  return self;
+}
 
 Ref view_as_ndarray(const ForeignView& view, Ref base) {
   static_assert(sizeof(npy_intp) == sizeof(int64_t));
@@ -56,14 +55,14 @@ Ref to_numpy(PyObject* object, bool force) {
     refuse(PyExc_BufferError,
            "cannot export this tensor: it requires grad; call detach() or pass force=True");
   }
-  const bool resolves = tensor.is_conj() || tensor.is_neg() || tensor._is_zerotensor();
+  const bool resolves = tensor.is_conj() || tensor.is_neg() || is_zero_tensor(tensor);
   if (!force || tensor.is_meta() || (tensor.is_cpu() && !resolves)) return share(tensor);
   if (tensor.is_cuda() && cuda_if_built()) {
     refuse_under_capture(*cuda_if_built(), tensor.device().index(), "copying to the host");
   }
   return share(run_aten([&] {
     const at::Tensor host = tensor.detach().cpu().resolve_conj().resolve_neg();
-    return host._is_zerotensor() ? host.clone() : host;
+    return is_zero_tensor(host) ? host.clone() : host;
   }));
 }
 

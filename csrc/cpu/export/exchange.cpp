@@ -1,0 +1,95 @@
+#include "cpu/export/exchange.h"
+
+#include "cpu/compat/storage_lease.h"
+#include "cpu/compat/torch_python.h"
+#include "cpu/core/box.h"
+#include "cpu/core/dlpack_payload.h"
+#include "cpu/core/error.h"
+#include "cpu/read/tensor.h"
+
+namespace tc {
+namespace {
+
+struct CallDeleter {
+  void operator()(DLManagedTensorVersioned* managed) const {
+    if (managed->deleter) managed->deleter(managed);
+  }
+};
+using Managed = std::unique_ptr<DLManagedTensorVersioned, CallDeleter>;
+using Carrier = Box<Managed>;
+
+Managed manage(const at::Tensor& tensor, Owner owner) {
+  ForeignView view;
+  view_tensor(tensor, view);
+  return Managed(
+      &make_payload<DLManagedTensorVersioned>(view, std::move(owner), false).release()->managed);
+}
+
+Ref carry(Managed managed);
+
+// A consumer may call this without the GIL.
+int allocate(DLTensor* prototype, DLManagedTensorVersioned** out, void* error_ctx,
+             DLPackExchangeAPI::SetError set_error) {
+  const DType* row = find_dtype(prototype->dtype);
+  if (!row || prototype->device.device_type != kDLCPU) {
+    set_error(error_ctx, "TypeError", "only host tensors of torch's dtypes are allocated");
+    return -1;
+  }
+  try {
+    const at::Tensor tensor =
+        empty_on_host(IntArrayRef(prototype->shape, prototype->ndim), row->scalar);
+    const ReleaseFn release = [](void* owned) { delete static_cast<at::Tensor*>(owned); };
+    *out = manage(tensor, Owner(new at::Tensor(tensor), release)).release();
+    return 0;
+  } catch (const std::exception& error) {
+    set_error(error_ctx, "MemoryError", error.what());
+    return -1;
+  }
+}
+
+int unload(void* self, DLManagedTensorVersioned** out) {
+  *out = Carrier::value(self).release();
+  if (!*out) PyErr_SetString(PyExc_BufferError, "the tensor was taken already");
+  return *out ? 0 : -1;
+}
+
+int load(DLManagedTensorVersioned* managed, void** out) {
+  try {
+    *out = carry(Managed(managed)).release();
+    return 0;
+  } catch (...) {
+    set_python_error();
+    return -1;
+  }
+}
+
+// Carriers are made for host tensors, which have no stream.
+int current_work_stream(DLDeviceType, int32_t, void** out) {
+  *out = nullptr;
+  return 0;
+}
+
+PyTypeObject* make_carrier_type() {
+  static DLPackExchangeAPI api{{{1, 3}, nullptr}, allocate,           unload, load,
+                               nullptr,           current_work_stream};
+  PyTypeObject* type = Carrier::make_type("tensorconv_ext.Carrier");
+  const Ref capsule = checked(PyCapsule_New(&api, kExchangeCapsuleName, nullptr));
+  checked(PyObject_SetAttr(reinterpret_cast<PyObject*>(type), TC_NAME("__dlpack_c_exchange_api__"),
+                           capsule.get()));
+  return type;
+}
+
+Ref carry(Managed managed) {
+  static PyTypeObject* const type = make_carrier_type();
+  Ref carrier = Carrier::make(type);
+  Carrier::value(carrier.get()) = std::move(managed);
+  return carrier;
+}
+
+}  // namespace
+
+Ref make_carrier(const at::Tensor& tensor) {
+  return carry(manage(tensor, Owner::of(std::make_unique<StorageLease>(tensor.storage()))));
+}
+
+}  // namespace tc
