@@ -8,7 +8,21 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Plan:
-    """What as_tensor would do with an object, through which protocol, and why."""
+    """What as_tensor() would do with an object, as explain() tells it.
+
+    Args:
+        action: "alias", "copy" or "refuse".
+        protocol: How the object is read.
+        reason: The rule that decides, in words.
+
+    Raises:
+        dataclasses.FrozenInstanceError: A field is assigned to.
+
+    Example:
+        >>> plan = tc.explain(np.ones(2), torch.int8)
+        >>> plan.action, plan.protocol
+        ('copy', 'numpy')
+    """
 
     action: Literal["alias", "copy", "refuse"]
     protocol: str

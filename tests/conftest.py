@@ -1,6 +1,7 @@
 """A skipped test is a failed run. Tests that cannot run here are deselected by marker."""
 
 import ctypes
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -23,8 +24,26 @@ def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items if not item.get_closest_marker(unfit)]
 
 
+WORKERS = []
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_newgateway(gateway):
+    WORKERS.append(gateway)
+
+
+@pytest.hookimpl(trylast=True)  # after pytest-xdist has ended its workers
 def pytest_sessionfinish(session):
+    if hasattr(session.config, "workerinput"):
+        return  # the controller gets every worker's results
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    errors = []
     if reporter.stats.get("skipped") or reporter.stats.get("xfailed"):
-        reporter.write_line("\nerror: some tests were skipped", red=True)
+        errors.append("some tests were skipped")
+    # xdist ignores how a worker exits, which is where the simulator and the sanitizers report what
+    # happens after the last test. It kills a worker that is merely slow to exit.
+    statuses = {worker._io.wait() for worker in WORKERS} - {0, -signal.SIGKILL}
+    errors += [f"a worker exited with status {status}" for status in statuses]
+    for error in errors:
+        reporter.write_line(f"\nerror: {error}", red=True)
         session.exitstatus = pytest.ExitCode.TESTS_FAILED

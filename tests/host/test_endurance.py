@@ -73,8 +73,9 @@ def test_100_000_rounds_leave_references_and_memory_flat(register, name):
     references, blocks, memory = after(1000)
     references_later, blocks_later, memory_later = after(100_000)
     assert references_later == references and blocks_later - blocks < 1000
-    # The smallest leak, 32 bytes a round, would be three times this.
-    assert memory_later - memory < 2**20
+    # The smallest leak, 32 bytes a round, would be three times this. Unlike a huge page that the
+    # kernel has just filled in, it would also show again.
+    assert memory_later - memory < 2**20 or after(100_000)[2] - memory_later < 2**20
 
 
 def test_every_deleter_runs_exactly_once():

@@ -1,4 +1,3 @@
-import jax
 import numpy as np
 import pytest
 import torch
@@ -122,30 +121,61 @@ def test_the_routes_fall_back_to_a_capsule_and_then_to_a_copy(monkeypatch):
         tc.to_tvm(original, copy=False)
 
 
-@pytest.mark.parametrize("convert", [tc.to_tvm, tc.to_jax])
-def test_tvm_and_jax_arrays_outlive_a_resize(convert):
+def test_a_tvm_tensor_outlives_a_resize():
     original = torch.full((2**23 + 16,), 7.0)
-    converted = convert(original)
+    converted = tc.to_tvm(original)
     original.untyped_storage().resize_(0)
     assert (np.from_dlpack(converted) == 7).all()
 
 
-def test_to_jax_shares_where_it_can_and_copies_elsewhere():
-    base = tc.tensor(sample("float32"))
-    assert tc.to_jax(base).unsafe_buffer_pointer() == base.data_ptr()
-    conjugate = torch.tensor([1 + 2j]).conj()
-    for view in (
-        base.mT,
-        base[:, ::2],
-        base[0, 0, 1:],
-        base[0].expand(2, 3, 4),
-        conjugate,
-        conjugate.imag,
-    ):
-        result = tc.to_jax(view)
-        assert isinstance(result, jax.Array) and result.tolist() == view.tolist()
-    assert tc.to_jax(torch.tensor([-5])).tolist() == [-5]
-    with pytest.raises(OverflowError, match="jax_enable_x64"):
-        tc.to_jax(torch.tensor([2**40]))
-    with pytest.raises(BufferError, match="requires grad"):
-        tc.to_jax(torch.ones(1, requires_grad=True))
+def read_only_array():
+    array = np.zeros(16, np.float32)
+    array.flags.writeable = False
+    return array
+
+
+def aligned_read_only_array():
+    return np.broadcast_to(tc.to_numpy(torch.zeros(16)), 16)
+
+
+@pytest.mark.parametrize("make", [read_only_array, aligned_read_only_array])
+@pytest.mark.parametrize("writes", [None, [1]])
+def test_wrap_refuses_a_read_only_output(add_one, make, writes):
+    result = make()
+    with pytest.raises(ValueError, match="read-only"):
+        tc.tvm.wrap(add_one, writes=writes)(torch.ones(16), result)
+    assert not result.any()
+
+
+@pytest.mark.parametrize("make", [lambda: torch.zeros(16), *UNFIT.values()])
+def test_autograd_sees_a_declared_write(add_one, make):
+    source, result = torch.ones(16), make()
+    loss = (torch.ones(16, requires_grad=True) * result).sum()
+    tc.tvm.wrap(add_one, writes=[1])(source, result)
+    assert result.tolist() == [2] * 16 and source._version == 0
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_declared_writes_are_checked_before_the_launch():
+    calls = []
+    wrapped = tc.tvm.wrap(tvm_ffi.convert(lambda *values: calls.append(1)), writes=0)
+    for bad, why in [
+        (3, "no tensor"),
+        (torch.ones(2, requires_grad=True), "requires grad"),
+        (torch.ones(1).expand(2), "overlaps itself"),
+        (np.ones(2)[::-1], "has to be copied"),
+    ]:
+        with pytest.raises(ValueError, match=why):
+            wrapped(bad)
+    wrapped(np.ones(2))
+    assert calls == [1]
+
+
+def test_the_default_device_does_not_matter(add_one):
+    original, result = torch.arange(6.0).view(2, 3), UNFIT["not contiguous"]()
+    source = np.ones(16, np.float32)[::-1]
+    with torch.device("meta"):
+        converted = tc.to_tvm(original.T)
+        tc.tvm.wrap(add_one)(source, result)
+    assert converted.numpy().tolist() == original.T.tolist() and result.tolist() == [2] * 16

@@ -1,6 +1,6 @@
 #include "cpu/api/arguments.h"
 
-#include "cpu/core/numpy.h"
+#include "cpu/compat/numpy.h"
 
 namespace tc {
 namespace {
@@ -80,11 +80,6 @@ std::optional<int64_t> parse_integer(PyObject* value, const char* name) {
   if (PyErr_Occurred()) throw PythonError{};
   if (overflow) refuse(PyExc_ValueError, name, " is ", brief_repr(value), ", which is too large");
   return number;
-}
-
-Copy parse_copy(PyObject* value) {
-  const std::optional<bool> copy = parse_flag(value, "copy");
-  return !copy ? Copy::IfNeeded : *copy ? Copy::Always : Copy::Never;
 }
 
 }  // namespace tc

@@ -1,133 +1,97 @@
 // The constructors that take anything. Each is a set of options on convert().
-#include "cpu/api/arguments.h"
 #include "cpu/api/convert.h"
 #include "cpu/api/functions.h"
+#include "cpu/api/help.h"
+#include "cpu/api/options.h"
 #include "cpu/api/shapes.h"
-#include "cpu/classify/classify.h"
-#include "cpu/materialize/assemble.h"
+#include "cpu/api/stack_through_torch.h"
 #include "cpu/nested/tree.h"
 #include "cpu/read/interface_dict.h"
 #include "cpu/read/readers.h"
-#include "cpu/read/registered.h"
 
 namespace tc {
 namespace {
-
-Request placed(PyObject* dtype, PyObject* device) {
-  Request request;
-  if (dtype) request.dtype = parse_dtype(dtype);
-  if (device) request.device = parse_device(device);
-  return request;
-}
 
 template <bool Explain>
 Ref as_tensor(PyObject*, Call call) {
   static const Signature<8> signature(
       Explain ? "explain" : "as_tensor", 1, 3,
-      {"data", "dtype", "device", "copy", "strict", "sync", "protect_readonly", "stride"});
-  const auto [data, dtype, device, copy, strict, sync, protect, stride] = signature.parse(call);
-  Request request = placed(dtype, device);
-  if (call.keywords) {
-    request.copy = parse_copy(copy);
-    request.strict = parse_flag(strict, "strict").value_or(false);
-    request.sync = parse_flag(sync, "sync").value_or(true);
-    request.protect_readonly = parse_flag(protect, "protect_readonly").value_or(true);
-  }
-  std::optional<Dims> strides;
-  if (stride) {
-    strides = sizes_of(stride);
-    if (!strides)
-      refuse(PyExc_ValueError, "stride is ", brief_repr(stride),
-             ", but it must be a sequence of non-negative integers");
-    request.stride = *strides;
-  }
+      {"data", option::dtype, option::device, option::copy, option::strict, option::sync,
+       option::protect_readonly, option::stride});
+  Request request;
+  PyObject* data = signature.parse(call, request)[0];
   return Explain ? explain(data, request) : convert(data, request);
 }
 
 Ref asarray(PyObject*, Call call) {
-  static const Signature<5> signature("asarray", 1, 1,
-                                      {"obj", "dtype", "device", "copy", "requires_grad"});
-  const auto [object, dtype, device, copy, requires_grad] = signature.parse(call);
-  Request request = placed(dtype, device);
-  request.copy = parse_copy(copy);
-  request.requires_grad = parse_flag(requires_grad, "requires_grad");
+  static const Signature<5> signature(
+      "asarray", 1, 1, {"obj", option::dtype, option::device, option::copy, option::requires_grad});
+  Request request;
+  PyObject* object = signature.parse(call, request)[0];
   request.keep_history = request.requires_grad != false || is_tensor(object);
   request.reinterpret_bytes = true;
   return convert(object, request);
 }
 
-Request fresh_leaf(PyObject* dtype, PyObject* device, PyObject* requires_grad, PyObject* pin) {
-  Request request = placed(dtype, device);
+Request fresh_leaf() {
+  Request request;
   request.copy = Copy::Always;
   request.keep_history = false;
-  request.requires_grad = parse_flag(requires_grad, "requires_grad");
-  request.pin_memory = parse_flag(pin, "pin_memory").value_or(false);
   return request;
 }
 
 Ref tensor(PyObject*, Call call) {
   static const Signature<6> signature(
-      "tensor", 1, 1, {"data", "dtype", "device", "requires_grad", "pin_memory", "names"});
-  const auto [data, dtype, device, requires_grad, pin_memory, names] = signature.parse(call);
+      "tensor", 1, 1,
+      {"data", "names", option::dtype, option::device, option::requires_grad, option::pin_memory});
+  Request request = fresh_leaf();
+  const auto values = signature.parse(call, request);
+  PyObject *data = values[0], *names = values[1];
   if (names && !optional_attr(reinterpret_cast<PyObject*>(tensor_type()), TC_NAME("rename_"))) {
     refuse(PyExc_TypeError, "names= needs named tensors, which this torch no longer has");
   }
-  Ref result = convert(data, fresh_leaf(dtype, device, requires_grad, pin_memory));
+  Ref result = convert(data, request);
   if (names) checked(PyObject_SetAttr(result.get(), TC_NAME("names"), names));
   return result;
 }
 
 Ref new_tensor(PyObject*, Call call) {
   static const Signature<6> signature(
-      "new_tensor", 2, 2, {"like", "data", "dtype", "device", "requires_grad", "pin_memory"});
-  const auto [like, data, dtype, device, requires_grad, pin_memory] = signature.parse(call);
+      "new_tensor", 2, 2,
+      {"like", "data", option::dtype, option::device, option::requires_grad, option::pin_memory});
+  Request request = fresh_leaf();
+  const auto values = signature.parse(call, request);
+  PyObject *like = values[0], *data = values[1];
   if (!is_tensor(like)) refuse(PyExc_TypeError, "like must be a tensor, not ", type_name(like));
-  Request request = fresh_leaf(dtype, device, requires_grad, pin_memory);
-  if (!dtype) request.dtype = unwrap_tensor(like).scalar_type();
-  if (!device) request.device = unwrap_tensor(like).device();
+  if (!request.dtype) request.dtype = unwrap_tensor(like).scalar_type();
+  if (!request.device) request.device = unwrap_tensor(like).device();
   return convert(data, request);
 }
 
 Ref index_tensor(PyObject*, Call call) {
-  static const Signature<2> signature("index_tensor", 1, 2, {"data", "device"});
-  const auto [data, device] = signature.parse(call);
-  Request request = placed(nullptr, device);
+  static const Signature<2> signature("index_tensor", 1, 2, {"data", option::device});
+  Request request;
   request.as_index = true;
+  PyObject* data = signature.parse(call, request)[0];
   return convert(data, request);
 }
 
 Ref stack(PyObject*, Call call) {
-  static const Signature<5> signature("stack", 1, 2,
-                                      {"items", "dim", "dtype", "device", "pin_memory"});
-  const auto [items, dim_argument, dtype, device, pin_memory] = signature.parse(call);
-  const int64_t dim = parse_integer(dim_argument, "dim").value_or(0);
-  Request request = placed(dtype, device);
-  request.pin_memory = parse_flag(pin_memory, "pin_memory").value_or(false);
-  Source source(items);
+  static const Signature<5> signature(
+      "stack", 1, 2, {"items", option::dim, option::dtype, option::device, option::pin_memory});
+  Request request;
+  request.stack_dim = 0;
+  Source source(signature.parse(call, request)[0]);
   read(source, request);
-  if (source.form == Form::Number) {
-    refuse(PyExc_TypeError, "stack() takes a sequence of arrays, not ", type_name(items));
-  }
-  if (any_registered() && source.form == Form::Iterator) {
-    source.stand_in = take_items(source.object(), std::numeric_limits<int64_t>::max());
+  // No step of these iterators changes an item, so the items can be looked at first.
+  PyObject* items = source.object();
+  if (any_registered() &&
+      (Py_IS_TYPE(items, &PyListIter_Type) || Py_IS_TYPE(items, &PyTupleIter_Type))) {
+    source.stand_in = checked(PySequence_List(items));
+    source.form = Form::Sequence;
   }
   if (any_registered() && is_list_or_tuple(source.object())) check_declared_shapes(source.object());
-  if (source.python_data()) return convert(source, request, dim);
-
-  // An array is a stack along its first axis already.
-  const int64_t axis = stack_axis(dim, array_shape(source).size());
-  if (source.form == Form::View) {
-    for (Dims* dims : {&source.view.shape, &source.view.strides}) *dims = moved(*dims, 0, axis);
-    request.copy = Copy::Always;
-    return convert(source, request);
-  }
-  const at::Tensor& stacked = unwrap_tensor(source.object());
-  if (axis != 0) {
-    source.stand_in = wrap_tensor(
-        run_aten([&] { return stacked.movedim(0, axis).clone(c10::MemoryFormat::Contiguous); }));
-  }
-  if (request.pin_memory && (axis != 0 || dtype || !stacked.is_pinned()))
-    request.copy = Copy::Always;
+  if (Ref stacked = stack_through_torch(source.object(), request)) return stacked;
   return convert(source, request);
 }
 
@@ -142,7 +106,7 @@ Ref is_tensor_like(PyObject*, Call call) {
   PyObject* object = signature.parse(call)[0];
   const TypeInfo info = classify(object);
   const bool like = info.kind == Kind::Tensor || info.kind == Kind::Ndarray ||
-                    info.kind == Kind::NumpyScalar || has_conversions(info.registered.get()) ||
+                    info.kind == Kind::NumpyScalar || info.has_conversions() ||
                     is_dlpack_capsule(object) || offers_protocol(object, info) ||
                     (info.kind == Kind::Dict && is_interface(object));
   return Ref::borrow(like ? Py_True : Py_False);
@@ -151,39 +115,16 @@ Ref is_tensor_like(PyObject*, Call call) {
 }  // namespace
 
 PyMethodDef* constructor_functions() {
-  static PyMethodDef table[] = {
-      method<as_tensor<false>>(
-          "as_tensor",
-          "as_tensor(data, dtype=None, device=None, *, copy=None, strict=False, sync=True, "
-          "protect_readonly=True, stride=None)\n--\n\n"
-          "Convert anything array-like, sharing its memory where that is safe."),
-      method<as_tensor<true>>(
-          "explain",
-          "explain(data, dtype=None, device=None, *, copy=None, strict=False, sync=True, "
-          "protect_readonly=True, stride=None)\n--\n\n"
-          "Say what as_tensor would do and why, without consuming the data."),
-      method<asarray>("asarray",
-                      "asarray(obj, *, dtype=None, device=None, copy=None, requires_grad=None)"
-                      "\n--\n\nas_tensor in the array API's spelling. A dtype reinterprets bytes."),
-      method<tensor>(
-          "tensor",
-          "tensor(data, *, dtype=None, device=None, requires_grad=False, "
-          "pin_memory=False, names=None)\n--\n\nCopy the data into a fresh leaf tensor."),
-      method<new_tensor>("new_tensor",
-                         "new_tensor(like, data, *, dtype=None, device=None, requires_grad=False, "
-                         "pin_memory=False)\n--\n\ntensor(), with the dtype and device of `like`."),
-      method<index_tensor>("index_tensor",
-                           "index_tensor(data, device=None)\n--\n\n"
-                           "Convert to int64 indices. bool and uint8 data stay masks."),
-      method<stack>("stack",
-                    "stack(items, dim=0, *, dtype=None, device=None, pin_memory=False)\n--\n\n"
-                    "Join array-likes of one shape along a new axis, in one allocation."),
-      method<shape_of_entry>(
-          "shape_of",
-          "shape_of(x)\n--\n\nThe shape of as_tensor(x), without converting where possible."),
-      method<is_tensor_like>("is_tensor_like",
-                             "is_tensor_like(x)\n--\n\nWhether strict mode takes objects like x."),
-      {}};
+  static PyMethodDef table[] = {method<as_tensor<false>>("as_tensor", help::kAsTensor),
+                                method<as_tensor<true>>("explain", help::kExplain),
+                                method<asarray>("asarray", help::kAsarray),
+                                method<tensor>("tensor", help::kTensor),
+                                method<new_tensor>("new_tensor", help::kNewTensor),
+                                method<index_tensor>("index_tensor", help::kIndexTensor),
+                                method<stack>("stack", help::kStack),
+                                method<shape_of_entry>("shape_of", help::kShapeOf),
+                                method<is_tensor_like>("is_tensor_like", help::kIsTensorLike),
+                                {}};
   return table;
 }
 

@@ -1,71 +1,66 @@
 #include "cpu/api/convert.h"
 
-#include "cpu/core/torch_python.h"
-#include "cpu/materialize/allocate.h"
+#include "cpu/compat/torch_python.h"
+#include "cpu/core/callbacks.h"
+#include "cpu/materialize/indices.h"
 #include "cpu/materialize/materialize.h"
+#include "cpu/nested/alike.h"
 #include "cpu/nested/scan.h"
-#include "cpu/nested/tree.h"
+#include "cpu/plan/result.h"
 
 namespace tc {
 namespace {
 
-Plan plan_array(const Source& source, const Request& request) {
-  if (source.form == Form::View) {
-    return plan_view(source, request, target_device(request, source.view.device));
-  }
-  const c10::Device device = unwrap_tensor(source.object()).device();
-  return plan_tensor(source, request, target_device(request, device));
-}
-
-Plan rehearse(const Source& source, const Request& request) {
-  if (!source.python_data()) {
-    const Plan plan = plan_array(source, request);
-    if (source.form == Form::View && !plan.shares_view() && plan.device.is_cpu()) {
-      check_fits_host(source.view.shape, plan.dtype);
-    }
-    return plan;
-  }
-  admit_python_data(source, request);
+// Raises what converting the data would, as far as that shows without consuming an iterator.
+void check_python_data(PyObject* data, const Request& request) {
   try {
-    const Assembly assembly = scan(source.object(), request, 0);
+    const Assembly assembly = scan(data, request, Purpose::Check);
     assembly_device(assembly, request);
     needs_restride(request, assembly.shape, c_strides(assembly.shape, 1), 1);
   } catch (const NeedsIterator&) {
   }
-  return {ScalarType::Undefined, c10::kCPU, Why::PythonData};
 }
 
 }  // namespace
 
-Ref convert(Source& source, const Request& request, int64_t dim) {
+Ref carry_out(Source& source, const Plan& plan, const Request& request) {
   at::Tensor result;
-  if (source.form == Form::View) {
-    result = materialize_view(source.view, plan_array(source, request), request);
-  } else if (source.form == Form::Tensor) {
-    result =
-        materialize_tensor(unwrap_tensor(source.object()), plan_array(source, request), request);
+  if (request.as_index && plan.why == Why::Dtype) check_indices(source, request);
+  if (source.form == Form::Tensor) {
+    result = materialize_tensor(unwrap_tensor(source.object()), plan, request);
     if (!result.defined()) return Ref::borrow(source.object());
-  } else {
-    admit_python_data(source, request);
-    if (dim == 0) result = convert_short_list(source.object(), request);
+  } else if (source.python_data()) {
+    result = convert_short_list(source.object(), request);
+    if (!result.defined()) result = stack_alike(source.object(), request);
     if (!result.defined()) {
-      Assembly assembly = scan(source.object(), request, dim);
+      Assembly assembly = source.form == Form::Iterator
+                              ? scan_iterator(source.object(), request)
+                              : scan(source.object(), request, Purpose::Convert);
       result = assemble(assembly, request);
     }
+  } else if (source.form == Form::OneShot ||
+             (source.form == Form::Lazy && plan.why == Why::Fresh)) {
+    load(source);
+    return convert(source, request);
+  } else {
+    result = materialize_foreign(source, plan, request);
   }
   if (request.stride) result = with_strides(result, request);
   if (request.requires_grad == true && !result.requires_grad()) result.set_requires_grad(true);
   return wrap_tensor(std::move(result));
 }
 
-Ref explain(PyObject* object, Request request) {
-  request.dry_run = true;
+Ref explain(PyObject* object, const Request& request) {
+  // No producer is to order a stream for a conversion that does not happen.
+  Request unordered = request;
+  unordered.sync = false;
   Source source(object);
   const char* action = "refuse";
   std::string why;
   try {
-    read(source, request);
-    const Plan plan = rehearse(source, request);
+    read(source, unordered);
+    const Plan plan = make_plan(source, request);
+    if (source.python_data()) check_python_data(source.object(), unordered);
     action = plan.aliases() ? "alias" : "copy";
     why = reason(plan, source);
   } catch (const Refusal& refusal) {
@@ -76,7 +71,7 @@ Ref explain(PyObject* object, Request request) {
     why = SavedError().text();
   }
   const auto string = [](const char* value) { return checked(PyUnicode_FromFormat("%s", value)); };
-  return call(import_attr("tensorconv_ext._plan", "Plan").get(),
+  return call(callbacks.make_plan,
               {string(action).get(), string(source.protocol).get(), string(why.c_str()).get()});
 }
 

@@ -1,12 +1,16 @@
-// The one path from an object to a tensor, and the same path as a dry run.
+// The one path from an object to a tensor: read, plan, materialize. explain() stops after the plan.
 #pragma once
 
-#include "cpu/read/source.h"
+#include "cpu/plan/plan.h"
 
 namespace tc {
 
-// For a source that has been read. `dim` is where the first axis of Python data goes.
-Ref convert(Source& source, const Request& request, int64_t dim = 0);
+Ref carry_out(Source& source, const Plan& plan, const Request& request);
+
+// For a source that has been read.
+inline Ref convert(Source& source, const Request& request) {
+  return carry_out(source, make_plan(source, request), request);
+}
 
 inline Ref convert(PyObject* object, const Request& request) {
   Source source(object);
@@ -14,7 +18,14 @@ inline Ref convert(PyObject* object, const Request& request) {
   return convert(source, request);
 }
 
+// For the functions that leave data on its device, whatever torch's default one is.
+inline Request in_place_request() {
+  Request request;
+  request.follow_default_device = false;
+  return request;
+}
+
 // A tensorconv_ext.Plan.
-Ref explain(PyObject* object, Request request);
+Ref explain(PyObject* object, const Request& request);
 
 }  // namespace tc

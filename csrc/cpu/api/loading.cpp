@@ -1,61 +1,154 @@
-// What tensorconv_ext._images and _collate build on.
-#include "cpu/api/arguments.h"
+// What the package's image_to_tensor() and collate() build on.
 #include "cpu/api/convert.h"
 #include "cpu/api/functions.h"
-
-#include <c10/core/DefaultDtype.h>
+#include "cpu/api/options.h"
+#include "cpu/api/stack_through_torch.h"
+#include "cpu/copy/engine.h"
+#include "cpu/materialize/allocate.h"
+#include "cpu/materialize/join.h"
+#include "cpu/nested/naming.h"
+#include "cpu/nested/pad.h"
+#include "cpu/read/unit.h"
 
 namespace tc {
 namespace {
 
-Ref host_image_planes(PyObject*, Call call) {
-  static const Signature<3> signature("image_to_tensor", 1, 3, {"image", "dtype", "device"});
-  const auto [image, dtype, device] = signature.parse(call);
-  Request request;
-  request.copy = Copy::Always;
-  request.device = parse_device(device);
+Source read_image(PyObject* image, const Request& request) {
   Source source(image);
   read(source, request);
-  if (source.form != Form::View || !source.view.device.is_cpu()) {
-    request.copy = Copy::IfNeeded;
-    request.strict = true;
-    return checked(PyTuple_Pack(2, convert(source, request).get(), Py_False));
+  if (source.form == Form::OneShot) load(source);
+  if (!source.python_data()) return source;
+  if (!source.stand_in && std::string_view(source.protocol) != "numpy") {
+    refuse(PyExc_TypeError, "an image is a Pillow image or an array, not ", type_name(image),
+           "; open a file with PIL.Image.open(), and give Python data its dtype with as_tensor()");
   }
+  // An object array has no shape and no dtype until its items have been read.
+  source.stand_in = convert(source, in_place_request());
+  source.form = Form::Tensor;
+  return source;
+}
 
-  ForeignView& view = source.view;
-  if (view.shape.size() != 2 && view.shape.size() != 3) {
-    refuse(PyExc_ValueError, "an image has the axes (height, width) or (height, width, channels), ",
-           "but this ", type_name(image), " has shape ", tuple_text(view.shape));
+// The (H, W, C) of one image of a list.
+Dims image_shape(const Source& image) {
+  Dims shape(array_shape(image));
+  if (shape.size() == 2) shape.push_back(1);
+  if (shape.size() == 3) return shape;
+  refuse(PyExc_ValueError, "an image in a list has the axes (height, width) or (height, width, ",
+         "channels), but this one has shape ", tuple_text(shape));
+}
+
+// Writes each image straight into its place. They are host views whose plans have one dtype.
+at::Tensor write_images(const std::vector<Source>& images, const std::vector<Plan>& plans,
+                        const Request& request) {
+  const ScalarType dtype = plans[0].dtype;
+  Dims shape = moved(image_shape(images[0]), 2, 0);
+  const Dims strides = moved(c_strides(shape, item_size(dtype)), 0, 2);
+  const int64_t image_bytes = count_elements(shape) * item_size(dtype);
+  shape.insert(shape.begin(), static_cast<int64_t>(images.size()));
+  at::Tensor result = allocate_staging(shape, dtype, plans[0].device, request);
+  char* dst = static_cast<char*>(result.mutable_data_ptr());
+  for (size_t i = 0; i < images.size(); ++i) {
+    const ForeignView& view = images[i].view;
+    CopyJob job = copy_job(view, dst + i * image_bytes, dtype,
+                           Dims(strides.begin(), strides.begin() + view.shape.size()));
+    job.unit_range = plans[i].unit_range;
+    copy_on_host(std::move(job));
+    check_signals();
   }
-  view.shape.resize(3, 1);
-  view.strides.resize(3, 0);
-  view.shape = moved(view.shape, 2, 0);
-  view.strides = moved(view.strides, 2, 0);
-  request.dtype = parse_dtype(dtype);
-  if (view.dtype == ScalarType::Byte) {
-    request.dtype = request.dtype.value_or(c10::get_default_dtype_as_scalartype());
-    request.unit_range = c10::isFloatingType(*request.dtype);
+  return send_to(std::move(result), plans[0].device);
+}
+
+Ref convert_images(PyObject* list, const Request& request) {
+  const Ref items = checked(PySequence_Tuple(list));
+  const size_t count = PyTuple_GET_SIZE(items.get());
+  if (count == 0) refuse(PyExc_ValueError, "image_to_tensor() needs at least one image");
+  std::vector<Source> images;
+  std::vector<Plan> plans;
+  const auto at_image = [](size_t i, c10::function_ref<void()> work) {
+    naming_errors([&] { return text("image[", i, "]"); }, work);
+  };
+  bool direct = true;
+  CommonUnit unit;
+  for (size_t i = 0; i < count; ++i) {
+    at_image(i, [&] {
+      const Source& image =
+          images.emplace_back(read_image(PyTuple_GET_ITEM(items.get(), i), request));
+      if (image_shape(image) != image_shape(images[0])) {
+        refuse(PyExc_ValueError, "it has shape ", tuple_text(array_shape(image)),
+               ", but image[0] has shape ", tuple_text(array_shape(images[0])),
+               "; give all images one size and one mode");
+      }
+      const Plan& plan = plans.emplace_back(make_plan(image, request));
+      direct &= image.form == Form::View && image.view.device.is_cpu() && !image.view.empty() &&
+                !image.view.claim && plan.dtype == plans[0].dtype && !plan.device.is_meta();
+    });
+    unit.expect(images[i].unit.get(), [&] { return text("image[", i, "]"); });
   }
-  return checked(PyTuple_Pack(2, convert(source, request).get(), Py_True));
+  if (direct) return wrap_tensor(write_images(images, plans, request));
+  const Ref planes = checked(PyList_New(0));
+  for (size_t i = 0; i < count; ++i) {
+    at_image(i, [&] {
+      checked(PyList_Append(planes.get(), carry_out(images[i], plans[i], request).get()));
+    });
+  }
+  return convert(planes.get(), in_place_request());
+}
+
+Ref image_planes(PyObject*, Call call) {
+  static const Signature<3> signature("image_to_tensor", 1, 3,
+                                      {"image", option::dtype, option::device});
+  Request request;
+  request.as_image = true;
+  PyObject* image = signature.parse(call, request)[0];
+  if (PyList_CheckExact(image)) return convert_images(image, request);
+  Source source = read_image(image, request);
+  return convert(source, request);
+}
+
+// Our errors get the field's path, which `where` has.
+Ref collating(PyObject* where, c10::function_ref<Ref()> work) {
+  try {
+    return work();
+  } catch (const Refusal& refusal) {
+    refuse(refusal.type, utf8(where), ": ", refusal.message,
+           refusal.message.find("data[") == std::string::npos
+               ? ""
+               : " (data[i] is that field of the batch's sample i)");
+  }
 }
 
 Ref stack_batch(PyObject*, Call call) {
-  static const Signature<3> signature("collate", 1, 3, {"items", "dtype", "shared"});
-  const auto [items, dtype, shared] = signature.parse(call);
-  Request request;
-  request.dtype = parse_dtype(dtype);
-  request.follow_default_device = false;
-  request.shared_memory = parse_flag(shared, "shared").value_or(false);
-  return convert(items, request);
+  static const Signature<4> signature("collate", 2, 4,
+                                      {"items", "where", option::dtype, option::shared_memory});
+  Request request = in_place_request();
+  request.stack_dim = 0;
+  const auto values = signature.parse(call, request);
+  return collating(values[1], [&] {
+    Ref stacked = stack_through_torch(values[0], request);
+    return stacked ? std::move(stacked) : convert(values[0], request);
+  });
+}
+
+Ref pad_batch(PyObject*, Call call) {
+  static const Signature<4> signature("collate", 2, 4,
+                                      {"items", "where", "value", option::shared_memory});
+  Request request = in_place_request();
+  const auto values = signature.parse(call, request);
+  PadOptions options;
+  options.value = values[2];
+  options.checks_unused_value = options.with_mask = false;
+  options.name = "data";
+  return collating(values[1],
+                   [&] { return wrap_tensor(pad_rows(values[0], options, request).values); });
 }
 
 }  // namespace
 
 PyMethodDef* loading_functions() {
   static PyMethodDef table[] = {
-      method<host_image_planes>("host_image_planes",
-                                "(planes, True) for host memory, else (as_tensor(image), False)"),
+      method<image_planes>("image_planes", "image_to_tensor() of any array, or a list of them."),
       method<stack_batch>("stack_batch", "Stack a list, into shared memory if asked to."),
+      method<pad_batch>("pad_batch", "The same for rows that may differ in length."),
       {}};
   return table;
 }

@@ -2,10 +2,12 @@
 #include "cpu/api/arguments.h"
 #include "cpu/api/functions.h"
 #include "cpu/classify/classify.h"
+#include "cpu/compat/copy_on_write.h"
+#include "cpu/compat/cpython.h"
+#include "cpu/compat/numpy.h"
 #include "cpu/copy/vector.h"
-#include "cpu/core/numpy.h"
+#include "cpu/core/callbacks.h"
 #include "cpu/export/export_object.h"
-#include "cpu/materialize/copy_on_write.h"
 
 namespace tc {
 namespace {
@@ -23,39 +25,73 @@ Ref forget_types_entry(PyObject*, Call call) {
   return Ref::borrow(Py_None);
 }
 
-Ref make_module() {
-  static PyMethodDef own[] = {
-      method<forget_types_entry>("forget_types", "The registry has changed."),
-      method<set_vector_loops>("set_vector_loops", "Switch them; return whether they are on."),
-      {}};
-  static PyModuleDef definition{PyModuleDef_HEAD_INIT,
-                                "tensorconv_ext._C",
-                                nullptr,
-                                -1,
-                                own,
-                                nullptr,
-                                nullptr,
-                                nullptr,
-                                nullptr};
+Ref connect(PyObject*, Call call) {
+  static const Signature<6> signature("connect", 6, 0,
+                                      {"library_of", "functions_for", "make_plan",
+                                       "allocate_shared", "stream_libraries", "tvm_routes"});
+  const auto given = signature.parse(call);
+  for (PyObject* value : given) Py_INCREF(value);
+  callbacks = {given[0], given[1], given[2], given[3], given[4], given[5]};
+  return Ref::borrow(Py_None);
+}
+
+// The package can be imported anew, which makes a second module over the same state.
+void start_once() {
+  static bool started = false;
+  if (started) return;
   import_attr("torch", "Tensor");
   init_numpy();
   init_releases();
-  Ref module = checked(PyModule_Create(&definition));
-  for (PyMethodDef* table : {constructor_functions(), protocol_functions(), export_functions(),
-                             stream_functions(), loading_functions(), tvm_functions()}) {
-    checked(PyModule_AddFunctions(module.get(), table));
-  }
-  checked(PyModule_AddType(module.get(), export_type()));
+  spare_daemon_threads();
+  started = true;
+}
+
+Ref fill(PyObject* module) {
+  static PyMethodDef own[] = {
+      method<connect>("connect", "Take the package's callbacks."),
+      method<forget_types_entry>("forget_types", "The registry has changed."),
+      method<set_vector_loops>("set_vector_loops", "Switch them; return whether they are on."),
+      {}};
+  start_once();
+  PyMethodDef* const tables[] = {
+      &own[0],  //
+      constructor_functions(),
+      protocol_functions(),
+      sparse_functions(),
+      export_functions(),
+      stream_functions(),
+      loading_functions(),
+      tensor_like_functions(),
+      batch_functions(),
+      table_functions(),
+      kernel_functions(),
+      tvm_functions(),
+  };
+  for (PyMethodDef* table : tables) checked(PyModule_AddFunctions(module, table));
+  for (PyTypeObject* type : {export_type(), taken_type()}) checked(PyModule_AddType(module, type));
   const Ref why = checked(Py_BuildValue("z", why_no_cuda()));
-  checked(PyModule_AddObjectRef(module.get(), "why_no_cuda", why.get()));
-  checked(
-      PyModule_AddObjectRef(module.get(), "copy_on_write", kHasCopyOnWrite ? Py_True : Py_False));
-  return module;
+  checked(PyModule_AddObjectRef(module, "why_no_cuda", why.get()));
+  checked(PyModule_AddObjectRef(module, "copy_on_write", kHasCopyOnWrite ? Py_True : Py_False));
+  return Ref::borrow(Py_None);
+}
+
+int execute(PyObject* module) {
+  return Ref::steal(guarded([&] { return fill(module); })) ? 0 : -1;
 }
 
 }  // namespace
 }  // namespace tc
 
 extern "C" [[gnu::visibility("default")]] PyObject* PyInit__C() {
-  return tc::guarded(tc::make_module);
+  static PyModuleDef_Slot slots[] = {{Py_mod_exec, reinterpret_cast<void*>(tc::execute)}, {}};
+  static PyModuleDef definition{PyModuleDef_HEAD_INIT,
+                                "tensorconv_ext._C",
+                                nullptr,
+                                0,
+                                nullptr,
+                                slots,
+                                nullptr,
+                                nullptr,
+                                nullptr};
+  return PyModuleDef_Init(&definition);
 }

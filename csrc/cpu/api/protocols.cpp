@@ -1,19 +1,20 @@
 // The from_* functions, each of which names the reader to use.
-#include "cpu/api/arguments.h"
+#include "cpu/read/protocols.h"
 #include "cpu/api/convert.h"
 #include "cpu/api/functions.h"
+#include "cpu/api/help.h"
+#include "cpu/api/options.h"
 #include "cpu/classify/classify.h"
-#include "cpu/core/numpy.h"
+#include "cpu/compat/numpy.h"
 #include "cpu/export/export_object.h"
 #include "cpu/read/readers.h"
 
 namespace tc {
 namespace {
 
-Request where_it_is(Copy copy) {
-  Request request;
-  request.copy = copy;
-  request.follow_default_device = false;
+Request sharing_request() {
+  Request request = in_place_request();
+  request.copy = Copy::OnlyToProtect;
   return request;
 }
 
@@ -24,7 +25,8 @@ Request where_it_is(Copy copy) {
 
 // Some libraries' protocols do not say that their arrays are immutable.
 Ref convert_offered(Source& source, const Request& request) {
-  if (classify(source.object()).immutable) source.view.readonly = true;
+  if (source.seen_readonly || classify(source.object()).library->never_written)
+    source.view.readonly = true;
   return convert(source, request);
 }
 
@@ -36,30 +38,32 @@ Ref from_numpy(PyObject*, Call call) {
            "; as_tensor() takes any array-like");
   }
   read_ndarray(source, source.object());
-  return convert(source, where_it_is(Copy::OnlyToProtect));
+  return convert(source, sharing_request());
 }
 
 Ref frombuffer(PyObject*, Call call) {
-  static const Signature<5> signature("frombuffer", 2, 1,
-                                      {"buffer", "dtype", "count", "offset", "requires_grad"});
-  const auto [buffer, dtype_argument, count, offset, requires_grad] = signature.parse(call);
-  Request request = where_it_is(Copy::OnlyToProtect);
-  request.requires_grad = parse_flag(requires_grad, "requires_grad");
+  static const Signature<6> signature(
+      "frombuffer", 2, 1,
+      {"buffer", option::dtype, "count", "offset", option::requires_grad, option::copy});
+  Request request = sharing_request();
+  request.way_to_copy = "copy=True";
+  const auto [buffer, dtype, count, offset, requires_grad, copy] = signature.parse(call, request);
   Source source(buffer);
-  read_raw_bytes(source, *parse_dtype(dtype_argument), parse_integer(count, "count").value_or(-1),
+  read_raw_bytes(source, *request.dtype, parse_integer(count, "count").value_or(-1),
                  parse_integer(offset, "offset").value_or(0));
   return convert(source, request);
 }
 
 Ref from_dlpack(PyObject*, Call call) {
-  static const Signature<3> signature("from_dlpack", 1, 1, {"x", "device", "copy"});
-  const auto [object, device, copy] = signature.parse(call);
-  Request request = where_it_is(parse_copy(copy));
-  request.device = parse_device(device);
+  static const Signature<3> signature("from_dlpack", 1, 1, {"x", option::device, option::copy});
+  Request request = in_place_request();
+  PyObject* object = signature.parse(call, request)[0];
   // torch's own __dlpack__ drops the negative bit, and lets go of memory that is resized.
   Source source(is_tensor(object) ? make_export(unwrap_tensor(object)).get() : object);
   if (PyCapsule_CheckExact(object)) {
     read_capsule(source, object);
+  } else if (classify(object).library->dlpack_loses_strides) {
+    read_cuda_array_interface(source, request);
   } else if (PyArray_Check(object)) {
     read(source, request);  // its capsule would lose a mask
   } else if (!read_dlpack(source, request)) {
@@ -71,6 +75,7 @@ Ref from_dlpack(PyObject*, Call call) {
 // Makes the view hold `owner` as well as what it holds already.
 void add_owner(ForeignView& view, PyObject* owner) {
   if (!owner) return;
+  view.backing.storage = nullptr;  // `owner` is to be held, whatever the storage does
   view.owner =
       Owner::of(std::make_unique<std::pair<Owner, Ref>>(std::move(view.owner), Ref::borrow(owner)));
 }
@@ -78,7 +83,7 @@ void add_owner(ForeignView& view, PyObject* owner) {
 Ref from_array_interface(PyObject*, Call call) {
   static const Signature<2> signature("from_array_interface", 1, 1, {"x", "owner"});
   const auto [object, owner] = signature.parse(call);
-  const Request request = where_it_is(Copy::IfNeeded);
+  const Request request = in_place_request();
   Source source(object);
   if (PyArray_Check(object)) {
     read_ndarray(source, object);  // its dict would lose a mask
@@ -86,20 +91,22 @@ Ref from_array_interface(PyObject*, Call call) {
     if (!PyDict_Check(object)) lacks(object, "__array_interface__");
     read_array_interface_dict(source);
   }
+  take_dtype_from_dlpack(source, classify(source.object()));
   add_owner(source.view, owner);
   return convert_offered(source, request);
 }
 
 Ref from_cuda_array_interface(PyObject*, Call call) {
-  static const Signature<3> signature("from_cuda_array_interface", 1, 1, {"x", "owner", "sync"});
-  const auto [object, owner, sync] = signature.parse(call);
-  Request request = where_it_is(Copy::IfNeeded);
-  request.sync = parse_flag(sync, "sync").value_or(true);
+  static const Signature<3> signature("from_cuda_array_interface", 1, 1,
+                                      {"x", "owner", option::sync});
+  Request request = in_place_request();
+  const auto [object, owner, sync] = signature.parse(call, request);
   Source source(is_tensor(object) ? make_export(unwrap_tensor(object)).get() : object);
   if (!read_cuda_array_interface(source, request)) {
     if (!PyDict_Check(object)) lacks(object, "__cuda_array_interface__");
     read_cuda_array_interface_dict(source);
   }
+  take_dtype_from_dlpack(source, classify(source.object()));
   add_owner(source.view, owner);
   return convert_offered(source, request);
 }
@@ -108,25 +115,11 @@ Ref from_cuda_array_interface(PyObject*, Call call) {
 
 PyMethodDef* protocol_functions() {
   static PyMethodDef table[] = {
-      method<from_numpy>(
-          "from_numpy",
-          "from_numpy(a)\n--\n\nShare an ndarray, or raise if its layout forbids it."),
-      method<frombuffer>("frombuffer",
-                         "frombuffer(buffer, *, dtype, count=-1, offset=0, requires_grad=False)"
-                         "\n--\n\nShare a buffer's bytes as a one-dimensional tensor."),
-      method<from_dlpack>("from_dlpack",
-                          "from_dlpack(x, *, device=None, copy=None)\n--\n\n"
-                          "Convert an object with __dlpack__, or consume a capsule."),
-      method<from_array_interface>(
-          "from_array_interface",
-          "from_array_interface(x, *, owner=None)\n--\n\n"
-          "Convert an object with __array_interface__, or that dict.\n\n"
-          "A dict with a raw pointer is shared if `owner` keeps the memory alive, else copied."),
-      method<from_cuda_array_interface>(
-          "from_cuda_array_interface",
-          "from_cuda_array_interface(x, *, owner=None, sync=True)\n--\n\n"
-          "Convert an object with __cuda_array_interface__, or that dict.\n\n"
-          "A dict is shared if `owner` keeps the memory alive, else copied."),
+      method<from_numpy>("from_numpy", help::kFromNumpy),
+      method<frombuffer>("frombuffer", help::kFrombuffer),
+      method<from_dlpack>("from_dlpack", help::kFromDlpack),
+      method<from_array_interface>("from_array_interface", help::kFromArrayInterface),
+      method<from_cuda_array_interface>("from_cuda_array_interface", help::kFromCudaArrayInterface),
       {}};
   return table;
 }

@@ -2,7 +2,9 @@
 
 #include "cpu/api/convert.h"
 #include "cpu/classify/classify.h"
-#include "cpu/core/torch_python.h"
+#include "cpu/compat/cpython.h"
+#include "cpu/compat/numpy.h"
+#include "cpu/compat/torch_python.h"
 #include "cpu/nested/scan.h"
 #include "cpu/nested/tree.h"
 #include "cpu/plan/plan.h"
@@ -11,26 +13,37 @@
 namespace tc {
 namespace {
 
+// The items of an array of objects or of subarrays have axes that its `shape` leaves out.
+bool has_scalar_items(PyObject* array) {
+  const Ref dtype = optional_attr(array, TC_NAME("dtype"));
+  if (!dtype || !PyArray_DescrCheck(dtype.get())) return true;
+  auto* descr = reinterpret_cast<PyArray_Descr*>(dtype.get());
+  return descr->type_num != NPY_OBJECT && !PyDataType_HASSUBARRAY(descr);
+}
+
 // Empty if an iterator is in the way.
 std::optional<Dims> peek_shape(PyObject* object) {
   // An array that may have to be loaded usually knows its shape.
-  if (const TypeInfo info = classify(object);
-      !info.registered && info.kind != Kind::Tensor && info.declared == kArrayMethod) {
+  if (const TypeInfo info = classify(object); !info.registered &&
+                                              info.declared.has_only(Protocol::ArrayMethod) &&
+                                              has_scalar_items(object)) {
     const Ref attribute = optional_attr(object, TC_NAME("shape"));
     if (auto shape = attribute ? sizes_of(attribute.get()) : std::nullopt) return shape;
   }
   Request request;
-  request.dry_run = request.shape_only = true;
-  Source source(object);
-  read(source, request);
-  if (!source.python_data()) return Dims(array_shape(source));
-  admit_python_data(source, request);
-  // The widest dtype, since only the structure matters.
-  request.dtype = ScalarType::ComplexDouble;
+  request.sync = false;
   try {
-    return scan(source.object(), request, 0).shape;
-  } catch (const NeedsIterator&) {
-    return std::nullopt;
+    Source source(object);
+    Tree(request, Purpose::Measure).read_node(source, 0);
+    if (!source.python_data()) return Dims(array_shape(source));
+    make_plan(source, request);  // refuses what is no data
+    // The widest dtype, since only the structure matters.
+    request.dtype = ScalarType::ComplexDouble;
+    return scan(source.object(), request, Purpose::Measure).shape;
+  } catch (const NeedsIterator& obstacle) {
+    if (!obstacle.is_arrow_stream) return std::nullopt;
+    refuse(PyExc_ValueError, "an Arrow stream tells its length only as it is used up; ",
+           "read it into a table, or convert it, and take the shape of that");
   }
 }
 
@@ -53,10 +66,9 @@ void check_declared_shapes(PyObject* items) {
     const TypeInfo info = classify(item.get());
     const bool cheap = info.kind == Kind::Tensor || info.kind == Kind::Ndarray ||
                        is_list_or_tuple(item.get()) || is_builtin_number(item.get());
-    const std::optional<Dims> shape = info.registered
-                                          ? declared_shape(item.get(), info.registered.get())
-                                      : cheap ? peek_shape(item.get())
-                                              : std::nullopt;
+    const std::optional<Dims> shape = info.registered ? declared_shape(item.get(), *info.registered)
+                                      : cheap         ? peek_shape(item.get())
+                                                      : std::nullopt;
     if (shape && !first) std::tie(first, first_index) = std::pair(shape, i);
     if (shape && *shape != *first) {
       refuse(PyExc_ValueError, "ragged input: data[", i, "] has shape ", tuple_text(*shape),

@@ -1,18 +1,15 @@
-// What tensorconv_ext._streams and _cuda_arrays build on. Streams are handles here.
-#include "cpu/api/arguments.h"
+// What the package's _kernels and device adapters build on. Streams are handles here.
 #include "cpu/api/convert.h"
 #include "cpu/api/functions.h"
+#include "cpu/api/handles.h"
+#include "cpu/api/options.h"
+#include "cpu/compat/cpython.h"
+#include "cpu/compat/numpy.h"
 #include "cpu/export/export_object.h"
 #include "cpu/export/exported.h"
 
 namespace tc {
 namespace {
-
-Stream parse_handle(PyObject* value) {
-  const int64_t handle = *parse_integer(value, "stream");
-  if (handle < 0 || !is_stream(handle)) refuse(PyExc_ValueError, handle, " is no CUDA stream");
-  return handle;
-}
 
 const at::Tensor& expect_cuda_tensor(PyObject* object, const char* function) {
   const at::Tensor& tensor = expect_tensor(object, function);
@@ -24,19 +21,53 @@ const at::Tensor& expect_cuda_tensor(PyObject* object, const char* function) {
   return tensor;
 }
 
+// For Python code that goes on to use the source's memory, and then has to order its producer.
+Ref convert_to_taken(PyObject* object, const Request& request) {
+  Source source(object);
+  read(source, request);
+  const Plan plan = make_plan(source, request);
+  Ref tensor = carry_out(source, plan, request);
+  const ForeignView& view = source.view;
+  const Stream stream =
+      unwrap_tensor(tensor.get()).device() == view.device ? view.stream : kNoStream;
+  Ref stream_object = find_stream_object(stream, view.device.index());
+  // A Numba array keeps its stream only until it is given another.
+  if (!stream_object && stream > kPerThreadStream)
+    stream_object = optional_attr(source.object(), TC_NAME("stream"));
+
+  Ref fields[] = {std::move(tensor), checked(PyBool_FromLong(plan.aliases() && !view.readonly)),
+                  checked(PyLong_FromUnsignedLongLong(stream)),
+                  stream_object ? std::move(stream_object) : Ref::borrow(Py_None)};
+  Ref taken = checked(PyStructSequence_New(taken_type()));
+  for (size_t i = 0; i < std::size(fields); ++i)
+    PyStructSequence_SetItem(taken.get(), i, fields[i].release());
+  return taken;
+}
+
 Ref share_writable(PyObject*, Call call) {
   static const Signature<1> signature("share_writable", 1, 1, {"x"});
-  Request request;
+  Request request = in_place_request();
   request.copy = Copy::Never;
   request.writable = true;
-  request.follow_default_device = false;
-  Source source(signature.parse(call)[0]);
-  read(source, request);
-  const Stream declared = source.view.stream;
-  const Ref keeper = find_stream_keeper(declared);
-  const Ref tensor = convert(source, request);
-  return checked(Py_BuildValue("(OKO)", tensor.get(), static_cast<unsigned long long>(declared),
-                               keeper ? keeper.get() : Py_None));
+  return convert_to_taken(signature.parse(call)[0], request);
+}
+
+Ref take(PyObject*, Call call) {
+  static const Signature<4> signature("take", 1, 4,
+                                      {"x", option::dtype, option::device, option::copy});
+  Request request = in_place_request();
+  PyObject* object = signature.parse(call, request)[0];
+  return convert_to_taken(object, request);
+}
+
+Ref fit_for_kernel(PyObject*, Call call) {
+  static const Signature<3> signature("fit_for_kernel", 2, 3, {"t", "alignment", option::copy});
+  Request request = in_place_request();
+  const auto [tensor, alignment, copy] = signature.parse(call, request);
+  check_has_memory(expect_tensor(tensor, "fit_for_kernel"));
+  request.kernel_alignment = *parse_integer(alignment, "alignment");
+  request.keep_history = false;
+  return convert(tensor, request);
 }
 
 Ref order(PyObject*, Call call) {
@@ -49,28 +80,77 @@ Ref order(PyObject*, Call call) {
 }
 
 Ref record_stream(PyObject*, Call call) {
-  static const Signature<3> signature("record_stream", 2, 3, {"t", "stream", "keeper"});
-  const auto [object, stream, keeper] = signature.parse(call);
+  static const Signature<3> signature("record_stream", 2, 3, {"t", "stream", "stream_object"});
+  const auto [object, stream, stream_object] = signature.parse(call);
   const at::Tensor& tensor = expect_cuda_tensor(object, "record_stream");
-  cuda_if_built()->record_stream(tensor.storage(), {parse_handle(stream), keeper});
+  cuda_if_built()->record_stream(tensor.storage(), {parse_handle(stream), stream_object});
   return Ref::borrow(Py_None);
 }
 
-Ref export_to_stream(PyObject*, Call call) {
-  static const Signature<3> signature("export_to_stream", 2, 3, {"t", "stream", "keeper"});
-  const auto [tensor, stream, keeper] = signature.parse(call);
-  return make_export(expect_cuda_tensor(tensor, "export"), {parse_handle(stream), keeper});
+Ref export_to_stream(Call call) {
+  static const Signature<3> signature("export_to_stream", 2, 3, {"t", "stream", "stream_object"});
+  const auto [object, stream, given] = signature.parse(call);
+  const at::Tensor& tensor = expect_cuda_tensor(object, "export");
+  const Stream handle = parse_handle(stream);
+  const Ref stream_object =
+      given ? Ref::borrow(given) : find_stream_object(handle, tensor.device().index());
+  return make_export(tensor, {handle, stream_object.get()});
+}
+
+Ref export_for_stream(PyObject*, Call call) {
+  return export_to_stream(call);
+}
+
+Ref describe_for_stream(PyObject*, Call call) {
+  const Ref exported = export_to_stream(call);
+  const ForeignView& view = exported_view(exported.get());
+  return checked(Py_BuildValue("(ONOOO)", exported.get(), PyLong_FromVoidPtr(view.data),
+                               tuple_of(view.shape).get(), tuple_of(view.strides).get(),
+                               to_numpy_dtype(view.dtype)));
+}
+
+Ref capsule_for_stream(PyObject*, Call call) {
+  return export_capsule(export_to_stream(call));
+}
+
+Ref finish_releases(PyObject*, Call call) {
+  static const Signature<1> signature("finish_releases", 1, 1, {"device"});
+  const int64_t device = *parse_integer(signature.parse(call)[0], "device");
+  if (Cuda* cuda = cuda_if_built(); cuda && device >= 0 && device < cuda->device_count()) {
+    cuda->finish_releases(static_cast<DeviceIndex>(device));
+  }
+  return Ref::borrow(Py_None);
 }
 
 }  // namespace
 
+PyTypeObject* taken_type() {
+  static PyStructSequence_Field fields[] = {
+      {"tensor", nullptr},
+      {"writable", "whether a write to the tensor reaches the source"},
+      {"stream", "the handle of the producer's stream, or 0"},
+      {"stream_object", "what keeps that stream alive, or None"},
+      {}};
+  static PyStructSequence_Desc description{"tensorconv_ext.Taken", nullptr, fields, 4};
+  static PyTypeObject* const type = PyStructSequence_NewType(&description);
+  if (!type) throw PythonError{};
+  return type;
+}
+
 PyMethodDef* stream_functions() {
   static PyMethodDef table[] = {
-      method<share_writable>("share_writable",
-                             "(tensor, declared stream or 0, its object or None)"),
+      method<take>("take", "as_tensor() as a Taken. The default device is ignored."),
+      method<share_writable>("share_writable", "The same for memory that is to be written to."),
+      method<fit_for_kernel>("fit_for_kernel",
+                             "The tensor, detached, or a copy that a kernel can take."),
       method<order>("order", "Make stream `then` wait for `first`, on the tensor's device."),
       method<record_stream>("record_stream", "Hold the tensor's memory for a stream's work."),
-      method<export_to_stream>("export_to_stream", "export(), ordered and held for a stream."),
+      method<export_for_stream>("export_for_stream",
+                                "An export that is ordered and held for a stream."),
+      method<describe_for_stream>("describe_for_stream",
+                                  "Such an export, with its address, shape, strides and dtype."),
+      method<capsule_for_stream>("capsule_for_stream", "Such an export as a DLPack capsule."),
+      method<finish_releases>("finish_releases", "Wait for the device's releases, and run them."),
       {}};
   return table;
 }

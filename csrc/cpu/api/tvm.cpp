@@ -2,63 +2,50 @@
 #include "cpu/api/arguments.h"
 #include "cpu/api/convert.h"
 #include "cpu/api/functions.h"
-#include "cpu/core/box.h"
-#include "cpu/export/dlpack_payload.h"
-#include "cpu/export/pin.h"
+#include "cpu/compat/torch_tensors.h"
+#include "cpu/core/callbacks.h"
+#include "cpu/export/exchange.h"
+#include "cpu/plan/kernel.h"
+#include "cpu/read/device_producer.h"
 #include "cpu/read/readers.h"
-#include "cpu/read/tensor.h"
 
 namespace tc {
 namespace {
 
-// TVM's kernels assume this alignment without checking it.
-constexpr uintptr_t kAlignment = 64;
+// The package's record of that name. Its references are never dropped.
+struct Routes {
+  PyObject* ffi;
+  PyTypeObject* tensor_class;
+  int64_t alignment;
+  PyObject* to_tvm;
+  PyObject* from_container;
+};
 
-PyObject* tvm_ffi() {
-  static PyObject* module = nullptr;
-  if (!module) module = call(import_attr("tensorconv_ext.tvm", "_ffi").get()).release();
-  return module;
-}
-
-// Carries one tensor into tvm_ffi.from_dlpack, whose fastest route is the C exchange API. torch's
-// own implementation of that lets go of the memory when the tensor is resized.
-using Carrier = Box<std::unique_ptr<Payload<dlpack::Versioned>>>;
-
-int unload_carrier(void* self, dlpack::Versioned** out) {
-  auto* payload = Carrier::value(self).release();
-  if (!payload) PyErr_SetString(PyExc_BufferError, "the tensor was taken already");
-  if (payload) *out = &payload->managed;
-  return payload ? 0 : -1;
-}
-
-PyTypeObject* make_carrier_type() {
-  static dlpack::Exchange exchange{1,       3,       nullptr, nullptr, unload_carrier,
-                                   nullptr, nullptr, nullptr};
-  PyTypeObject* type = Carrier::make_type("tensorconv_ext.Carrier");
-  const Ref capsule = checked(PyCapsule_New(&exchange, dlpack::kExchangeName, nullptr));
-  checked(PyObject_SetAttr(reinterpret_cast<PyObject*>(type), TC_NAME("__dlpack_c_exchange_api__"),
-                           capsule.get()));
-  return type;
+// The first call imports TVM.
+const Routes& routes() {
+  static Routes known;
+  static PyObject* asked = nullptr;
+  if (asked == callbacks.tvm_routes) return known;
+  const Ref record = call(callbacks.tvm_routes);
+  const auto field = [&](PyObject* name) { return get_attr(record.get(), name).release(); };
+  known = {field(TC_NAME("ffi")), reinterpret_cast<PyTypeObject*>(field(TC_NAME("tensor_class"))),
+           PyLong_AsLong(field(TC_NAME("alignment"))), field(TC_NAME("to_tvm")),
+           field(TC_NAME("from_container"))};
+  asked = callbacks.tvm_routes;
+  return known;
 }
 
 // Null unless it is a host tensor that TVM can take as it is.
-Ref try_sharing(PyObject* object) {
+Ref try_sharing(PyObject* object, const Routes& tvm) {
   if (!is_tensor(object)) return {};
   const at::Tensor& tensor = unwrap_tensor(object);
-  if (!is_plain(tensor, c10::DispatchKey::CPU) || !tensor.is_contiguous() ||
-      !find_dtype(tensor.scalar_type())) {
+  if (!is_plain(tensor, c10::DispatchKey::CPU) || !find_dtype(tensor.scalar_type()) ||
+      kernel_obstacle(tensor, tvm.alignment) != Why::Unchanged) {
     return {};
   }
-  PyObject* ffi = tvm_ffi();
-  Owner pin = Owner::of(std::make_unique<Pin>(tensor.storage()));
-  ForeignView view;
-  view_tensor(tensor, view);
-  if (reinterpret_cast<uintptr_t>(view.data) % kAlignment != 0) return {};
-  static PyTypeObject* const type = make_carrier_type();
-  const Ref carrier = Carrier::make(type);
-  Carrier::value(carrier.get()) = make_payload<dlpack::Versioned>(view, std::move(pin), false);
+  const Ref carrier = make_carrier(tensor);
   try {
-    PyObject* function = PyDict_GetItem(PyModule_GetDict(ffi), TC_NAME("from_dlpack"));
+    PyObject* function = PyDict_GetItem(PyModule_GetDict(tvm.ffi), TC_NAME("from_dlpack"));
     return function ? call(Ref::borrow(function).get(), {carrier.get()}) : Ref();
   } catch (const PythonError&) {
     swallow_only(PyExc_Exception);  // the other routes report it, if they fail too
@@ -69,41 +56,70 @@ Ref try_sharing(PyObject* object) {
 Ref to_tvm(PyObject*, Call arguments) {
   static const Signature<3> signature("to_tvm", 1, 1, {"x", "device", "copy"});
   const auto [object, device, copy] = signature.parse(arguments);
+  const Routes& tvm = routes();
   if (!device && !(copy && *parse_flag(copy, "copy"))) {
-    if (Ref shared = try_sharing(object)) return shared;
+    if (Ref shared = try_sharing(object, tvm)) return shared;
   }
-  return call(import_attr("tensorconv_ext.tvm", "_to_tvm").get(),
-              {object, device ? device : Py_None, copy ? copy : Py_None});
+  return call(tvm.to_tvm, {object, device ? device : Py_None, copy ? copy : Py_None});
 }
 
 Ref from_tvm(PyObject*, Call arguments) {
   static const Signature<1> signature("from_tvm", 1, 1, {"x"});
   PyObject* object = signature.parse(arguments)[0];
-  static PyObject* tensor_class = nullptr;
-  if (!tensor_class) tensor_class = get_attr(tvm_ffi(), TC_NAME("Tensor")).release();
-  if (!PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(tensor_class))) {
-    return call(import_attr("tensorconv_ext.tvm", "_from_container").get(), {object});
-  }
+  const Routes& tvm = routes();
+  if (!PyObject_TypeCheck(object, tvm.tensor_class)) return call(tvm.from_container, {object});
   Source source(object);
   read_capsule(source, checked(PyObject_CallMethodNoArgs(object, TC_NAME("__dlpack__"))).get());
-  // TVM orders no stream for a consumer, and launches on the default one unless told otherwise.
-  if (source.view.device.is_cuda()) source.view.stream = kLegacyStream;
-  Request request;
-  request.follow_default_device = false;
-  return convert(source, request);
+  if (source.view.device.is_cuda()) apply_stream_quirks(source, *classify(object).library);
+  return convert(source, in_place_request());
 }
+
+constexpr char kToTvmHelp[] = R"(to_tvm(x, *, device=None, copy=None)
+--
+
+Convert to a TVM tensor that a compiled kernel can take.
+
+It is shared if it is contiguous and aligned to 64 bytes, and else copied. On CUDA, TVM's stream
+waits for torch's.
+
+Args:
+    x: A tensor, or anything that `as_tensor` takes. Python data becomes float32.
+    device: A device of TVM or torch, or its name. By default the memory stays where it is.
+    copy: `False` raises instead of copying. `True` always copies.
+
+Raises:
+    ImportError: TVM is not installed.
+    TypeError: `x` cannot be converted, or `device` is no device.
+    ValueError: `copy` is `False`, but a copy is needed.
+    BufferError: The tensor is not dense memory.
+
+Example:
+    >>> tc.to_tvm(torch.eye(2).T).numpy().tolist()
+    [[1.0, 0.0], [0.0, 1.0]]
+)";
+
+constexpr char kFromTvmHelp[] = R"(from_tvm(x)
+--
+
+Share a TVM tensor with torch. On CUDA, torch's stream waits for TVM's.
+
+Args:
+    x: A TVM tensor, or a list, a tuple or a TVM array of them, which gives a list or a tuple.
+
+Raises:
+    ImportError: TVM is not installed.
+    TypeError: `x` is no TVM tensor, or holds something else.
+
+Example:
+    >>> tc.from_tvm(tc.to_tvm([1, 2])).tolist()
+    [1.0, 2.0]
+)";
 
 }  // namespace
 
 PyMethodDef* tvm_functions() {
   static PyMethodDef table[] = {
-      method<to_tvm>("to_tvm",
-                     "to_tvm(x, *, device=None, copy=None)\n--\n\n"
-                     "Convert to a TVM tensor that a compiled kernel can take."),
-      method<from_tvm>("from_tvm",
-                       "from_tvm(x)\n--\n\n"
-                       "Share a TVM tensor, or each of a list, a tuple or a TVM array of them."),
-      {}};
+      method<to_tvm>("to_tvm", kToTvmHelp), method<from_tvm>("from_tvm", kFromTvmHelp), {}};
   return table;
 }
 

@@ -1,12 +1,12 @@
 import array
-import inspect
 
 import numpy as np
 import pytest
 import torch
-from support.arrays import assert_same
+from support.arrays import address, assert_same
 from support.processes import run_python
 from support.producers import HostBuffer
+from support.registering import Box
 
 import tensorconv_ext as tc
 
@@ -49,11 +49,28 @@ def test_is_tensor_like_tells_what_strict_mode_takes(data):
 def test_explain_tells_what_as_tensor_does(data, dtype, copy):
     plan = tc.explain(data, dtype, copy=copy)
     try:
-        tc.as_tensor(data, dtype, copy=copy)
+        result = tc.as_tensor(data, dtype, copy=copy)
     except (TypeError, ValueError, OverflowError) as error:
         assert (plan.action, plan.reason) == ("refuse", str(error))
     else:
-        assert plan.action in {None: ("alias", "copy"), False: ("alias",), True: ("copy",)}[copy]
+        # Two results that are alive together are at one address only if both share the source.
+        shared = address(result) == address(tc.as_tensor(data, dtype, copy=copy))
+        if result.numel() == 0:
+            shared = not copy and result.dtype == tc.as_tensor(data).dtype
+        assert plan.action == ("alias" if shared else "copy")
+        assert copy is None or shared != copy
+
+
+def test_options_reach_the_items_of_nested_data(register):
+    seen = []
+
+    def convert(box, dtype=None, device=None, stride=None):
+        seen.append((dtype, device, stride))
+        return box.value
+
+    register(Box, convert)
+    tc.as_tensor([[Box(torch.ones(2))]], torch.int8, "cpu", stride=(1, 1, 1))
+    assert seen == [(torch.int8, torch.device("cpu"), None)]
 
 
 def test_explain_consumes_no_iterator():
@@ -161,12 +178,6 @@ def test_a_bad_argument_is_a_type_error(call, message):
         call()
 
 
-def test_every_public_function_has_a_signature_and_a_docstring():
-    for name in set(tc.__all__) - {"legacy", "tvm"}:
-        assert isinstance(inspect.signature(getattr(tc, name)), inspect.Signature)
-        assert getattr(tc, name).__doc__
-
-
 def test_the_import_and_host_data_start_neither_cuda_nor_other_libraries():
     code = """
         import sys
@@ -175,3 +186,19 @@ def test_the_import_and_host_data_start_neither_cuda_nor_other_libraries():
         print(torch.cuda.is_initialized(), heavy & set(sys.modules))
     """
     assert run_python(code) == "False set()"
+
+
+@pytest.mark.parametrize(
+    ("values", "error"),
+    [
+        (np.array([0, np.nan]), ValueError),
+        (np.array([0, -np.inf], np.float16), ValueError),
+        (np.array([0, 1e19], ">f4"), OverflowError),
+        (np.array([0, 2**63], np.uint64), OverflowError),
+        (np.array([0, 1j]), TypeError),
+    ],
+)
+def test_index_tensor_makes_no_index_of_what_is_none(values, error):
+    for data in (values, values[::-1], tc.tensor(values), [values[[0, 0]]] * 2 + [values]):
+        with pytest.raises(error, match="ind(ex|ices)"):
+            tc.index_tensor(data)

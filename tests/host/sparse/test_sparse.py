@@ -1,7 +1,11 @@
+import functools
+
 import numpy as np
 import pytest
 import scipy.sparse
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support.arrays import assert_same, shares
 
 import tensorconv_ext as tc
@@ -143,3 +147,59 @@ def test_odd_scipy_input():
     with pytest.raises(ValueError, match="outside the 4 columns"):
         tc.as_tensor(broken)
     assert tc.explain(broken).action == "refuse"
+
+
+def _outcome(make):
+    try:
+        return make().to_dense().tolist()
+    except (ValueError, RuntimeError):
+        return "refused"
+
+
+@settings(max_examples=500)
+@given(
+    st.lists(st.integers(0, 4), max_size=3),
+    st.lists(st.integers(-1, 3), max_size=4),
+    st.booleans(),
+    st.booleans(),
+)
+def test_indices_are_refused_exactly_where_torchs_checks_refuse_them(
+    middle, col, narrow, coalesced
+):
+    dtype = torch.int32 if narrow else torch.int64
+    crow, values = [0, *middle, len(col)], torch.arange(1.0, len(col) + 1)
+    csr = (
+        torch.tensor(crow, dtype=dtype),
+        torch.tensor(col, dtype=dtype),
+        values,
+        (len(crow) - 1, 3),
+    )
+    if crow == sorted(crow):  # else torch's own check reads out of bounds
+        expected = _outcome(lambda: torch.sparse_csr_tensor(*csr, check_invariants=True))
+    else:
+        expected = "refused"
+    assert _outcome(lambda: tc.sparse_csr_tensor(*csr)) == expected
+    indices = torch.tensor([(middle + [2] * 4)[: len(col)], col], dtype=torch.int64)
+    for size in ({}, {"size": (4, 3)}):
+        options = size | {"check_invariants": True, "is_coalesced": coalesced}
+        ours, theirs = (
+            _outcome(functools.partial(module.sparse_coo_tensor, indices, values, **options))
+            for module in (tc, torch)
+        )
+        assert ours == theirs
+
+
+def test_gradients_reach_the_values():
+    values = torch.ones(2, requires_grad=True)
+    tc.sparse_coo_tensor([[0, 1], [1, 0]], values, (2, 2)).to_dense().sum().backward()
+    tc.sparse_csr_tensor([0, 1, 2], [1, 0], values, (2, 2)).to_dense().sum().backward()
+    assert values.grad.tolist() == [2, 2]
+
+
+@pytest.mark.parametrize(("values", "dtype"), [([0.6, 0.6], torch.int64), ([1.0, -1], torch.bool)])
+def test_repeated_entries_are_summed_before_a_cast(values, dtype):
+    import scipy.sparse
+
+    matrix = scipy.sparse.coo_array((values, ([0, 0], [0, 0])))
+    expected = torch.from_numpy(matrix.toarray()).to(dtype)
+    assert torch.equal(tc.as_tensor(matrix, dtype).to_dense(), expected)

@@ -5,11 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import torch
-from torch._subclasses.fake_tensor import is_fake
+
+from .._compat import is_fake
+from .._kernels.streams import refuse_under_capture
 
 
-def _has_data(tensor: torch.Tensor) -> bool:
-    return not tensor.is_meta and not is_fake(tensor)
+def can_read(tensor: torch.Tensor) -> bool:
+    """False if it has no values. Raises if reading them would end a graph capture."""
+    if tensor.is_meta or is_fake(tensor):
+        return False
+    refuse_under_capture(
+        tensor, "reading sparse indices", "give the size, and pass check_invariants=False"
+    )
+    return True
 
 
 def _refuse_where(faulty: torch.Tensor, name: str, tensor: torch.Tensor, why: str) -> None:
@@ -42,7 +50,7 @@ def check_coo_shapes(
 
 
 def check_coo_indices(indices: torch.Tensor, size: Sequence[int] | None, coalesced: bool) -> None:
-    if indices.numel() == 0 or not _has_data(indices):
+    if indices.numel() == 0 or not can_read(indices):
         return
     _refuse_where(indices < 0, "indices", indices, "but an index cannot be negative")
     if size is not None:
@@ -81,7 +89,7 @@ def check_csr_shapes(
 
 
 def check_csr_bounds(crow: torch.Tensor, col: torch.Tensor, columns: int | None) -> None:
-    if not _has_data(crow):
+    if not can_read(crow):
         return
     entries = col.shape[-1]
     place = torch.arange(crow.shape[-1], device=crow.device)
@@ -108,6 +116,13 @@ def out_of_order(crow: torch.Tensor, col: torch.Tensor) -> torch.Tensor:
 
 def check_csr_indices(crow: torch.Tensor, col: torch.Tensor, size: Sequence[int] | None) -> None:
     check_csr_bounds(crow, col, None if size is None else size[crow.ndim])
-    if _has_data(crow):
+    if can_read(crow):
         why = "but the columns of a row must be sorted and distinct"
         _refuse_where(out_of_order(crow, col), "col_indices", col, why)
+
+
+def cast_needs_sums(coo: torch.Tensor, dtype: torch.dtype | None) -> bool:
+    """Whether casting repeated entries one by one gives other values than casting their sum."""
+    if dtype is None or dtype == coo.dtype or dtype.is_floating_point or dtype.is_complex:
+        return False
+    return coo.is_floating_point() or coo.is_complex() or (dtype == torch.bool and coo.is_signed())

@@ -1,0 +1,106 @@
+// Trees and padding. The package has the public functions in front of these.
+#include "cpu/api/convert.h"
+#include "cpu/api/functions.h"
+#include "cpu/api/options.h"
+#include "cpu/api/trees.h"
+#include "cpu/nested/pad.h"
+#include "cpu/plan/result.h"
+
+namespace tc {
+namespace {
+
+Ref tree_to_tensors(PyObject*, Call call) {
+  static const Signature<6> signature(
+      "as_tensor", 3, 6,
+      {"tree", "open", "holds_text", option::dtype, option::device, option::pin_memory});
+  Request request;
+  const auto values = signature.parse(call, request);
+  if (request.dtype && (!c10::isFloatingType(*request.dtype) || !find_dtype(*request.dtype))) {
+    refuse(PyExc_TypeError, "float_dtype is ", dtype_name(*request.dtype),
+           ", but it must be a floating point dtype");
+  }
+  FlatTree tree(values[0], values[1]);
+  leaves_to_tensors(tree, request, values[2]);
+  return tree.rebuild();
+}
+
+Ref tree_to_numpy(PyObject*, Call call) {
+  static const Signature<3> signature("to_numpy", 2, 3, {"tree", "open", "force"});
+  const auto [root, open, force] = signature.parse(call);
+  const bool forced = parse_flag(force, "force").value_or(false);
+  FlatTree tree(root, open);
+  leaves_to_numpy(tree, forced);
+  return tree.rebuild();
+}
+
+// Arrow's reader advises pad() for lists of different lengths, which is no help from inside pad().
+void reading_rows(const char* advice, c10::function_ref<void()> work) {
+  try {
+    work();
+  } catch (const Refusal& refusal) {
+    const size_t end = refusal.message.rfind("; pad() takes");
+    if (end == std::string::npos) throw;
+    refuse(refusal.type, refusal.message.substr(0, end), advice);
+  }
+}
+
+Padded pad_anything(PyObject* items, const PadOptions& options, const Request& request) {
+  Source source(items);
+  std::optional<ArrowLists> lists;
+  reading_rows("; those lists lie inside the rows, which may differ only in their first axis",
+               [&] { lists = read_arrow_lists(source, request); });
+  if (lists) return pad_lists(*lists, options, request);
+  reading_rows("; pass pad() one plain column of lists", [&] { read(source, request); });
+  if (source.form == Form::Sequence || source.form == Form::Iterator) {
+    return pad_rows(source.object(), options, request);
+  }
+  if (source.python_data()) {
+    refuse(PyExc_TypeError, "pad() takes a sequence of rows or a column of lists, not ",
+           type_name(items));
+  }
+  if (source.form == Form::Tensor && unwrap_tensor(source.object()).is_nested()) {
+    const Ref rows = call(get_attr(source.object(), TC_NAME("unbind")).get());
+    return pad_rows(rows.get(), options, request);
+  }
+  Request unpinned = request;
+  unpinned.pin_memory = false;
+  return pad_tensor(unwrap_tensor(convert(source, unpinned).get()), options, request);
+}
+
+Ref pad(PyObject*, Call call) {
+  static const Signature<7> signature(
+      "pad", 4, 7,
+      {"items", "value", "left", "multiple_of", option::dtype, option::device, option::pin_memory});
+  Request request;
+  const auto values = signature.parse(call, request);
+  PadOptions options;
+  options.value = values[1];
+  options.left = *parse_flag(values[2], "left");
+  options.multiple_of = *parse_integer(values[3], "multiple_of");
+  if (options.multiple_of < 1) {
+    refuse(PyExc_ValueError, "multiple_of is ", options.multiple_of, ", but it must be 1 or more");
+  }
+  if (request.dtype) check_target_dtype(*request.dtype);
+  Padded padded = pad_anything(values[0], options, request);
+  return checked(PyTuple_Pack(2, wrap_tensor(std::move(padded.values)).get(),
+                              wrap_tensor(std::move(padded.mask)).get()));
+}
+
+Ref is_number_list_entry(PyObject*, Call call) {
+  static const Signature<1> signature("is_number_list", 1, 1, {"x"});
+  return Ref::borrow(is_number_list(signature.parse(call)[0]) ? Py_True : Py_False);
+}
+
+}  // namespace
+
+PyMethodDef* batch_functions() {
+  static PyMethodDef table[] = {
+      method<tree_to_tensors>("tree_to_tensors", "tree.as_tensor(), given what opens containers."),
+      method<tree_to_numpy>("tree_to_numpy", "tree.to_numpy(), given what opens containers."),
+      method<pad>("pad", "pad(), with its side as a flag."),
+      method<is_number_list_entry>("is_number_list", "Whether it is a (nested) list of numbers."),
+      {}};
+  return table;
+}
+
+}  // namespace tc

@@ -1,0 +1,124 @@
+// The Python type of what export() returns.
+#include "cpu/api/arguments.h"
+#include "cpu/api/functions.h"
+#include "cpu/export/export_object.h"
+#include "cpu/export/exported.h"
+
+#include <structmember.h>
+
+namespace tc {
+namespace {
+
+void deallocate(PyObject* self) {
+  PyTypeObject* type = Py_TYPE(self);
+  PyObject_ClearWeakRefs(self);
+  exported_view(self).~ForeignView();
+  type->tp_free(self);
+  Py_DECREF(type);
+}
+
+template <Ref (*Make)(PyObject*)>
+PyObject* getter(PyObject* self, void*) {
+  return guarded([&] { return Make(self); });
+}
+
+int get_buffer(PyObject* self, Py_buffer* buffer, int flags) {
+  buffer->obj = nullptr;
+  buffer->obj = guarded([&] {
+    export_buffer(self, buffer, flags);
+    return Ref::borrow(self);
+  });
+  return buffer->obj ? 0 : -1;
+}
+
+Ref dlpack(PyObject* self, Call call) {
+  static const Signature<4> signature("__dlpack__", 0, 0,
+                                      {"stream", "max_version", "dl_device", "copy"});
+  const auto [stream, max_version, dl_device, copy] = signature.parse(call);
+  return export_dlpack(self, stream, max_version, dl_device, parse_flag(copy, "copy"));
+}
+
+Ref dlpack_device(PyObject* self, Call call) {
+  static const Signature<0> signature("__dlpack_device__", 0, 0, {});
+  signature.parse(call);
+  return export_dlpack_device(self);
+}
+
+// Pillow calls this for an array that has strides.
+Ref tobytes(PyObject* self, Call call) {
+  static const Signature<0> signature("tobytes", 0, 0, {});
+  signature.parse(call);
+  return export_bytes(self);
+}
+
+// The interface lets a producer ignore the requested schema. The consumer then casts.
+Ref arrow_array(PyObject* self, Call call) {
+  static const Signature<1> signature("__arrow_c_array__", 0, 1, {"requested_schema"});
+  signature.parse(call);
+  return export_arrow_array(self);
+}
+
+// Consumers go by hasattr(), so the method is there only if Arrow can hold the tensor.
+Ref arrow_array_method(PyObject* self) {
+  static PyMethodDef definition = method<arrow_array>("__arrow_c_array__", nullptr);
+  check_arrow_fits(exported_view(self));
+  return checked(PyCFunction_New(&definition, self));
+}
+
+// NumPy gets here for the dtypes that only ml_dtypes has, and for CUDA tensors.
+Ref array(PyObject* self, Call arguments) {
+  static const Signature<2> signature("__array__", 0, 2, {"dtype", "copy"});
+  const auto [dtype, copy] = signature.parse(arguments);
+  const ForeignView& view = exported_view(self);
+  if (!view.device.is_cpu()) {
+    refuse(PyExc_TypeError, "this export is on ", view.device, "; use to_numpy(t, force=True)");
+  }
+  Ref shared = view_as_ndarray(view, Ref::borrow(self));
+  if (!dtype && !copy) return shared;
+  static PyObject* const keywords = PyTuple_Pack(1, TC_NAME("copy"));
+  PyObject* target = dtype ? dtype : Py_None;
+  if (!copy) return call(import_attr("numpy", "asarray").get(), {shared.get(), target});
+  return call(import_attr("numpy", "array").get(), {shared.get(), target, copy}, keywords);
+}
+
+Ref describe(PyObject* self) {
+  const ForeignView& view = exported_view(self);
+  return checked(
+      PyUnicode_FromString(text("<export of a ", dtype_name(view.dtype), " tensor of shape ",
+                                tuple_text(view.shape), " on ", view.device, ">")
+                               .c_str()));
+}
+
+}  // namespace
+
+PyTypeObject* export_type() {
+  static PyMethodDef methods[] = {
+      method<dlpack>("__dlpack__", nullptr),
+      method<dlpack_device>("__dlpack_device__", nullptr),
+      method<array>("__array__", nullptr),
+      method<tobytes>("tobytes", "tobytes()\n--\n\nThe values in C order."),
+      {}};
+  static PyGetSetDef properties[] = {
+      {"__array_interface__", getter<export_array_interface>, nullptr, nullptr, nullptr},
+      {"__cuda_array_interface__", getter<export_cuda_array_interface>, nullptr, nullptr, nullptr},
+      {"__arrow_c_array__", getter<arrow_array_method>, nullptr, nullptr, nullptr},
+      {}};
+  static PyMemberDef members[] = {{"__weaklistoffset__", T_PYSSIZET,
+                                   sizeof(ExportObject) - sizeof(PyObject*), READONLY, nullptr},
+                                  {}};
+  static const reprfunc repr = [](PyObject* self) { return getter<describe>(self, nullptr); };
+  static PyType_Slot slots[] = {{Py_tp_dealloc, reinterpret_cast<void*>(deallocate)},
+                                {Py_tp_repr, reinterpret_cast<void*>(repr)},
+                                {Py_tp_methods, methods},
+                                {Py_tp_getset, properties},
+                                {Py_tp_members, members},
+                                {Py_bf_getbuffer, reinterpret_cast<void*>(get_buffer)},
+                                {}};
+  static PyType_Spec spec{"tensorconv_ext.Export", sizeof(ExportObject), 0,
+                          Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+  PyTypeObject*& type = ExportObject::type;
+  if (!type) type = reinterpret_cast<PyTypeObject*>(checked(PyType_FromSpec(&spec)).release());
+  return type;
+}
+
+}  // namespace tc

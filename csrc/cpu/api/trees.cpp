@@ -1,0 +1,182 @@
+#include "cpu/api/trees.h"
+
+#include "cpu/api/convert.h"
+#include "cpu/compat/modes.h"
+#include "cpu/compat/torch_python.h"
+#include "cpu/compat/torch_tensors.h"
+#include "cpu/device/cuda.h"
+#include "cpu/export/exported.h"
+#include "cpu/materialize/allocate.h"
+#include "cpu/materialize/transfer.h"
+#include "cpu/nested/scan.h"
+#include "cpu/plan/result.h"
+
+namespace tc {
+namespace {
+
+Request on_host() {
+  Request request;
+  request.device = c10::kCPU;
+  return request;
+}
+
+ScalarType natural_dtype(const Source& source) {
+  if (source.form == Form::Tensor) return unwrap_tensor(source.object()).scalar_type();
+  if (!source.python_data()) return source.view.dtype;
+  try {
+    return scan(source.object(), on_host(), Purpose::Check).dtype;
+  } catch (const NeedsIterator&) {
+    refuse(PyExc_TypeError, "it holds an iterator, whose dtype cannot be told before it is used ",
+           "up; make that a list");
+  }
+}
+
+// For a tensor whose move autograd has to see. It takes a transfer of its own, but no wait.
+Ref upload_alone(Source& source, const Request& request, c10::Device device) {
+  Request pinned = on_host();
+  pinned.dtype = request.dtype;
+  pinned.copy = Copy::Always;
+  pinned.pin_memory = true;
+  return wrap_tensor(send_to(unwrap_tensor(convert(source, pinned).get()), device));
+}
+
+// The errors of a leaf are as_tensor()'s, and may advise an option that a tree lacks.
+const char* advice_for_leaf(std::string_view message) {
+  const auto says = [&](const char* words) { return message.find(words) != message.npos; };
+  if (says("ragged input")) return says("pad()") ? "" : "; pad() makes one tensor of such rows";
+  return says("pass a wider dtype") || says("pass dtype=") ? " to as_tensor() for this leaf" : "";
+}
+
+class LeafConverter {
+ public:
+  LeafConverter(FlatTree& tree, const Request& request, PyObject* holds_text)
+      : tree_(tree),
+        holds_text_(holds_text),
+        whole_(request),
+        request_(request),
+        host_target_(target_device(request, c10::kCPU)),
+        uploads_(host_target_.is_cuda() && cuda_if_built() && !mode_active()),
+        upload_(host_target_) {}
+
+  void run() {
+    try {
+      for (size_t leaf = 0; leaf < tree_.size(); ++leaf) tree_.at_leaf(leaf, [&] { start(leaf); });
+    } catch (const Refusal& refusal) {
+      refuse(refusal.type, refusal.message, advice_for_leaf(refusal.message));
+    }
+    for (size_t i = 0; i < going_up_.size(); ++i) {
+      tree_.at_leaf(going_up_[i], [&] { upload_.stage(i); });
+    }
+    finish(going_up_, upload_.send());
+    finish(going_down_, download_.receive(whole_));
+  }
+
+ private:
+  // Converts the leaf, or books its transfer.
+  void start(size_t leaf) {
+    request_.dtype.reset();
+    request_.copy = Copy::IfNeeded;
+    Source source(tree_.leaf(leaf));
+    try {
+      read(source, request_);
+    } catch (const Refusal& refusal) {
+      if (refusal.type != PyExc_TypeError && refusal.type != PyExc_ValueError) throw;
+      if (call(holds_text_, {tree_.leaf(leaf)}).get() == Py_True) return;
+      throw;
+    }
+    const bool is_column = source.form == Form::Sequence && !is_list_or_tuple(tree_.leaf(leaf));
+    if (is_column && call(holds_text_, {tree_.leaf(leaf)}).get() == Py_True) return;
+    if (source.form == Form::OneShot) load(source);
+    if (whole_.dtype && c10::isFloatingType(natural_dtype(source))) request_.dtype = whole_.dtype;
+    if (whole_.pin_memory) {
+      request_.pin_memory = target_device(whole_, device_of(source)).is_cpu();
+      if (request_.pin_memory && source.form != Form::Tensor) request_.copy = Copy::Always;
+    }
+    if (uploads_ && source.python_data()) {
+      Request staged = on_host();
+      staged.dtype = request_.dtype;
+      source.stand_in = convert(source, staged);
+      source.form = Form::Tensor;
+    }
+    const Plan plan = make_plan(source, request_);
+    if (plan.shares_view() || !book(leaf, source, plan)) {
+      tree_.replace(leaf, carry_out(source, plan, request_));
+    }
+  }
+
+  // False for a leaf that does not cross between the host and CUDA, or cannot do so as bytes.
+  bool book(size_t leaf, Source& source, const Plan& plan) {
+    if (source.python_data()) return false;
+    const c10::Device from = device_of(source);
+    const at::Tensor* tensor =
+        source.form == Form::Tensor ? &unwrap_tensor(source.object()) : nullptr;
+    if (from.is_cuda() && plan.device.is_cpu() && tensor && travels_as_bytes(*tensor)) {
+      download_.add(*tensor, plan.dtype);
+      going_down_.push_back(leaf);
+      return true;
+    }
+    if (!uploads_ || !from.is_cpu() || plan.device != host_target_) return false;
+    if (tensor ? travels_as_bytes(*tensor) : !source.view.empty()) {
+      upload_.add(std::move(source), plan.dtype);
+      going_up_.push_back(leaf);
+      return true;
+    }
+    if (!tensor || !is_plain(*tensor) || !has_gradients(*tensor)) return false;
+    tree_.replace(leaf, upload_alone(source, request_, plan.device));
+    return true;
+  }
+
+  void finish(const std::vector<size_t>& leaves, std::vector<at::Tensor> results) {
+    for (size_t i = 0; i < leaves.size(); ++i) {
+      tree_.replace(leaves[i], wrap_tensor(std::move(results[i])));
+    }
+  }
+
+  FlatTree& tree_;
+  PyObject* holds_text_;
+  const Request& whole_;
+  Request request_;  // for the leaf at hand
+  const c10::Device host_target_;
+  const bool uploads_;
+  Upload upload_;
+  Download download_;
+  std::vector<size_t> going_up_, going_down_;
+};
+
+// Replaces the CUDA tensors among the leaves by copies on the host.
+void download_leaves(FlatTree& tree) {
+  Download download;
+  std::vector<size_t> leaves;
+  for (size_t leaf = 0; leaf < tree.size(); ++leaf) {
+    if (!is_tensor(tree.leaf(leaf)) || !unwrap_tensor(tree.leaf(leaf)).is_cuda()) continue;
+    tree.at_leaf(leaf, [&] {
+      at::Tensor values = unwrap_tensor(tree.leaf(leaf));
+      if (!travels_as_bytes(values)) {
+        values = run_aten([&] { return values.detach().resolve_conj().resolve_neg(); });
+        if (!travels_as_bytes(values)) return;
+      }
+      download.add(values, values.scalar_type());
+      leaves.push_back(leaf);
+    });
+  }
+  std::vector<at::Tensor> results = download.receive({});
+  for (size_t i = 0; i < leaves.size(); ++i) {
+    tree.replace(leaves[i], wrap_tensor(std::move(results[i])));
+  }
+}
+
+}  // namespace
+
+void leaves_to_tensors(FlatTree& tree, const Request& request, PyObject* holds_text) {
+  LeafConverter(tree, request, holds_text).run();
+}
+
+void leaves_to_numpy(FlatTree& tree, bool force) {
+  if (force) download_leaves(tree);
+  for (size_t leaf = 0; leaf < tree.size(); ++leaf) {
+    if (!is_tensor(tree.leaf(leaf))) continue;
+    tree.at_leaf(leaf, [&] { tree.replace(leaf, to_numpy(tree.leaf(leaf), force)); });
+  }
+}
+
+}  // namespace tc

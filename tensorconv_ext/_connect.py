@@ -1,0 +1,23 @@
+"""Hands the compiled module what it needs from the package, so that it imports none of it."""
+
+from __future__ import annotations
+
+from . import _C
+from ._adapters import lookup
+from ._batches.collate import allocate_shared
+from ._compile import hook
+from ._plan import Plan
+from ._registry import tables
+
+
+def connect() -> None:
+    _C.connect(
+        library_of=lookup.library_of,
+        functions_for=tables.functions_for,
+        make_plan=Plan,
+        allocate_shared=allocate_shared,
+        stream_libraries=lookup.stream_libraries(),
+        tvm_routes=lambda: lookup.tvm_adapter().ROUTES,
+    )
+    tables.publish()
+    hook.install()

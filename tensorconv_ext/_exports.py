@@ -1,0 +1,79 @@
+"""Tensors as the arrays of CuPy, Numba and JAX."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from ._adapters.lookup import adapter
+from ._kernels.streams import refuse_under_capture
+from ._registry import tables
+
+
+def _cuda_tensor(value: object, function: str) -> torch.Tensor:
+    t = tables.expect_tensor(value, function)
+    if not t.is_cuda:
+        raise BufferError(
+            f"{function}() shares a CUDA tensor, but this one is on {t.device}; call cuda() first"
+        )
+    return t
+
+
+def to_cupy(t: torch.Tensor) -> Any:
+    """Share a CUDA tensor with CuPy, whose current stream waits for torch's pending work.
+
+    Args:
+        t: The tensor. The array keeps its memory alive.
+
+    Raises:
+        TypeError: `t` is no tensor, or CuPy has no such dtype.
+        BufferError: `t` is not on CUDA, requires grad, or is not dense memory.
+
+    Example:
+        >>> t = torch.empty(3, device="cuda")
+        >>> tc.to_cupy(t).data.ptr == t.data_ptr()
+        True
+    """
+    t = _cuda_tensor(t, "to_cupy")
+    return adapter("cupy_arrays").share(t)
+
+
+def to_numba(t: torch.Tensor, *, stream: Any = None) -> Any:
+    """Share a CUDA tensor with Numba.
+
+    Args:
+        t: The tensor. The array keeps its memory alive.
+        stream: The Numba stream that waits for torch's pending work and becomes the array's own.
+            By default the legacy default stream.
+
+    Raises:
+        TypeError: `t` is no tensor, or Numba has no such dtype.
+        BufferError: `t` is not on CUDA, requires grad, or is not dense memory.
+
+    Example:
+        >>> tc.to_numba(torch.empty(2, 3, device="cuda")).shape
+        (2, 3)
+    """
+    t = _cuda_tensor(t, "to_numba")
+    return adapter("numba_arrays").share(t, stream)
+
+
+def to_jax(t: torch.Tensor) -> Any:
+    """Share a host tensor with JAX where JAX can, else copy it. Do not write to it afterwards.
+
+    Args:
+        t: The tensor. One on CUDA is copied on its device, and the host waits for the copy.
+
+    Raises:
+        TypeError: `t` is no tensor, or JAX has no such dtype.
+        BufferError: `t` requires grad, or is not dense memory.
+        OverflowError: JAX would narrow 64-bit integers that do not fit in 32 bits.
+
+    Example:
+        >>> tc.to_jax(torch.arange(3.0)).tolist()
+        [0.0, 1.0, 2.0]
+    """
+    t = tables.expect_tensor(t, "to_jax")
+    refuse_under_capture(t, "to_jax()", "convert before the capture starts")
+    return adapter("jax_arrays").convert(t)

@@ -1,0 +1,1 @@
+"""Streams, and what other libraries' kernels need to work on tensors."""

@@ -1,0 +1,246 @@
+"""The sparse constructors."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from .. import _C, _compat
+from . import checks
+
+if TYPE_CHECKING:
+    from .._C import _Device, _DType
+
+
+def _size(size: Any) -> tuple[int, ...]:
+    try:
+        lengths = tuple(map(operator.index, size))
+    except TypeError:
+        raise TypeError(f"size is {size!r}, but it must be a sequence of integers") from None
+    checks.check_size(lengths)
+    return lengths
+
+
+def _dense(name: str, tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.layout != torch.strided:
+        raise TypeError(f"{name} must be dense, but has the layout {tensor.layout}")
+    return tensor
+
+
+def _coo_tensors(
+    indices: object, values: object, dtype: _DType | None, device: _Device | None
+) -> tuple[torch.Tensor, torch.Tensor]:
+    entries = _C.as_tensor(values, dtype, device)
+    return _C.as_tensor(indices, torch.int64, entries.device), entries
+
+
+def _coo_parts(
+    positions: torch.Tensor, entries: torch.Tensor, size: Any
+) -> tuple[torch.Tensor, torch.Tensor, tuple[int, ...] | None]:
+    if _dense("values", entries).ndim == 0:
+        entries = entries.expand(1)
+    lengths = None if size is None else _size(size)
+    checks.check_coo_shapes(_dense("indices", positions), entries, lengths)
+    return positions, entries, lengths
+
+
+def _csr_tensors(
+    crow: object, col: object, values: object, dtype: _DType | None, device: _Device | None
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    entries = _C.as_tensor(values, dtype, device)
+    where = entries.device
+    return (
+        _C.as_tensor(crow, None if _C.is_tensor_like(crow) else torch.int64, where),
+        _C.as_tensor(col, None if _C.is_tensor_like(col) else torch.int64, where),
+        entries,
+    )
+
+
+def _csr_parts(
+    crow: torch.Tensor, col: torch.Tensor, entries: torch.Tensor, size: Any
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, tuple[int, ...] | None]:
+    _dense("values", entries)
+    common = torch.int32 if crow.dtype == col.dtype == torch.int32 else torch.int64
+    crow = _dense("crow_indices", crow).to(common).contiguous()
+    col = _dense("col_indices", col).to(common).contiguous()
+    lengths = None if size is None else _size(size)
+    checks.check_csr_shapes(crow, col, entries, lengths)
+    return crow, col, entries, lengths
+
+
+def _finish(result: torch.Tensor, requires_grad: bool, pin_memory: bool) -> torch.Tensor:
+    if pin_memory and result.is_cpu:
+        result = result.pin_memory()
+    if requires_grad and not (result.is_floating_point() or result.is_complex()):
+        raise TypeError(
+            f"requires_grad=True, but {result.dtype} has no gradients; pass a floating point or "
+            "complex dtype"
+        )
+    return result.requires_grad_() if requires_grad else result
+
+
+def sparse_coo_tensor(
+    indices: object = None,
+    values: object = None,
+    size: Iterable[int] | None = None,
+    *,
+    dtype: _DType | None = None,
+    device: _Device | None = None,
+    pin_memory: bool = False,
+    requires_grad: bool = False,
+    check_invariants: bool | None = True,
+    is_coalesced: bool | None = None,
+) -> torch.Tensor:
+    """Build a COO tensor from any array-likes, or an empty one from a size alone.
+
+    Args:
+        indices: The positions, of shape (sparse axes, entries).
+        values: The entries, of shape (entries, *dense axes).
+        size: The shape of the tensor. By default the least that holds the indices.
+        dtype, device: Those of the values. The indices follow their device.
+        pin_memory: Whether a host result is page-locked.
+        requires_grad: Whether autograd records what is done with the result.
+        check_invariants: False trusts the indices. On a device the check waits for its work.
+        is_coalesced: Whether the positions are sorted and distinct.
+
+    Raises:
+        TypeError: A part cannot be converted, or is not dense.
+        ValueError: The shapes disagree, or an index is invalid. The message names it.
+
+    Example:
+        >>> tc.sparse_coo_tensor([[0, 2]], [5, 7]).to_dense().tolist()
+        [5, 0, 7]
+    """
+    if values is None:
+        if (indices is None) == (size is None):
+            raise TypeError("sparse_coo_tensor() takes indices and values, or a size alone")
+        like = _C.as_tensor((), dtype, device)
+        result = torch.empty(
+            _size(indices if size is None else size),
+            dtype=like.dtype,
+            device=like.device,
+            layout=torch.sparse_coo,
+        )
+        return _finish(result, requires_grad, pin_memory)
+
+    positions, entries = _coo_tensors(indices, values, dtype, device)
+    valid = _C.valid_coo(positions, entries, size, is_coalesced, check_invariants is False)
+    if valid is not None:
+        return _finish(valid, requires_grad, pin_memory)
+    positions, entries, lengths = _coo_parts(positions, entries, size)
+    if check_invariants is not False:
+        checks.check_coo_indices(positions, lengths, bool(is_coalesced))
+    elif lengths is None:
+        checks.can_read(positions)  # torch takes the size from them
+    given: dict[str, Any] = {} if lengths is None else {"size": lengths}
+    result = torch.sparse_coo_tensor(
+        positions, entries, **given, device=entries.device, check_invariants=False
+    )
+    if is_coalesced is not None:
+        _compat.set_coalesced(result, is_coalesced)
+    return _finish(result, requires_grad, pin_memory)
+
+
+def sparse_csr_tensor(
+    crow_indices: object,
+    col_indices: object,
+    values: object,
+    size: Iterable[int] | None = None,
+    *,
+    dtype: _DType | None = None,
+    device: _Device | None = None,
+    pin_memory: bool = False,
+    requires_grad: bool = False,
+    check_invariants: bool | None = True,
+) -> torch.Tensor:
+    """Build a CSR tensor from any array-likes. Indices stay int32 if both are.
+
+    Args:
+        crow_indices: Where each row's entries start, and where the last ones end.
+        col_indices: The column of each entry, rising within a row.
+        values: The entries.
+        size: The shape of the tensor. By default the least that holds the indices.
+        dtype, device: Those of the values. The indices follow their device.
+        pin_memory: Whether a host result is page-locked.
+        requires_grad: Whether autograd records what is done with the result.
+        check_invariants: False trusts the indices. On a device the check waits for its work.
+
+    Raises:
+        TypeError: A part cannot be converted, or is not dense.
+        ValueError: The shapes disagree, or an index is invalid. The message names it.
+
+    Example:
+        >>> tc.sparse_csr_tensor([0, 1, 2], [1, 0], [5, 7]).to_dense().tolist()
+        [[0, 5], [7, 0]]
+    """
+    crow, col, entries = _csr_tensors(crow_indices, col_indices, values, dtype, device)
+    valid = _C.valid_compressed(crow, col, entries, size, False, check_invariants is False)
+    if valid is not None:
+        return _finish(valid, requires_grad, pin_memory)
+    crow, col, entries, lengths = _csr_parts(crow, col, entries, size)
+    if check_invariants is not False:
+        checks.check_csr_indices(crow, col, lengths)
+    elif lengths is None:
+        checks.can_read(col)  # torch takes the size from them
+    given: dict[str, Any] = {} if lengths is None else {"size": lengths}
+    result = torch.sparse_csr_tensor(
+        crow, col, entries.contiguous(), **given, device=entries.device, check_invariants=False
+    )
+    return _finish(result, requires_grad, pin_memory)
+
+
+def validate_sparse_coo_args(
+    indices: object, values: object, size: Iterable[int], is_coalesced: bool | None = None
+) -> None:
+    """Raise unless these make a valid COO tensor.
+
+    Args:
+        indices: The positions, of shape (sparse axes, entries).
+        values: The entries, of shape (entries, *dense axes).
+        size: The shape of the tensor.
+        is_coalesced: Whether the positions are sorted and distinct.
+
+    Raises:
+        TypeError: A part cannot be converted, or is not dense.
+        ValueError: The shapes disagree, or an index is invalid. The message names it.
+
+    Example:
+        >>> tc.validate_sparse_coo_args([[0, 3]], [5, 7], (3,))
+        Traceback (most recent call last):
+        ValueError: indices[0, 1] is 3, outside the size (3,)
+    """
+    positions, entries = _coo_tensors(indices, values, None, None)
+    size = _size(size)
+    if _C.valid_coo(positions, entries, size, is_coalesced) is None:
+        positions, _, _ = _coo_parts(positions, entries, size)
+        checks.check_coo_indices(positions, size, bool(is_coalesced))
+
+
+def validate_sparse_csr_args(
+    crow_indices: object, col_indices: object, values: object, size: Iterable[int]
+) -> None:
+    """Raise unless these make a valid CSR tensor.
+
+    Args:
+        crow_indices: Where each row's entries start, and where the last ones end.
+        col_indices: The column of each entry, rising within a row.
+        values: The entries.
+        size: The shape of the tensor.
+
+    Raises:
+        TypeError: A part cannot be converted, or is not dense.
+        ValueError: The shapes disagree, or an index is invalid. The message names it.
+
+    Example:
+        >>> tc.validate_sparse_csr_args([0, 1], [2], [5], (1, 2))
+        Traceback (most recent call last):
+        ValueError: col_indices[0] is 2, outside the 2 columns
+    """
+    parts = _csr_tensors(crow_indices, col_indices, values, None, None)
+    size = _size(size)
+    if _C.valid_compressed(*parts, size) is None:
+        crow, col, _, _ = _csr_parts(*parts, size)
+        checks.check_csr_indices(crow, col, size)
