@@ -3,6 +3,8 @@ import collections.abc
 import gc
 import numbers
 import threading
+import types
+import typing
 import weakref
 
 import numpy as np
@@ -237,3 +239,16 @@ def test_eight_threads_convert_and_register_at_once(register):
     for thread in threads:
         thread.join()
     assert not failures
+
+
+def test_a_protocol_class_matches_by_structure_and_two_registrations_share_a_handler(register):
+    protocol = typing.runtime_checkable(
+        types.new_class("Dense", (typing.Protocol,), {}, lambda ns: ns.update(densify_it=lambda: 0))
+    )
+    cls = type("Structural", (), {"densify_it": lambda self: 0})
+    first, second = register(protocol, constant(1.0)), register(cls, constant(2.0))
+    assert torch.abs(cls()).item() == 1
+    first.remove()
+    assert torch.abs(cls()).item() == 2
+    second.remove()
+    assert not hasattr(cls, "__torch_function__")

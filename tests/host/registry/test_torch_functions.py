@@ -1,6 +1,7 @@
 """Registered objects in torch's own functions."""
 
 import array
+import pickle
 
 import numpy as np
 import pytest
@@ -137,3 +138,51 @@ def test_conversions_routes_the_factories_but_keeps_torchs_own_results(register)
             torch.tensor([[1], [1, 2]])
     with pytest.raises((TypeError, RuntimeError)):
         torch.as_tensor(image)
+
+
+def test_an_error_inside_conversions_is_also_of_the_type_that_torch_raises():
+    with pytest.raises(RuntimeError):
+        torch.tensor(object())
+    with tc.conversions(), pytest.raises(RuntimeError, match="cannot convert") as caught:
+        torch.tensor(object())
+    for error in (caught.value, pickle.loads(pickle.dumps(caught.value))):
+        assert isinstance(error, TypeError) and str(error) == str(caught.value)
+    with tc.conversions(), pytest.raises(RuntimeError) as caught:
+        torch.tensor([300], dtype=torch.int8)
+    assert isinstance(caught.value, OverflowError)
+
+
+@pytest.mark.filterwarnings("error:Using a non-tuple")
+@pytest.mark.parametrize("index", [[1, 3], [[0, 1], [2, 3]], [True, False, True, True], [2], 2])
+def test_the_mixin_indexes_a_tensor_as_its_own_tensor_does(register, index):
+    register(Value, unbox)
+    grid, index = torch.arange(20).reshape(4, 5), torch.tensor(index)
+    torch.compiler.reset()
+    compiled = torch.compile(lambda grid, index: grid[index], backend="eager")
+    assert_same(grid[Value(index)], grid[index])
+    assert_same(compiled(grid, Value(index)), grid[index])
+    with torch.device("cpu"):
+        assert_same(grid[Value(index)], grid[index])
+    written, expected = grid.clone(), grid.clone()
+    written[Value(index)] = expected[index] = -1
+    assert_same(written, expected)
+
+
+def test_the_mixin_is_still_a_sequence_of_tensors(register):
+    register(Value, unbox)
+    row = torch.tensor([1, 3], dtype=torch.int16)
+    assert_same([Value(row)[0], *reversed(Value(row))][2], row[0])
+    assert_same(torch.tensor(Value(row)), row)
+    np.testing.assert_array_equal(np.array(Value(row)), row.numpy(), strict=True)
+
+
+def test_an_autograd_function_gives_a_gradient_to_an_object_that_was_converted_first(register):
+    class Double(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x * 2)
+        backward = staticmethod(lambda ctx, grad: grad * 2)
+
+    register(Value, unbox)
+    value = Value(torch.ones(1, requires_grad=True))
+    assert not Double.apply(value).requires_grad  # the limit that docs/registry.md states
+    Double.apply(tc.as_tensor(value)).backward()
+    assert value.value.grad.item() == 2

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from . import _C
-from ._torch_function import reference
+from .. import _C
+from . import writes
+from .torch_function import reference
 
 _ARITHMETIC = "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()
 _READING = [
     *_ARITHMETIC,
     *(f"r{name}" for name in _ARITHMETIC),
-    *"matmul rmatmul neg pos abs invert eq ne lt le gt ge getitem iter contains".split(),
+    *"matmul rmatmul neg pos abs invert eq ne lt le gt ge getitem iter reversed contains".split(),
     *"bool int float complex".split(),
 ]
 
@@ -23,10 +24,26 @@ class TensorLike:
     """Gives a class with a registered conversion the operators and the attributes of a tensor.
 
     Each use converts the object anew. Those that write need a conversion that declares `as_ref`.
+    It is a mixin without state, and takes no arguments.
+
+    Raises:
+        TypeError: On a use without a registered conversion, or on a write without `as_ref`.
+
+    Example:
+        >>> class Rows(tc.TensorLike):
+        ...     pass
+        >>> handle = tc.register_tensor_conversion_function(Rows, lambda r: torch.tensor([1, 3]))
+        >>> Rows() * 2, Rows().sum()
+        (tensor([2, 6]), tensor(4))
+        >>> handle.remove()
     """
 
     __slots__ = ()
     __array_priority__ = 1000  # NumPy's operators defer to ours
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        _C.index_as_a_whole(cls)
 
     @property
     def shape(self) -> torch.Size:
@@ -54,7 +71,7 @@ class TensorLike:
         # A protocol's attribute would lead back here from the conversion.
         if name.startswith("_") or not hasattr(torch.Tensor, name):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        return getattr(reference(self) if name.endswith("_") else _value(self), name)
+        return getattr(reference(self) if writes.by_method(name) else _value(self), name)
 
     if TYPE_CHECKING:
 
