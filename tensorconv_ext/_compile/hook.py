@@ -5,14 +5,30 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import sys
+import warnings
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-_COMPILER = "torch._dynamo"
+from .._compat import COMPILER_MODULE
 
 
 def _register() -> None:
-    importlib.import_module("tensorconv_ext._traceable")
+    # torch's optimizers import the compiler too, so no failure here may reach the importer.
+    try:
+        importlib.import_module(".stand_ins", __package__)
+    except Exception as error:
+        warnings.warn(
+            f"tensorconv_ext cannot register with torch.compile ({error!r}), so its functions "
+            "will break the graph",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+
+
+def _remove_watchers() -> None:
+    """Those of an earlier import of the package too, whose class is another object."""
+    # Another thread may be iterating over the list, so it is replaced and not changed.
+    sys.meta_path = [finder for finder in sys.meta_path if type(finder).__module__ != __name__]
 
 
 class _Watcher:
@@ -21,7 +37,7 @@ class _Watcher:
     searching = False
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if name != _COMPILER or self.searching:
+        if name != COMPILER_MODULE or self.searching:
             return None
         self.searching = True
         try:
@@ -34,9 +50,11 @@ class _Watcher:
 
         def execute_and_register(module: ModuleType) -> None:
             execute(module)
-            if module.__name__ == _COMPILER:
+            if module.__name__ == COMPILER_MODULE:
                 # The import system would bind this name only after we return.
-                vars(sys.modules["torch"])["_dynamo"] = module
+                package, _, attribute = COMPILER_MODULE.partition(".")
+                setattr(sys.modules[package], attribute, module)
+                _remove_watchers()
                 _register()
 
         spec.loader.exec_module = execute_and_register  # type: ignore[method-assign]
@@ -44,7 +62,8 @@ class _Watcher:
 
 
 def install() -> None:
-    if _COMPILER in sys.modules:
+    _remove_watchers()
+    if COMPILER_MODULE in sys.modules:
         _register()
     else:
         sys.meta_path.insert(0, _Watcher())

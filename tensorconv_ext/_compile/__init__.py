@@ -1,0 +1,1 @@
+"""What torch.compile needs to trace the compiled functions."""
