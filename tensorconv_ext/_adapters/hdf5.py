@@ -1,45 +1,108 @@
-"""h5py datasets, read straight into the memory that becomes the tensor."""
+"""h5py's datasets."""
 
 from __future__ import annotations
 
-import re
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import torch
+from h5py import h5d, h5s, h5t
 
-from . import Adapted
+from .records import Adapted, Lazy, Library
 
 PROTOCOL = "h5py"
+_BLOCK_BYTES = 1 << 20
+# To prepare a later read takes as long as to read thousands of values, so a small dataset is read
+# at once. The limit is low without a dtype, since the caller may want only the shape.
+_FEW_VALUES, _FEW_VALUES_TO_CAST = 1 << 12, 1 << 18
+_FEW_BYTES = 512 << 10  # h5py zeroes an array before it reads into it, which shows only above this
 
 
-def _read_as(stored: np.dtype[Any], requested: torch.dtype | None) -> np.dtype[Any]:
-    """HDF5 swaps bytes and casts as it reads. But it clamps where torch wraps."""
-    name = str(requested).removeprefix("torch.")
-    widens = re.fullmatch(r"u?int(8|16|32|64)", name) and np.can_cast(stored, name)
-    if stored.kind in "iuf" and (widens or name in ("float32", "float64")):
-        return np.dtype(name)
-    return stored.newbyteorder("=")
+@functools.lru_cache(64)
+def _memory_layout(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Any, Any]:
+    return h5s.create_simple(shape), h5t.py_create(dtype)
 
 
-def adapt(dataset: Any, dtype: torch.dtype | None, skip_values: bool) -> Adapted | None:
-    if dataset.shape is None:
+def _is_plain(dtype: np.dtype[Any]) -> bool:
+    """Whether HDF5 has the type itself. h5py builds bools, enums and complex numbers on others."""
+    return dtype.kind in "iuf" and not dtype.metadata
+
+
+def _read(identifier: Any, values: npt.NDArray[Any], part: Any = h5s.ALL) -> npt.NDArray[Any]:
+    """Indexing would look shape and type up again. HDF5 raises if `values` has another size."""
+    space, kind = _memory_layout(values.shape, values.dtype)
+    identifier.read(space, part, values, kind)
+    return values
+
+
+def _allocator(identifier: Any) -> Callable[..., npt.NDArray[Any]]:
+    """Where a dataset has neither values nor a fill value, HDF5 writes nothing."""
+    return np.empty if identifier.get_space_status() == h5d.SPACE_STATUS_ALLOCATED else np.zeros
+
+
+def _load(dataset: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> npt.NDArray[Any]:
+    if math.prod(shape) * dtype.itemsize <= _FEW_BYTES or not _is_plain(dtype):
+        return np.asarray(dataset[()])
+    identifier = dataset.id
+    return _read(identifier, _allocator(identifier)(shape, dtype))
+
+
+def _block_shape(shape: tuple[int, ...], chunk: tuple[int, ...] | None, size: int) -> list[int]:
+    """Whole chunks, so that none is decompressed twice, and as many as make up a block."""
+    block = list(chunk or [1] * len(shape))
+    for axis in reversed(range(len(shape))):
+        times = max(_BLOCK_BYTES // (math.prod(block) * size), 1)
+        block[axis] = min(block[axis] * times, shape[axis])
+    return block
+
+
+def _blocks(
+    dataset: Any, shape: tuple[int, ...], dtype: np.dtype[Any]
+) -> Iterator[tuple[tuple[int, ...], npt.NDArray[Any]]]:
+    """HDF5 could cast as it reads, but is slow at that, and clamps where torch wraps or rounds."""
+    if math.prod(shape) * dtype.itemsize <= 2 * _BLOCK_BYTES:
+        yield (0,) * len(shape), _load(dataset, shape, dtype)
+        return
+    identifier = dataset.id
+    block = _block_shape(shape, dataset.chunks, dtype.itemsize)
+    part, allocate = identifier.get_space(), _allocator(identifier)
+    for start in itertools.product(*map(range, itertools.repeat(0), shape, block)):
+        sides = tuple(map(min, block, map(operator.sub, shape, start)))
+        if _is_plain(dtype):
+            part.select_hyperslab(start, sides)
+            yield start, _read(identifier, allocate(sides, dtype), part)
+        else:
+            yield start, dataset[tuple(map(slice, start, map(operator.add, start, sides)))]
+
+
+def adapt(dataset: Any, dtype: torch.dtype | None) -> Adapted | None:
+    shape = dataset.shape
+    if shape is None:
         why = f"the dataset {dataset.name} has a null dataspace, and so no shape and no values"
         return Adapted(PROTOCOL, refusal=ValueError(why))
-    stored = dataset.dtype
+    if shape and math.prod(shape) <= (_FEW_VALUES if dtype is None else _FEW_VALUES_TO_CAST):
+        try:
+            values = dataset[()]
+        except OSError:
+            pass  # Its shape can still be told. Loading it raises this again.
+        else:
+            if values.dtype.kind in "biufc":
+                return Adapted(PROTOCOL, values, True)
+    stored = dataset.id.dtype
     if stored.kind == "O" and not isinstance((stored.metadata or {}).get("vlen"), np.dtype):
         why = f"the dataset {dataset.name} holds text or references, which are no numbers"
         return Adapted(PROTOCOL, refusal=TypeError(why))
     if stored.kind == "O" or stored.subdtype:
         return None
-    if stored.kind not in "biufc" or skip_values:
-        stand_in = np.zeros((), stored.newbyteorder("="))
-        strides = (0,) * len(dataset.shape)
-        return Adapted(
-            PROTOCOL, np.ndarray(dataset.shape, stand_in.dtype, stand_in, 0, strides), True
-        )
-    # Zeroed pages cost nothing, and HDF5 skips the chunks of a dataset that has no fill value.
-    array = np.zeros(dataset.shape, _read_as(stored, dtype))
-    if array.size:
-        dataset.read_direct(array)
-    return Adapted(PROTOCOL, array, copied=True)
+    facts = dataset, shape, stored
+    lazy = Lazy(shape, stored, lambda: _load(*facts), lambda: _blocks(*facts))
+    return Adapted(PROTOCOL, lazy=lazy)
+
+
+LIBRARY = Library(adapt)

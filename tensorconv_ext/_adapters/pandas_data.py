@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -10,74 +10,147 @@ import pandas as pd
 import torch
 
 from .. import _C
-from . import Adapted
+from . import _compat, frames
+from .records import Adapted, Library
 
 PROTOCOL = "pandas"
+_NULLABLE = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
+_LABELLED = (pd.Series, pd.Index)
+_SMALL_BLOCK, _SHORTEST_COLUMN = 1 << 13, 16
+_NULL_TYPES = frozenset(map(type, (None, pd.NA, pd.NaT)))
 
 
-def _read_only(array: npt.NDArray[Any]) -> npt.NDArray[Any]:
+class Column(NamedTuple):
+    values: npt.NDArray[Any]  # of any dtype. What lies under a null means nothing.
+    nulls: npt.NDArray[np.bool_] | None = None
+    fresh: bool = False  # the values were made for this call
+
+
+def read_only(array: npt.NDArray[Any]) -> npt.NDArray[Any]:
     """pandas shares one array between objects until one of them is written to."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
-def _refuse_missing(count: int, what: str) -> None:
-    if count:
-        raise ValueError(
-            f"{what} has {count} null(s), which a tensor cannot express; fill them first with "
-            "fillna(value)"
+def unpack(array: Any) -> Column | None:
+    """An ndarray or extension array in NumPy's terms, if it has any. NaN is a value, not a null."""
+    if isinstance(array, _NULLABLE):
+        return Column(*_compat.values_and_nulls(array))
+    dtype = array.dtype
+    if isinstance(dtype, pd.StringDtype | pd.IntervalDtype | pd.PeriodDtype):
+        return None
+    if isinstance(array, np.ndarray | pd.arrays.NumpyExtensionArray):
+        values = np.asarray(array)
+        if values.dtype != object or _NULL_TYPES.isdisjoint(map(type, values)):
+            return Column(values)
+        return Column(values, np.array([type(item) in _NULL_TYPES for item in values]))
+    if isinstance(dtype, pd.CategoricalDtype):
+        return _unpack_categories(array)
+    if isinstance(dtype, pd.SparseDtype):
+        return Column(np.asarray(array), fresh=True)
+    if isinstance(array, pd.arrays.DatetimeArray | pd.arrays.TimedeltaArray):
+        return Column(np.asarray(array, f"{dtype.kind}8[{array.unit}]"))
+    if dtype.kind in "biufc":
+        nulls = np.asarray(array.isna())
+        plain = array.fillna(dtype.type(0)) if nulls.any() else array
+        return Column(np.asarray(plain.to_numpy(getattr(dtype, "numpy_dtype", None))), nulls)
+    # The tensor columns of Ray and Hugging Face have an array in each row.
+    values = np.asarray(array)
+    if values.ndim > 1:
+        return Column(values)
+    return unpack(values) if any(isinstance(item, np.ndarray) for item in values) else None
+
+
+def _unpack_categories(array: Any) -> Column | None:
+    codes = array.codes
+    if len(array.categories) == 0:
+        return Column(np.zeros(len(codes)), codes < 0, True)
+    categories = unpack(_compat.array_of(array.categories))
+    return categories and Column(categories.values.take(codes), codes < 0, True)
+
+
+def _values(array: Any, what: str) -> tuple[npt.NDArray[Any], bool]:
+    """Numbers or objects, and whether they were made for this call."""
+    column = unpack(array)
+    if column and column.nulls is not None and column.nulls.any():
+        raise frames.has_nulls(what, int(np.count_nonzero(column.nulls)), "fillna")
+    if not column or column.values.dtype.kind not in "biufcO" or _is_text(column.values):
+        times = ", use columns() with time_unit=" if array.dtype.kind in "mM" else ""
+        raise TypeError(
+            f"{what} has the dtype {array.dtype}; cast it to numbers{times}, or leave it out"
         )
+    return column.values, column.fresh
 
 
-def _values(column: Any, what: str) -> tuple[npt.NDArray[Any], bool]:
-    """The column's values, and whether they had to be copied. NaN is a value, not a null."""
-    dtype = column.dtype
-    if isinstance(dtype, np.dtype) or isinstance(column, pd.arrays.NumpyExtensionArray):
-        values, copied = np.asarray(column), False
-        if values.dtype == object:
-            _refuse_missing(sum(item is None or item is pd.NA for item in values), what)
-    elif isinstance(dtype, pd.SparseDtype):
-        values, copied = np.asarray(column), True
-    elif dtype.kind in "biufc" or isinstance(dtype, pd.CategoricalDtype):
-        _refuse_missing(int(column.isna().sum()), what)
-        values = np.asarray(column.to_numpy(getattr(dtype, "numpy_dtype", None)))
-        copied = values.flags.owndata and isinstance(dtype, pd.CategoricalDtype)
-    else:
-        values, copied = np.empty(0, "V1"), False
-    if values.dtype.kind not in "biufcO" or any(isinstance(item, str) for item in values[:1]):
-        raise TypeError(f"{what} has the dtype {dtype}; cast it to numbers, or leave it out")
-    return values, copied
+def _is_text(values: npt.NDArray[Any]) -> bool:
+    return values.dtype == object and values.size > 0 and isinstance(values.flat[0], str | bytes)
+
+
+def is_arrow(array: Any) -> bool:
+    return isinstance(array.dtype, pd.ArrowDtype)
+
+
+def _frame_column(array: Any, name: object, dtype: torch.dtype | None) -> npt.NDArray[Any]:
+    """A column that is no plain ndarray of numbers, as one. One of arrays has more axes."""
+    what = frames.describe(name)
+    if is_arrow(array) and array.dtype.kind not in "biuf":
+        return frames.from_arrow(array.__arrow_array__(), what, dtype)
+    values = _values(array, what)[0]
+    if values.dtype == object and not frames.holds_arrays(values):
+        values = frames.from_objects(values, what, dtype)
+    return values
 
 
 def _from_frame(frame: Any, dtype: torch.dtype | None) -> Adapted:
-    columns = []
-    for name, column in frame.items():
-        what = f"column {name!r} of this DataFrame"
-        values = _values(column, what)[0]
-        if values.dtype == object:
-            values = np.array(values.tolist()) if np.isscalar(next(iter(values), 0)) else values
-        if values.dtype.kind not in "biufc":
-            raise TypeError(f"{what} holds objects that are no numbers; cast it, or leave it out")
-        columns.append(values)
-    if len(set(frame.dtypes)) == 1 and frame.dtypes.iloc[0] == columns[0].dtype:
-        # One block of one dtype comes out as a view.
-        whole = frame.to_numpy()
-        return Adapted(PROTOCOL, _read_only(whole), not np.may_share_memory(whole, columns[0]))
-    if not columns:
-        return Adapted(PROTOCOL, np.empty(frame.shape))
-    # NumPy's promotion keeps more than torch's: int64 and float32 make float64.
-    common = dtype or getattr(torch, np.result_type(*{column.dtype for column in columns}).name)
-    return Adapted(PROTOCOL, _C.stack(columns, 1, dtype=common, device="cpu"), copied=True)
+    groups = []
+    for block, places in _compat.blocks(frame):
+        if type(block) is np.ndarray and block.dtype.kind in "biufc":
+            groups.append((block, places))
+            continue
+        for i, place in enumerate(places.tolist()):
+            array, name = _compat.column_array(frame, place), frame.columns[place]
+            values = _frame_column(array, name, dtype)
+            if frames.holds_arrays(values):
+                if frame.shape[1] == 1:
+                    return _from_array(array, frame)
+                raise frames.beside_others(name)
+            groups.append((values[None], places[i : i + 1]))
+    return Adapted(PROTOCOL, None, False, frames.table(frame.shape, groups))
 
 
-def adapt(data: Any, dtype: torch.dtype | None, skip_values: bool) -> Adapted:
+def _from_array(array: Any, owner: Any) -> Adapted:
+    if is_arrow(array):
+        return Adapted(PROTOCOL, array.__arrow_array__())
+    values, fresh = _values(array, f"this {type(owner).__name__}")
+    return Adapted(PROTOCOL, values if fresh else read_only(values), fresh)
+
+
+def _casts_long_columns(block: npt.NDArray[Any], dtype: torch.dtype) -> bool:
+    """The join of a table's columns is tuned for that, but takes a few microseconds to set up."""
+    return (
+        block.size > _SMALL_BLOCK
+        and block.shape[1] >= _SHORTEST_COLUMN
+        and block.strides[1] == block.itemsize
+        and _C.as_tensor(block[:0], None, "cpu").dtype != dtype
+    )
+
+
+def adapt(data: Any, dtype: torch.dtype | None) -> Adapted:
+    is_frame = isinstance(data, pd.DataFrame)
+    if is_frame:
+        array = _compat.only_block(data)
+    else:
+        array = _compat.array_of(data) if isinstance(data, _LABELLED) else data
+    if type(array) is np.ndarray and array.dtype.kind in "biufc":
+        view = array.T  # a new view, also of one axis
+        view.setflags(write=False)
+        if dtype is None or not is_frame or not _casts_long_columns(array, dtype):
+            return Adapted(PROTOCOL, view)
     try:
-        if isinstance(data, pd.DataFrame):
-            return _from_frame(data, dtype)
-        if isinstance(data.dtype, pd.ArrowDtype):
-            return Adapted(PROTOCOL, getattr(data, "array", data).__arrow_array__())
-        values, copied = _values(data, f"this {type(data).__name__}")
-    except (TypeError, ValueError) as error:
+        return _from_frame(data, dtype) if is_frame else _from_array(array, data)
+    except (TypeError, ValueError, OverflowError) as error:
         return Adapted(PROTOCOL, refusal=error)
-    return Adapted(PROTOCOL, _read_only(values), copied)
+
+
+LIBRARY = Library(adapt)

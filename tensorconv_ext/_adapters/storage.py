@@ -6,13 +6,14 @@ from typing import Any
 
 import torch
 
-from . import Adapted
+from .. import _compat
+from .records import Adapted, Library
 
 
-def adapt(storage: Any, dtype: torch.dtype | None, skip_values: bool) -> Adapted:
+def adapt(storage: Any, dtype: torch.dtype | None) -> Adapted:
     """A typed storage keeps its dtype. An untyped one holds `dtype`, or else bytes."""
     if isinstance(storage, torch.TypedStorage):
-        storage, dtype = storage._untyped_storage, storage.dtype
+        storage, dtype = _compat.untyped(storage), storage.dtype
     dtype = dtype or torch.uint8
     if storage.nbytes() % dtype.itemsize:
         why = (
@@ -20,3 +21,6 @@ def adapt(storage: Any, dtype: torch.dtype | None, skip_values: bool) -> Adapted
         )
         return Adapted("storage", refusal=ValueError(why))
     return Adapted("storage", torch.empty(0, dtype=dtype, device=storage.device).set_(storage))
+
+
+LIBRARY = Library(adapt)

@@ -6,8 +6,11 @@ from typing import Any
 
 import torch
 
-from . import Adapted
+from .records import Adapted, Library
 
 
-def adapt(array: Any, dtype: torch.dtype | None, skip_values: bool) -> Adapted:
+def adapt(array: Any, dtype: torch.dtype | None) -> Adapted:
     return Adapted("xarray", array.data)
+
+
+LIBRARY = Library(adapt)

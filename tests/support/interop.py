@@ -104,17 +104,15 @@ PRODUCERS = {
 
 def to_pillow(t):
     needs(t.dtype in (torch.bool, torch.uint8, torch.uint16, torch.int32, torch.float32))
-    exported = tc.export(t if t.is_contiguous() else t.contiguous())
+    exported = tc.export(t)
     image = PIL.Image.fromarray(exported)
-    return np.asarray(image), first(exported) if image.readonly else 0
+    return np.asarray(image), first(exported) if image.readonly and t.is_contiguous() else 0
 
 
 def to_arrow(t):
-    needs(t.dtype not in (torch.bool, torch.bfloat16, torch.complex64))
-    buffer = pa.py_buffer(tc.export(t))
-    kind = pa.from_numpy_dtype(tc.to_numpy(t).dtype)
-    values = pa.Array.from_buffers(kind, t.numel(), [None, buffer])
-    return values.to_numpy().reshape(SHAPE, order="C" if t.is_contiguous() else "F"), buffer.address
+    needs(t.dtype not in (torch.bfloat16, torch.complex64))
+    values = pa.array(tc.export(t)).storage.values
+    return values.to_numpy(zero_copy_only=False).reshape(SHAPE), values.buffers()[1].address
 
 
 @numba.njit
@@ -177,7 +175,7 @@ A cell has one letter for each layout, in the order {", ".join(LAYOUTS)}:
 libraries has no such array.
 
 - NumPy, JAX and TVM get the tensor from `to_numpy`, `to_jax` and `to_tvm`, the rest from `export`.
-  Pillow is given `t.contiguous()`, and pyarrow takes the bytes in the order of memory.
+  pyarrow sees a column of fixed-shape tensors.
 - A read-only source is shared with torch. It is copied when exported, since a consumer may write.
 - JAX narrows 64-bit dtypes in a copy unless `jax_enable_x64` is set.
 """

@@ -35,6 +35,41 @@ def test_a_dataset_is_cast_as_an_ndarray_would_be(file):
         assert torch.equal(tc.as_tensor(file["x"], dtype), tc.as_tensor(values, dtype))
 
 
+@pytest.mark.parametrize("rows", [1, 40_000])
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_a_cast_rounds_at_the_ends_of_the_range_as_numpy_does(file, rows, dtype):
+    """HDF5's own cast gives inf for whatever is above the largest value, however little."""
+    values = np.tile([3.4028235e38, -3.4028235e38, 3.5e38, 65519, 1e-45, 6e-8, np.nan], (rows, 1))
+    stored = file.create_dataset("x", data=values, chunks=(min(rows, 999), 4))
+    with np.errstate(over="ignore"):
+        expected = values.astype(dtype)
+    np.testing.assert_array_equal(tc.as_tensor(stored, getattr(torch, dtype)).numpy(), expected)
+
+
+@pytest.mark.parametrize("dtype", ["bool", ">i2", "c8"])
+@pytest.mark.parametrize("chunks", [None, (7, 300, 11)])
+def test_a_large_cast_goes_block_by_block(file, dtype, chunks):
+    values = sample(dtype, (23, 1001, 101))
+    result = tc.as_tensor(
+        file.create_dataset("x", data=values, chunks=chunks),
+        torch.complex64 if dtype != "c8" else torch.bool,
+    )
+    assert np.array_equal(result.numpy(), values.astype(result.numpy().dtype))
+
+
+def test_enums_fill_values_and_resized_datasets_read_as_h5py_reads_them(file):
+    named = file.create_dataset("enum", data=[1, 0], dtype=h5py.enum_dtype({"A": 0, "B": 1}, "i2"))
+    unwritten = file.create_dataset("fill", (500, 30), "f4", chunks=(20, 20), fillvalue=7)
+    never = file.create_dataset("never", (2000, 300), "f4", chunks=(100, 300), fill_time="never")
+    never[:100] = 1
+    assert tc.as_tensor(never, torch.float64).sum() == tc.as_tensor(never).sum() == 30_000
+    grown = file.create_dataset("grown", data=[1, 2], maxshape=(None,))
+    tc.as_tensor(grown)
+    grown.resize((4,))
+    for dataset in (named, unwritten, grown):
+        assert_values(tc.as_tensor(dataset), dataset[()])
+
+
 def test_datasets_without_numbers_are_refused(file):
     file["empty"], file["records"], file["text"] = (
         h5py.Empty("f"),
@@ -47,6 +82,19 @@ def test_datasets_without_numbers_are_refused(file):
     file["strings"] = ["ab", "cd"]
     with pytest.raises(TypeError, match="text"):
         tc.as_tensor(file["strings"])
+
+
+def test_explain_reads_no_zarr_array():
+    huge = zarr.create_array(zarr.storage.MemoryStore(), shape=(2**20, 2**20), dtype="f4")
+    assert tc.explain(huge, device="meta").protocol == "zarr"
+    assert tc.as_tensor(huge, device="meta").shape == (2**20, 2**20)
+
+
+def test_a_dataset_whose_values_are_missing_still_has_a_shape(file, tmp_path):
+    lost = file.create_dataset("x", (3,), "f4", external=[(str(tmp_path / "lost"), 0, 12)])
+    assert tc.shape_of(lost) == (3,)
+    with pytest.raises(OSError, match="external"):
+        tc.as_tensor(lost)
 
 
 def test_explain_and_meta_read_nothing(file):
@@ -75,3 +123,12 @@ def test_xarray_and_a_writable_memmap_are_shared(tmp_path):
     mapped = np.memmap(tmp_path / "data", np.int16, "w+", shape=(3,))
     tc.as_tensor(mapped).add_(4)
     assert np.fromfile(tmp_path / "data", np.int16).tolist() == [4, 4, 4]
+
+
+def test_the_shape_of_a_dataset_includes_the_axes_of_its_items(tmp_path):
+    with h5py.File(tmp_path / "items.h5", "w") as file:
+        vectors = file.create_dataset("vectors", (2,), np.dtype("(3,)f4"))
+        rows = file.create_dataset("rows", (2,), h5py.vlen_dtype("i4"))
+        rows[0], rows[1] = [1, 2, 3], [4, 5, 6]
+        for dataset in (vectors, rows):
+            assert tc.shape_of(dataset) == tc.as_tensor(dataset).shape == (2, 3)

@@ -1,10 +1,14 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import torch
 from support.arrays import assert_values, shares
 
 import tensorconv_ext as tc
+from tensorconv_ext._adapters import _compat
 
 DTYPES = [
     "int64",
@@ -79,3 +83,61 @@ def test_text_and_dates_name_the_dtype_and_the_column(series):
         tc.as_tensor(series)
     with pytest.raises(TypeError, match="column 'when'"):
         tc.as_tensor(pd.DataFrame({"n": [1], "when": series}))
+
+
+def test_columns_come_in_the_frames_order_however_its_blocks_lie():
+    values = np.arange(24.0).reshape(4, 6)
+    frame = pd.DataFrame(values).astype({1: "int8", 4: "int8"})
+    for order in ([5, 4, 3, 2, 1, 0], [3, 0, 2], [5, 3, 2, 0], [0, 0, 1]):
+        assert_values(tc.as_tensor(frame[order]), values[:, order])
+        assert_values(tc.as_tensor(pd.DataFrame(values)[order]), values[:, order])
+    assert_values(tc.as_tensor(pd.DataFrame(values).iloc[::-2, ::-1]), values[::-2, ::-1])
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.uint8], ids=str)
+def test_a_large_frame_of_one_block_is_shared_unless_it_is_cast(dtype):
+    frame = pd.DataFrame({i: np.arange(1000.0) % (i + 1) for i in range(20)})
+    result = tc.as_tensor(frame, dtype)
+    assert result.dtype == dtype and result.tolist() == frame.to_numpy().tolist()
+    assert shares(result, frame.to_numpy()) == (dtype == torch.float64 and tc._C.copy_on_write)
+
+
+@pytest.mark.parametrize("dtype", [object, pd.ArrowDtype(pa.decimal128(30, 1))], ids=str)
+def test_decimals_need_a_dtype_and_keep_every_digit(dtype):
+    frame = pd.DataFrame({"n": [1], "d": pd.Series([Decimal(2**60 + 1)], dtype=dtype)})
+    assert tc.as_tensor(frame, torch.int64).tolist() == [[1, 2**60 + 1]]
+    with pytest.raises(TypeError, match="column 'd'.*decimals.*pass a dtype"):
+        tc.as_tensor(frame)
+
+
+@pytest.mark.parametrize("dtype", [object, pd.ArrowDtype(pa.list_(pa.int64()))], ids=str)
+def test_a_column_of_lists_converts_alone_but_not_beside_another(dtype):
+    frame = pd.DataFrame({"rows": pd.Series([[1, 2], [3, 4]], dtype=dtype)})
+    assert tc.as_tensor(frame).tolist() == [[1, 2], [3, 4]]
+    with pytest.raises(TypeError, match="column 'rows'.*lists"):
+        tc.as_tensor(frame.assign(n=1))
+
+
+def test_the_private_blocks_of_a_frame_are_its_columns():
+    values = np.arange(6.0).reshape(2, 3)
+    frame = pd.DataFrame(values, copy=False)
+    assert np.shares_memory(_compat.only_block(frame), values)
+    assert np.array_equal(_compat.only_block(frame), values.T)
+    mixed = frame.astype({1: "Int8"})
+    assert _compat.only_block(mixed) is None
+    found = {}
+    for block, places in _compat.blocks(mixed):
+        assert places.dtype == np.int64
+        found |= zip(places.tolist(), block if block.ndim == 2 else [block], strict=True)
+    for number in range(3):
+        for array in (
+            found[number],
+            _compat.column_array(mixed, number),
+            _compat.array_of(mixed[number]),
+        ):
+            assert (array.dtype, list(array)) == (mixed[number].dtype, mixed[number].tolist())
+
+
+def test_the_private_mask_of_a_nullable_array_is_true_for_a_null():
+    values, nulls = _compat.values_and_nulls(pd.array([7, None], "UInt8"))
+    assert (values.dtype, values[0], nulls.tolist()) == (np.uint8, 7, [False, True])

@@ -1,0 +1,22 @@
+"""The pointers of ctypes. Their buffer holds the address, and not what it points to."""
+
+from __future__ import annotations
+
+import torch
+
+from .records import Adapted, Library
+
+
+def refuse_pointer(name: str) -> Adapted:
+    why = (
+        f"this {name} is a pointer, which has no shape; pass it to "
+        "from_pointer(address, shape, dtype), with owner= to share the memory"
+    )
+    return Adapted("pointer", refusal=TypeError(why))
+
+
+def adapt(pointer: object, dtype: torch.dtype | None) -> Adapted:
+    return refuse_pointer(type(pointer).__name__)
+
+
+LIBRARY = Library(adapt)

@@ -1,0 +1,87 @@
+"""CuPy's arrays."""
+
+from __future__ import annotations
+
+import gc
+import types
+from typing import Any
+
+import cupy
+import torch
+
+from .. import _C
+from .._kernels.streams import LEGACY_STREAM, PER_THREAD_STREAM
+from .records import Library
+
+# CuPy's objects for the streams that are known only by their handles, and are not kept alive.
+_BARE_STREAMS = {
+    LEGACY_STREAM: cupy.cuda.Stream.null,
+    PER_THREAD_STREAM: cupy.cuda.Stream.ptds,
+}
+
+
+class TorchBlock(cupy.cuda.UnownedMemory):  # type: ignore[misc]
+    """An allocation that CuPy has from torch's allocator."""
+
+    tensor: torch.Tensor  # of its bytes
+    stream: Any  # that it was allocated for
+
+    def __del__(self) -> None:
+        # The allocator knows only the first stream, but the array may have moved on to another.
+        current = cupy.cuda.get_current_stream(self.device_id)
+        if current.ptr != self.stream.ptr:
+            _C.keep_back(self.tensor, current.ptr or LEGACY_STREAM, _keeper(current))
+
+
+def foreign_stream(handle: int, keeper: object = None) -> Any:
+    """CuPy's object for another library's stream. It holds `keeper`, which holds the stream."""
+    if handle in _BARE_STREAMS and (keeper is None or handle <= PER_THREAD_STREAM):
+        return _BARE_STREAMS[handle]
+    offer = types.SimpleNamespace(__cuda_stream__=lambda: (0, handle), keeper=keeper)
+    stream = cupy.cuda.Stream.from_external(offer)
+    return _BARE_STREAMS.setdefault(handle, stream) if keeper is None else stream
+
+
+def _keeper(stream: Any) -> object:
+    return None if stream is _BARE_STREAMS.get(stream.ptr) else stream
+
+
+def _current_stream(device: int) -> int:
+    handle: int = cupy.cuda.get_current_stream(device).ptr
+    return handle
+
+
+def _allocation(array: Any) -> tuple[int, int] | None:
+    memory = array.data.mem
+    pooled = isinstance(memory, (cupy.cuda.memory.PooledMemory, TorchBlock))
+    return (memory.ptr, memory.size) if pooled else None
+
+
+def _collect() -> int:
+    collected = gc.collect()
+    _C.finish_releases(cupy.cuda.runtime.getDevice())
+    return collected
+
+
+def _stream_object(handle: int, device: int) -> object:
+    current = cupy.cuda.get_current_stream(device)
+    return _keeper(current) if current.ptr == handle else None
+
+
+def share(t: torch.Tensor) -> Any:
+    stream = cupy.cuda.get_current_stream(t.get_device())
+    return cupy.from_dlpack(_C.capsule_for_stream(t, stream.ptr or LEGACY_STREAM, _keeper(stream)))
+
+
+# CuPy's pool has to get the blocks that we hold before it raises OutOfMemoryError, and has no hook
+# for that. Its last resort is gc.collect(), so its module gets a `gc` that also waits for them.
+cupy.cuda.memory.gc = types.SimpleNamespace(**vars(gc) | {"collect": _collect})
+
+LIBRARY = Library(
+    current_stream=_current_stream,
+    stream_object=_stream_object,
+    allocation=_allocation,
+    plain_type=cupy.ndarray,
+    protocols_agree=True,
+    dlpack_loses_strides=True,  # it rounds them to whole elements, as in a record's field
+)

@@ -1,0 +1,59 @@
+"""JAX's arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import torch
+
+from .. import _C
+from .records import Library
+
+_DEVICE_ALIGNMENT = 16  # XLA refuses less
+_NARROWED = {torch.int64: torch.int32, torch.uint64: torch.uint32}
+
+
+def _refuse_wrapping(t: torch.Tensor) -> None:
+    narrow = _NARROWED[t.dtype]
+    if not torch.equal(t.to(narrow).to(t.dtype).view(torch.int64), t.view(torch.int64)):
+        raise OverflowError(
+            f"JAX would narrow this {t.dtype} tensor to {narrow}, which cannot hold its values; "
+            "set jax_enable_x64"
+        )
+
+
+def _copy_on_device(t: torch.Tensor) -> Any:
+    """XLA lets go of foreign memory while its kernels still read it, and hides their stream.
+
+    So JAX copies the values into memory of its own, and the tensor is held until that is done.
+    """
+    if t.data_ptr() % _DEVICE_ALIGNMENT:
+        t = _C.tensor(_C.export(t))
+    with jax.ensure_compile_time_eval():
+        lent = jax.dlpack.from_dlpack(_C.export(t))
+        return jax.numpy.array(lent, copy=True).block_until_ready()
+
+
+def convert(t: torch.Tensor) -> Any:
+    if t.layout == torch.strided:
+        t = t.resolve_conj().resolve_neg()
+        # JAX takes the axes in any order, but no gaps and no repeats.
+        if not (
+            t.is_contiguous()
+            or t.permute(sorted(range(t.ndim), key=t.stride, reverse=True)).is_contiguous()
+        ):
+            t = t.contiguous()
+    exported = _C.export(t)
+    if t.dtype in _NARROWED and not jax.config.jax_enable_x64:
+        _refuse_wrapping(t)
+    return _copy_on_device(t) if t.is_cuda else jax.dlpack.from_dlpack(exported)
+
+
+LIBRARY = Library(
+    # Its CUDA interface has no stream, and asking a host array for it costs a C++ exception.
+    skipped_protocols=("__cuda_array_interface__", "__array_interface__"),
+    protocols_agree=True,
+    never_written=True,  # its legacy DLPack capsules cannot say so
+    dlpack_always_orders=True,
+)

@@ -1,0 +1,92 @@
+"""Finds the adapter of a type. Each is imported when it is first needed, as is its library."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+from .. import _compat
+from .records import Library
+
+_ANY_CLASS = "*"
+# From a base class, by its top-level package and its name, to the adapter.
+_ADAPTERS = {
+    ("astropy", "BaseColumn"): "astropy_data",
+    ("astropy", "Quantity"): "astropy_data",
+    ("collections", "Sequence"): "sequences",
+    ("_cffi_backend", "_CDataBase"): "cffi_data",
+    ("_ctypes", "_Pointer"): "ctypes_pointers",
+    ("_ctypes", "CArgObject"): "ctypes_pointers",
+    ("ctypes", "c_char_p"): "ctypes_pointers",
+    ("ctypes", "c_void_p"): "ctypes_pointers",
+    ("ctypes", "c_wchar_p"): "ctypes_pointers",
+    ("cupy", "ndarray"): "cupy_arrays",
+    ("cupyx", _compat.SCIPY_SPARSE_BASE): "cupy_sparse",
+    ("dask", "Array"): "dask_arrays",
+    ("datasets", "Column"): "datasets_columns",
+    ("h5py", "Dataset"): "hdf5",
+    ("jax", _ANY_CLASS): "jax_arrays",
+    ("jaxlib", _ANY_CLASS): "jax_arrays",
+    ("numba", "DeviceNDArrayBase"): "numba_arrays",
+    ("pandas", "DataFrame"): "pandas_data",
+    ("pandas", "ExtensionArray"): "pandas_data",
+    ("pandas", "Index"): "pandas_data",
+    ("pandas", "Series"): "pandas_data",
+    ("pint", "PlainQuantity"): "pint_quantities",
+    ("polars", "DataFrame"): "polars_data",
+    ("polars", "Series"): "polars_data",
+    ("pyarrow", _ANY_CLASS): "pyarrow_data",
+    ("scipy", _compat.SCIPY_SPARSE_BASE): "scipy_sparse",
+    ("tensorflow", _ANY_CLASS): "tensorflow_tensors",
+    ("torch", "TypedStorage"): "storage",
+    ("torch", "UntypedStorage"): "storage",
+    ("tvm_ffi", "Tensor"): "tvm_tensors",
+    ("xarray", "DataArray"): "xarray_data",
+    ("xarray", "Variable"): "xarray_data",
+    ("zarr", "Array"): "zarr_arrays",
+}
+# The adapters that have a `stream_object`, by a module whose import shows that it is needed.
+_STREAM_ADAPTERS = {"cupy.cuda.memory": "cupy_arrays"}
+
+
+@functools.cache
+def adapter(name: str) -> Any:
+    return importlib.import_module(f".{name}", __package__)
+
+
+def _library(name: str) -> Library:
+    library: Library = adapter(name).LIBRARY
+    return library
+
+
+def adapter_name(cls: type) -> str | None:
+    if issubclass(cls, ctypes.Array) and cls.__getitem__ is not ctypes.Array.__getitem__:
+        return "ctypes_items"
+    for base in cls.__mro__:
+        package = str(getattr(base, "__module__", "")).partition(".")[0]
+        if name := _ADAPTERS.get((package, base.__name__)) or _ADAPTERS.get((package, _ANY_CLASS)):
+            return name
+    return None
+
+
+def library_of(cls: type) -> Library | None:
+    """The compiled module asks once for each type."""
+    name = adapter_name(cls)
+    return None if name is None else _library(name)
+
+
+def stream_libraries() -> dict[str, Callable[[], Library]]:
+    return {module: functools.partial(_library, name) for module, name in _STREAM_ADAPTERS.items()}
+
+
+@functools.cache
+def tvm_adapter() -> Any:
+    """For the functions that need all of TVM. Its tensors alone come with the package tvm_ffi."""
+    try:
+        importlib.import_module("tvm")  # gives tvm_ffi's tensors their TVM class
+    except ModuleNotFoundError as error:
+        raise ImportError("this needs Apache TVM; install the package apache-tvm") from error
+    return adapter("tvm_tensors")

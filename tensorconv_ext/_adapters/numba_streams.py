@@ -1,0 +1,50 @@
+"""Numba's objects for the streams of torch and of other libraries."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from typing import Any
+
+import torch
+from numba import cuda
+
+from .._kernels.streams import LEGACY_STREAM, PER_THREAD_STREAM, handle_of, usable_handle
+from .numba_arrays import context_of
+
+# What stream() has given out, with each one's device. Numba's own streams are blocking ones, so
+# these are the streams that its allocations cannot reach through the legacy stream.
+_GIVEN_OUT: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+
+
+def _new_stream(device: int, handle: int) -> Any:
+    return context_of(device).create_external_stream(0 if handle == LEGACY_STREAM else handle)
+
+
+# Numba caches a launch's configuration by its stream object.
+stream_for_launch = functools.lru_cache(256)(_new_stream)
+# torch's own streams never end, and are few.
+_lasting_stream = functools.cache(_new_stream)
+
+
+def stream(given: Any) -> Any:
+    if isinstance(given, cuda.cudadrv.driver.Stream):
+        return given
+    given = torch.cuda.current_stream() if given is None else given
+    handle, of_torch = usable_handle(given), isinstance(given, torch.Stream)
+    device = given.device.index if of_torch else torch.cuda.current_device()
+    # A stream that torch only wraps has its address for an id.
+    if of_torch and given.stream_id != handle:
+        made = _lasting_stream(device, handle)
+    else:
+        made = _new_stream(device, handle)
+        made.keeper = given
+    if handle > PER_THREAD_STREAM:
+        _GIVEN_OUT[made] = device
+    return made
+
+
+def given_out(device: int) -> dict[int, Any]:
+    """By their handles."""
+    streams = [reference() for reference in _GIVEN_OUT.keyrefs()]  # another thread may add one
+    return {handle_of(s): s for s in streams if s is not None and _GIVEN_OUT[s] == device}

@@ -1,0 +1,76 @@
+"""pyarrow's arrays, tables, tensors, buffers and scalars."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from .frames import MOST_JOINED, SHORT_CHUNK, joined_lazily, keeps_integers
+from .records import Adapted, Library
+
+PROTOCOL = "arrow"
+_DTYPES = {
+    pa.from_numpy_dtype(dtype).id: dtype
+    for dtype in map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split())
+}
+_MANY_CHUNKS = 8
+_SHORT_BATCH = 384  # rows
+
+
+def _from_chunks(column: Any) -> Adapted | None:
+    chunks = column.num_chunks
+    if chunks < _MANY_CHUNKS or len(column) > chunks * SHORT_CHUNK or column.null_count:
+        return None
+    if (dtype := _DTYPES.get(column.type.id)) is None:
+        return None
+    return Adapted(PROTOCOL, None, False, None, joined_lazily(column, dtype))
+
+
+def _from_table(table: Any, dtype: torch.dtype | None) -> Adapted | None:
+    rows, width = table.num_rows, table.num_columns
+    if rows == 0 or width < 2 or rows * width > MOST_JOINED:
+        return None
+    if rows > _SHORT_BATCH and (
+        type(table) is pa.RecordBatch or rows > table.column(0).num_chunks * _SHORT_BATCH
+    ):
+        return None
+    try:
+        joined = table.to_tensor().to_numpy()
+    except (pa.ArrowException, AttributeError):
+        return None  # It takes only plain numbers without nulls, and an older pyarrow lacks it.
+    # NumPy's common dtype of uint64 and a signed one is float64, where pyarrow would wrap.
+    if joined.dtype == np.int64 and pa.uint64() in table.schema.types:
+        return None
+    rounded = dtype is not None and keeps_integers(dtype) and joined.dtype.kind == "f"
+    if rounded and any(map(pa.types.is_integer, table.schema.types)):
+        return None
+    return Adapted(PROTOCOL, joined, True)
+
+
+def _from_scalar(scalar: Any) -> Adapted | None:
+    name = type(scalar).__name__
+    # A string scalar is one too. Each offers its bytes as a buffer, which are not its value.
+    if isinstance(scalar, pa.BinaryScalar):
+        why = f"this {name} holds text or bytes, which are no number; parse or encode it"
+        return Adapted(PROTOCOL, refusal=TypeError(why))
+    if not scalar.is_valid:
+        why = f"this {name} is null, which a tensor cannot express; use fill_null(value) first"
+        return Adapted(PROTOCOL, refusal=ValueError(why))
+    dtype = _DTYPES.get(scalar.type.id)
+    return None if dtype is None else Adapted(PROTOCOL, dtype.type(scalar.as_py()))
+
+
+def adapt(data: Any, dtype: torch.dtype | None) -> Adapted | None:
+    kind = type(data)
+    if kind is pa.ChunkedArray:
+        return _from_chunks(data)
+    if kind is pa.Table or kind is pa.RecordBatch:
+        return _from_table(data, dtype)
+    return _from_scalar(data) if isinstance(data, pa.Scalar) else None
+
+
+# Its legacy DLPack capsules cannot say read-only, and its buffers do not.
+LIBRARY = Library(adapt, never_written=True)

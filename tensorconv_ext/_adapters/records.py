@@ -1,0 +1,73 @@
+"""What an adapter tells the compiled module."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import torch
+
+
+class Table(NamedTuple):
+    """Columns that are joined only as the result is written."""
+
+    shape: tuple[int, int]
+    dtype: np.dtype[Any]  # the common one
+    # Pairs of an array with a row for each of some columns, and the numbers of those columns.
+    columns: Sequence[tuple[npt.NDArray[Any], npt.NDArray[np.intp]]]
+
+
+class Lazy(NamedTuple):
+    """An array whose values are loaded only once they are known to be needed."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    load: Callable[[], npt.NDArray[Any]]  # all of it, in memory of its own
+    # All of it in pieces, each with the index of its first element. A cast takes this way.
+    blocks: Callable[[], Iterable[tuple[tuple[int, ...], npt.NDArray[Any]]]]
+
+
+class Adapted(NamedTuple):
+    """What an adapter makes of an object: one of `value`, `table`, `lazy` and `refusal`."""
+
+    protocol: str
+    value: object = None  # is read in the object's place
+    fresh: bool = False  # `value` was made for this call, and shares no memory with the object
+    table: Table | None = None
+    lazy: Lazy | None = None
+    refusal: Exception | None = None
+
+
+class Library(NamedTuple):
+    """A library's quirks. Each adapter has one, as `LIBRARY`."""
+
+    # From an object and the requested dtype. None leaves the object to its protocols.
+    adapt: Callable[[Any, torch.dtype | None], Adapted | None] | None = None
+    # The attributes of protocols that are not worth asking for.
+    skipped_protocols: tuple[str, ...] = ()
+    # Each of its protocols gives the true dtype and shape or fails, so no second one is consulted.
+    protocols_agree: bool = False
+    # From a quantity to its unit, or None. Items of nested data must have equal ones.
+    unit: Callable[[Any], object] | None = None
+    # From a sequence to runs of its items, as lists or arrays, or None if it has to be iterated.
+    blocks: Callable[[Any], Iterable[object] | None] | None = None
+    # Its arrays must not be written to, whatever their protocols say.
+    never_written: bool = False
+
+    # From a device's index to the handle of the stream that the library is working on there.
+    current_stream: Callable[[int], int] | None = None
+    # From a stream's handle and device to the library's object that keeps it alive, or None.
+    stream_object: Callable[[int, int], object] | None = None
+    # From an array to the address and size of the block that it keeps from its pool, or None.
+    allocation: Callable[[Any], tuple[int, int] | None] | None = None
+    # An array of exactly this type has NumPy's `shape`, `strides` and `dtype`, and its address in
+    # `data.ptr`. Reading those is faster than having its CUDA interface built.
+    plain_type: type | None = None
+    # A kernel runs on the default stream unless its launch names another, whatever an array says.
+    launches_on_default_stream: bool = False
+    # Only its CUDA interface is right for every layout.
+    dlpack_loses_strides: bool = False
+    # Its __dlpack__ does not know the stream -1, which means "order nothing".
+    dlpack_always_orders: bool = False

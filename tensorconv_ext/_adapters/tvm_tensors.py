@@ -1,0 +1,144 @@
+"""TVM's tensors."""
+
+from __future__ import annotations
+
+import importlib
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import tvm_ffi
+
+from .. import _C
+from .._kernels.streams import LEGACY_STREAM, hand_back
+from .._kernels.target import Target
+from .._registry import tables
+from .records import Library
+
+ALIGNMENT = 64  # TVM's kernels assume it without checking
+_TORCH_DEVICES = {1: "cpu", 2: "cuda"}  # by DLPack's numbers
+
+
+class Routes(NamedTuple):
+    """What the compiled to_tvm() and from_tvm(), which have the common cases, build on."""
+
+    ffi: Any
+    tensor_class: type
+    alignment: int
+    to_tvm: Callable[[Any, Any, bool | None], Any]
+    from_container: Callable[[Any], Any]
+
+
+def _current_stream(device: int) -> int:
+    handle: int = tvm_ffi.get_raw_stream(tvm_ffi.device("cuda", device))
+    return handle
+
+
+def _tvm_device(device: Any) -> Any:
+    if isinstance(device, str | torch.device) and str(device) == "cuda":
+        return tvm_ffi.device(
+            "cuda", torch.cuda.current_device() if torch.cuda.is_available() else 0
+        )
+    if isinstance(device, torch.device):
+        return tvm_ffi.device(device.type, device.index or 0)
+    return tvm_ffi.device(device) if isinstance(device, str) else device
+
+
+def _torch_device(device: Any) -> torch.device | None:
+    """None for a device that only TVM has."""
+    kind = _TORCH_DEVICES.get(device.dlpack_device_type())
+    return None if kind is None else torch.device(kind, device.index)
+
+
+def _through_numpy(t: torch.Tensor, device: Any) -> Any:
+    return importlib.import_module("tvm").runtime.tensor(_C.to_numpy(t, force=True), device)
+
+
+def stream_for(t: torch.Tensor) -> int:
+    """Where TVM launches its kernels on the tensor's device."""
+    return _current_stream(t.get_device()) or LEGACY_STREAM
+
+
+def hand_over(t: torch.Tensor, copy: bool | None) -> Any:
+    if t.is_cuda:  # TVM's own call of __dlpack__ would name the legacy stream
+        return tvm_ffi.from_dlpack(_C.capsule_for_stream(t, stream_for(t)))
+    exported = _C.export(t)
+    try:
+        return tvm_ffi.from_dlpack(exported)
+    except (TypeError, ValueError, RuntimeError, BufferError):
+        pass  # some releases take only a capsule
+    try:
+        return tvm_ffi.from_dlpack(exported.__dlpack__())
+    except (TypeError, ValueError, RuntimeError, BufferError) as error:
+        if copy is False:
+            raise ValueError(f"copy=False, but TVM cannot share this tensor: {error}") from error
+        warnings.warn(f"TVM cannot share this tensor ({error}), so it is copied", stacklevel=3)
+    return _through_numpy(t, _tvm_device(t.device))
+
+
+def _to_tvm(x: Any, device: Any, copy: bool | None) -> Any:
+    """All of to_tvm() but its fast path."""
+    target = _tvm_device(device)
+    if target is not None and not isinstance(target, tvm_ffi.Device):
+        raise TypeError(f"device is {device!r}, but it must be a device of TVM or torch, or a name")
+    if isinstance(x, tvm_ffi.Tensor):
+        moves = target is not None and target != x.device
+        if moves and copy is False:
+            raise ValueError(f"copy=False, but this tensor is on {x.device}, not on {target}")
+        return x.copyto(target if moves else x.device) if moves or copy else x
+
+    if copy is False and not isinstance(x, torch.Tensor) and not tables.is_registered(x):
+        x = _C.share_writable(x).tensor  # read-only memory would be copied on its way out
+    plain = not _C.is_tensor_like(x) or isinstance(x, np.generic)
+    place = None if target is None else _torch_device(target)
+    dtype = torch.float32 if plain else None
+    taken = _C.take(x, dtype, place, False if copy is False else None)
+    t = _C.fit_for_kernel(taken.tensor, ALIGNMENT, copy)
+    if taken.stream and t.data_ptr() != taken.tensor.data_ptr():
+        hand_back(taken.tensor, taken.stream)
+    if target is None or place is not None:
+        return hand_over(t, copy)
+    if copy is False:
+        raise ValueError(f"copy=False, but torch cannot share memory on {target}")
+    return _through_numpy(t, target)
+
+
+def _from_container(x: Any) -> Any:
+    """from_tvm() of anything but one tensor."""
+    if not isinstance(x, list | tuple | tvm_ffi.Array):
+        raise TypeError(f"from_tvm() takes TVM tensors, not {type(x).__name__}")
+    return (tuple if isinstance(x, tuple) else list)(map(_C.from_tvm, x))
+
+
+class _Tvm(Target):
+    """TVM keeps its own stream, and a function of it may take arrays on several devices."""
+
+    name = "TVM"
+    device_type = None
+    alignment = ALIGNMENT
+
+    def converts(self, value: object) -> bool:
+        return not isinstance(value, np.generic | bytes) and _C.is_tensor_like(value)
+
+    def is_array(self, value: object) -> bool:
+        return isinstance(value, tvm_ffi.Tensor)
+
+    def hand_over(self, t: torch.Tensor) -> Any:
+        return hand_over(t, None)
+
+    def after_launch(self, tensors: list[torch.Tensor]) -> None:
+        for device, t in {t.get_device(): t for t in tensors if t.is_cuda}.items():
+            _C.order(t, stream_for(t), _C.current_stream(device))
+
+    def from_result(self, value: Any) -> Any:
+        if isinstance(value, list | tuple | tvm_ffi.Array):
+            return (tuple if isinstance(value, tuple) else list)(map(self.from_result, value))
+        return _C.from_tvm(value) if self.is_array(value) else value
+
+
+TARGET = _Tvm()
+ROUTES = Routes(tvm_ffi, tvm_ffi.Tensor, ALIGNMENT, _to_tvm, _from_container)
+# Its __dlpack__ ignores the stream that it is given.
+LIBRARY = Library(current_stream=_current_stream, launches_on_default_stream=True)

@@ -1,0 +1,26 @@
+"""zarr's arrays. Their __array__ would copy what it has read, and would read it for explain()."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import torch
+
+from .records import Adapted, Lazy, Library
+
+
+def adapt(array: Any, dtype: torch.dtype | None) -> Adapted | None:
+    if array.dtype.kind not in "biufc":
+        return None
+
+    def load() -> npt.NDArray[Any]:
+        return np.asarray(array[...])
+
+    # One read lets zarr fetch all chunks at once.
+    lazy = Lazy(array.shape, array.dtype, load, lambda: [((0,) * array.ndim, load())])
+    return Adapted("zarr", lazy=lazy)
+
+
+LIBRARY = Library(adapt)
