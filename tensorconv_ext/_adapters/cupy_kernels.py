@@ -1,0 +1,152 @@
+"""CuPy's kernels and functions, on tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import cupy
+import torch
+
+from .. import _C
+from .._kernels.launch import Launcher, named_after
+from .._kernels.layouts import c_strides
+from .._kernels.streams import LEGACY_STREAM, refuse_other_stream, usable_handle
+from .._kernels.target import DEVICE_DTYPES, Target
+from .._kernels.writes import Writes, WritesOption, positional_names
+from .cupy_arrays import TorchBlock, foreign_stream
+from .cupy_pool import allocate
+from .lookup import adapter_name
+
+_ndarray, _Pointer, _Memory = cupy.ndarray, cupy.cuda.MemoryPointer, cupy.cuda.UnownedMemory
+
+
+def _make_array(
+    owner: object,
+    address: int,
+    size: int,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    dtype: Any,
+    device: int,
+) -> Any:
+    return _ndarray(shape, dtype, _Pointer(_Memory(address, size, owner, device), 0))
+
+
+def _adopt(array: Any) -> torch.Tensor | None:
+    """A result in torch's own memory and on its stream needs no hold, and so no event."""
+    block, dtype = array.data.mem, getattr(torch, array.dtype.name, None)
+    if not isinstance(block, TorchBlock) or dtype not in DEVICE_DTYPES or not array.dtype.isnative:
+        return None
+    start = array.data.ptr - block.ptr
+    if not array.flags.c_contiguous or start % array.itemsize or array.size == 0:
+        return None
+    if (block.stream.ptr or LEGACY_STREAM) != _C.current_stream(block.device_id):
+        return None
+    empty = torch.empty(0, dtype=dtype, device=block.tensor.device)
+    layout = start // array.itemsize, array.shape, c_strides(array.shape)
+    return empty.set_(block.tensor.untyped_storage(), *layout)
+
+
+class _CuPy(Target):
+    name = "CuPy"
+    device_type = "cuda"
+    dtypes = DEVICE_DTYPES
+    make_array = staticmethod(_make_array)
+
+    def is_array(self, value: object) -> bool:
+        return isinstance(value, _ndarray)
+
+    def arrays_in(self, value: object) -> list[Any]:
+        if adapter_name(type(value)) == "cupy_sparse":
+            return [part for part in vars(value).values() if self.is_array(part)]
+        return super().arrays_in(value)
+
+    def first_byte(self, array: Any) -> object:
+        return _ndarray((1,), "u1", array.data) if array.size else None
+
+    def run(self, device: int, work: Callable[[], Any]) -> Any:
+        def on_torchs_stream() -> Any:
+            previous, handle = cupy.cuda.get_current_stream(device), _C.current_stream(device)
+            try:
+                # CuPy's own object is preferred, since it keeps the stream alive for the results.
+                with previous if previous.ptr == handle else foreign_stream(handle):
+                    if not torch.cuda.is_current_stream_capturing():
+                        return work()
+                    # CuPy's pool would hand out the temporaries again, and each replay writes them.
+                    with cupy.cuda.using_allocator(allocate):
+                        return work()
+            finally:
+                previous.use()  # leaving a `with` forgets a stream that use() had chosen
+
+        return _C.on_device(device, on_torchs_stream)
+
+    def from_result(self, value: Any) -> Any:
+        if isinstance(value, _ndarray):
+            adopted = _adopt(value)
+            return _C.take(value).tensor if adopted is None else adopted
+        return _C.take(value).tensor if adapter_name(type(value)) == "cupy_sparse" else value
+
+
+_TARGET = _CuPy()
+
+
+def _without_stream(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any, stream: object = None, **kwargs: Any) -> Any:
+        if stream is not None:
+            refuse_other_stream(stream, usable_handle(None))
+        return kernel(*args, **kwargs)
+
+    return named_after(kernel, call)
+
+
+def _wrap_raw(kernel: Any, writes: WritesOption) -> Callable[..., Any]:
+    written = Writes(writes)
+    if names := [key for key in written.keys if isinstance(key, str)]:
+        raise TypeError(
+            f"writes has the name {names[0]!r}, but a raw kernel's parameters have none; pass "
+            "positions in args"
+        )
+    launch, kernel_call = Launcher(_TARGET, written).launch, _without_stream(kernel)
+
+    def call(grid: Any, block: Any, args: Any, shared_mem: int = 0, **options: Any) -> Any:
+        if not isinstance(args, tuple | list):
+            raise TypeError(f"args is a {type(args).__name__}, but it must be a tuple")
+        options["shared_mem"] = shared_mem
+        return launch(lambda *arrays: kernel_call(grid, block, arrays, **options), tuple(args), {})
+
+    return named_after(kernel, call)
+
+
+class _JitKernel:
+    """What cupyx.jit.rawkernel makes is launched as a RawKernel is, or in Numba's way."""
+
+    def __init__(self, kernel: Any, writes: WritesOption) -> None:
+        self._call = _wrap_raw(kernel, writes)
+        named_after(kernel, self)
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        return self._call(*args, **options)
+
+    def __getitem__(self, configuration: tuple[Any, Any]) -> Callable[..., Any]:
+        grid, block = (n if isinstance(n, tuple) else (n,) for n in configuration)
+        return lambda *args, **options: self._call(grid, block, args, **options)
+
+
+def wrap(func: Any, writes: WritesOption) -> Callable[..., Any]:
+    if isinstance(func, cupy.RawKernel):
+        return _wrap_raw(func, writes)
+    if type(func).__name__ == "_JitRawKernel":  # it has no public class
+        return _JitKernel(func, writes)
+    if isinstance(func, (cupy.ElementwiseKernel, cupy.ReductionKernel)):
+        names = [parameter.name for parameter in (*func.in_params, *func.out_params)]
+        return Launcher(_TARGET, Writes(writes, names)).wrap(_without_stream(func))
+    return Launcher(_TARGET, Writes(writes, positional_names(func))).wrap(func)
+
+
+def stream(given: object) -> Any:
+    if isinstance(given, cupy.cuda.Stream):
+        return given
+    # torch's streams keep nothing alive: its own never end, and it only wraps the others.
+    keeper = None if isinstance(given, torch.Stream | int) else given
+    return foreign_stream(usable_handle(given), keeper)

@@ -1,0 +1,25 @@
+"""Numba's functions for the host, on tensors. They take ndarrays, so Numba is not imported."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._kernels.launch import Launcher
+from .._kernels.target import COMMON_DTYPES, Target
+from .._kernels.writes import Writes, WritesOption, positional_names
+
+
+class _NumbaHost(Target):
+    name = "an @njit function"
+    dtypes = COMMON_DTYPES
+
+    def is_array(self, value: object) -> bool:
+        return isinstance(value, np.ndarray)
+
+
+def wrap(function: Any, writes: WritesOption) -> Callable[..., Any]:
+    names = positional_names(getattr(function, "py_func", function))
+    return Launcher(_NumbaHost(), Writes(writes, names)).wrap(function)

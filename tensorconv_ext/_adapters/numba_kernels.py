@@ -1,0 +1,91 @@
+"""Numba's CUDA kernels, on tensors."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from numba import cuda
+
+from .. import _C
+from .._kernels.launch import Launcher, named_after
+from .._kernels.streams import refuse_other_stream
+from .._kernels.target import DEVICE_DTYPES, Target
+from .._kernels.writes import Writes, WritesOption, positional_names
+from .numba_arrays import make_array
+from .numba_streams import stream_for_launch
+
+# Numba's look at a new array costs as much as the launch. A kernel keeps no array, so one that owns
+# nothing can serve each tensor with the same address and layout, which torch's allocator repeats.
+_unowned_array = functools.lru_cache(1024)(functools.partial(make_array, None))
+
+
+def _make_array(lease: object, *layout: Any) -> Any:
+    return _unowned_array(*layout)
+
+
+class _NumbaCuda(Target):
+    name = "a @cuda.jit kernel"
+    device_type = "cuda"
+    dtypes = DEVICE_DTYPES
+    make_array = staticmethod(_make_array)
+
+    def is_array(self, value: object) -> bool:
+        return isinstance(value, cuda.devicearray.DeviceNDArrayBase)
+
+    def first_byte(self, array: Any) -> object:
+        make = cuda.devicearray.DeviceNDArray
+        return make((1,), (1,), "u1", array.stream, array.gpu_data) if array.size else None
+
+    def run(self, device: int, work: Callable[[], Any]) -> Any:
+        return _C.on_device(device, work)
+
+
+_TARGET = _NumbaCuda()
+
+
+class Kernel:
+    """A wrapped @cuda.jit kernel. It is launched as the kernel is, but on torch's stream."""
+
+    def __init__(self, kernel: Any, writes: WritesOption) -> None:
+        self._kernel, self._signature = kernel, inspect.signature(kernel.py_func)
+        self._launch = Launcher(_TARGET, Writes(writes, positional_names(kernel.py_func))).launch
+        named_after(kernel.py_func, self)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        raise ValueError(
+            "this kernel has no launch configuration; call it as kernel[blocks, threads](...) or "
+            "kernel.forall(count)(...)"
+        )
+
+    def __getitem__(self, configuration: tuple[Any, ...]) -> Callable[..., None]:
+        if not isinstance(configuration, tuple) or not 2 <= len(configuration) <= 4:
+            raise ValueError(
+                f"the launch configuration is {configuration!r}, but it must be [blocks, threads] "
+                "or [blocks, threads, 0, bytes of shared memory]"
+            )
+        blocks, threads, stream, shared = (*configuration, 0, 0)[:4]
+        return self._configured(lambda ours: self._kernel[blocks, threads, ours, shared], stream)
+
+    def forall(
+        self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0
+    ) -> Callable[..., None]:
+        """A launch with at least `ntasks` threads, `tpb` in each block if that is not 0."""
+        return self._configured(lambda s: self._kernel.forall(ntasks, tpb, s, sharedmem), stream)
+
+    def _configured(self, configure: Callable[[Any], Any], named: Any) -> Callable[..., None]:
+        def on_torchs_stream(*arrays: Any) -> None:
+            device = torch.cuda.current_device()
+            handle = _C.current_stream(device)
+            refuse_other_stream(named, handle)
+            configure(stream_for_launch(device, handle))(*arrays)
+
+        def call(*args: Any, **kwargs: Any) -> None:
+            if kwargs:  # Numba's launches take none
+                args = self._signature.bind(*args, **kwargs).args
+            self._launch(on_torchs_stream, args, {})
+
+        return call

@@ -1,0 +1,127 @@
+"""The one mechanism under the `wrap` of CuPy, Numba and TVM."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import torch
+from torch.compiler import is_dynamo_compiling
+
+from .. import _C
+from .arguments import Arguments, map_leaves
+from .target import Target
+from .writes import Key, Writes
+
+_Wrapper = TypeVar("_Wrapper", bound=Callable[..., Any])
+_CONTAINERS = (tuple, list, dict)
+_MOST_SPELLINGS = 64
+
+
+def expect_callable(func: object) -> None:
+    if not callable(func):
+        raise TypeError(f"wrap() takes a kernel or a function, not {type(func).__name__}")
+
+
+def named_after(func: Any, wrapper: _Wrapper) -> _Wrapper:
+    # A dispatcher's __dict__ is its working state, which is not to be copied.
+    functools.update_wrapper(wrapper, func, updated=())
+    return wrapper
+
+
+class Launcher:
+    """Runs functions of one library on tensors. `writes` is None if the outputs are not known."""
+
+    def __init__(self, target: Target, writes: Writes | None) -> None:
+        self.target, self.writes = target, writes
+        self.has_plain_path = writes is not None and bool(target.dtypes)
+        # By the number of positional arguments and the keywords of a call.
+        self.positions: dict[tuple[object, ...], tuple[int, ...]] = {}
+
+    def wrap(self, func: Callable[..., Any]) -> Callable[..., Any]:
+        launch = self.launch
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return launch(func, args, kwargs)
+
+        return named_after(func, call)
+
+    def launch(
+        self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        if is_dynamo_compiling():  # the compiler would go on into the library's own code
+            return torch.compiler.disable(self.launch)(func, args, kwargs)
+        if not self.has_plain_path:
+            return self._launch_any(func, args, kwargs)
+        target, spelling = self.target, (len(args), *kwargs)
+        written = self.positions.get(spelling)
+        if written is None:
+            written = self._find_positions(args, kwargs)
+            if len(self.positions) < _MOST_SPELLINGS:
+                self.positions[spelling] = written
+        given = (*args, *kwargs.values()) if kwargs else args
+        plain = _C.hand_over_plain(given, written, target.dtypes, target.make_array)
+        if plain is None:
+            return self._launch_any(func, args, kwargs)
+        device, arrays = plain
+
+        def work() -> Any:
+            if kwargs:
+                named = dict(zip(kwargs, arrays[len(args) :]))  # noqa: B905
+                result = func(*arrays[: len(args)], **named)
+            else:
+                result = func(*arrays)
+            return None if result is None else self._plain_result(result, arrays, given, written)
+
+        return target.run(device, work)
+
+    def _find_positions(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, ...]:
+        """Of the written arguments, with the keywords counted after the rest."""
+        keys = [] if self.writes is None else self.writes.keys_in(args, kwargs)
+        return tuple(k if isinstance(k, int) else len(args) + list(kwargs).index(k) for k in keys)
+
+    def _plain_result(
+        self, result: Any, arrays: tuple[Any, ...], given: tuple[Any, ...], written: tuple[int, ...]
+    ) -> Any:
+        if isinstance(result, _CONTAINERS):
+            pairs = [
+                (array, t if position in written else t.detach())
+                for position, (array, t) in enumerate(zip(arrays, given, strict=True))
+                if array is not t
+            ]
+            return self._to_tensors(result, pairs)
+        for position, array in enumerate(arrays):
+            if array is result and array is not given[position]:
+                return given[position] if position in written else given[position].detach()
+        return self.target.from_result(result)
+
+    def _launch_any(
+        self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        given: dict[Key, Any] = dict(enumerate(args))
+        given.update(kwargs.items())
+        written = None if self.writes is None else self.writes.keys_in(args, kwargs)
+        arguments = Arguments(self.target, given, written)
+
+        def work() -> Any:
+            arguments.stage()
+            staged = arguments.distinct()
+            try:
+                result = func(*arguments.substitute(args), **arguments.substitute(kwargs))
+            finally:
+                self.target.after_launch([argument.staged for argument in staged])
+            for argument in staged:
+                argument.write_back()
+            return self._to_tensors(result, [(a.handed, a.as_result()) for a in staged])
+
+        try:
+            return self.target.run(arguments.device, work)
+        finally:
+            arguments.release()
+
+    def _to_tensors(self, result: Any, handed: Iterable[tuple[Any, torch.Tensor]]) -> Any:
+        """An argument's array leads back to its tensor, which shares the autograd version."""
+        known = {id(array): tensor for array, tensor in handed}
+        convert = self.target.from_result
+        return map_leaves(lambda v: known[id(v)] if id(v) in known else convert(v), result)

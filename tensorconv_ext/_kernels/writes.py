@@ -1,0 +1,85 @@
+"""The `writes` option, and what may be written to behind torch's back."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from torch.autograd import forward_ad
+
+from .layouts import overlaps_itself
+
+Key: TypeAlias = int | str  # an argument's position or keyword
+WritesOption: TypeAlias = Key | Iterable[Key]
+
+
+def positional_names(function: Any) -> list[str]:
+    """Empty for a function that does not tell them."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return []
+    return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+
+
+def _parse_key(entry: Any) -> Key:
+    if isinstance(entry, str):
+        return entry
+    if isinstance(entry, bool) or not isinstance(entry, int | np.integer):
+        raise TypeError(
+            f"writes has a {type(entry).__name__}, but it takes the positions and keywords of the "
+            "arguments that are written to; pass () if there are none"
+        )
+    if entry < 0:
+        raise ValueError(f"writes has the position {entry}, but positions count from 0")
+    return operator.index(entry)
+
+
+class Writes:
+    """The arguments that are written to. With `names`, each may come by position or by keyword."""
+
+    def __init__(self, option: WritesOption, names: Sequence[str] = ()) -> None:
+        many = isinstance(option, Iterable) and not isinstance(option, str | torch.Tensor)
+        entries: Any = option if many else [option]
+        self.names = list(names)
+        self.keys = list(dict.fromkeys(self._by_position(_parse_key(key)) for key in entries))
+
+    def _by_position(self, key: Key) -> Key:
+        return self.names.index(key) if isinstance(key, str) and key in self.names else key
+
+    def keys_in(self, args: Sequence[object], kwargs: Mapping[str, object]) -> list[Key]:
+        """As this call spells them."""
+        found = []
+        for key in self.keys:
+            if isinstance(key, int) and len(args) <= key < len(self.names):
+                key = self.names[key]
+            if not (key in kwargs if isinstance(key, str) else key < len(args)):
+                raise ValueError(
+                    f"writes names argument {key!r}, but this call has no such tensor: it has "
+                    f"{len(args)} positional arguments and the keywords {list(kwargs)}"
+                )
+            found.append(key)
+        return found
+
+
+def check_writable(t: torch.Tensor, subject: str) -> None:
+    """`subject` says which tensor it is and who writes to it, to go before ", but"."""
+    if (t.requires_grad and torch.is_grad_enabled()) or forward_ad.unpack_dual(t)[1] is not None:
+        raise ValueError(
+            f"{subject}, but it requires grad, and autograd cannot follow the write; do that in an "
+            "autograd.Function or a custom op, or under torch.no_grad()"
+        )
+    if t.is_inference() and not torch.is_inference_mode_enabled():
+        raise ValueError(
+            f"{subject}, but it is an inference tensor, which is read-only outside of "
+            "inference_mode(); clone() it first"
+        )
+    if t.layout == torch.strided and not t.is_nested and overlaps_itself(t):
+        raise ValueError(
+            f"{subject}, but it overlaps itself (shape {tuple(t.shape)}, strides {t.stride()}); "
+            "call contiguous() first"
+        )
