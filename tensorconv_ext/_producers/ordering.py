@@ -1,0 +1,72 @@
+"""Whether a device array's protocols order a consumer after the producer's queued write."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .. import _C
+from .._kernels.streams import LEGACY_STREAM
+from . import dlpack, interfaces
+from .description import Description
+
+_DELAY = 30  # milliseconds
+
+
+def _through_interface(array: Any, consumer: torch.cuda.Stream) -> Description:
+    found = interfaces.read_cuda_interface(array)
+    if found.stream == LEGACY_STREAM:
+        consumer.wait_stream(torch.cuda.default_stream())
+    elif found.stream is not None:
+        consumer.wait_stream(torch.cuda.ExternalStream(found.stream))
+    return found
+
+
+def _through_dlpack(array: Any, consumer: torch.cuda.Stream) -> Description:
+    return dlpack.read(array, stream=consumer.cuda_stream)
+
+
+def _delay_producer(array: Any, protocol: str, device: int) -> None:
+    """On hardware a race shows only while the write is pending, so its likely streams are held up.
+
+    The stream that is under test is not: the consumer would wait out the delay, and the write too.
+    """
+    declared = None
+    if hasattr(array, interfaces.CUDA_INTERFACE):
+        declared = interfaces.read_cuda_interface(array).stream
+    if protocol == dlpack.PROTOCOL:
+        _C.delay_stream(device, declared or LEGACY_STREAM, _DELAY)
+    elif declared is None:
+        _C.delay_stream(device, LEGACY_STREAM, _DELAY)
+
+
+def check(make: Callable[[], Any], write: Callable[[Any], object], protocol: str) -> str:
+    """Empty if a consumer on a stream of its own reads the written values."""
+    receive = _through_dlpack if protocol == dlpack.PROTOCOL else _through_interface
+    array = make()
+    first = (dlpack.read if receive is _through_dlpack else interfaces.read_cuda_interface)(array)
+    device = first.where() if first.where().type == "cuda" else torch.device("cuda")
+    with torch.cuda.device(device):
+        consumer = torch.cuda.Stream()
+
+        def read(found: Description) -> bytes:
+            with torch.cuda.stream(consumer):
+                return found.values()
+
+        torch.cuda.synchronize()
+        before = read(first)
+        _delay_producer(array, protocol, torch.cuda.current_device())
+        write(array)
+        found = receive(array, consumer)
+        seen = read(found)
+        torch.cuda.synchronize()
+        written = read(found)
+    if written == before:
+        return "write() changes none of the values that it shows, so its stream is unchecked"
+    if seen == written:
+        return ""
+    if receive is _through_dlpack:
+        return "it ignores its stream argument: the consumer's stream read before the write"
+    return f"its stream is {found.stream}, but a consumer that waited for it read before the write"
