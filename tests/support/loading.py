@@ -4,5 +4,5 @@ import tensorconv_ext as tc
 
 
 def collate_and_report(samples):
-    batch = tc.collate(samples)
+    batch = tc.collate(samples, pad=0)
     return batch, all(tensor.is_shared() for tensor in batch.values())

@@ -8,6 +8,10 @@ from support.images import MODES, noise
 import tensorconv_ext as tc
 
 
+class Tagged(torch.Tensor):
+    pass
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_every_mode_gives_numpys_values(mode):
     image = noise(mode)
@@ -61,12 +65,53 @@ def test_other_arrays_keep_their_values_in_a_new_tensor():
     assert tc.image_to_tensor(PIL.Image.new("1", (1, 1), 1)).tolist() == [[[1.0]]]
 
 
-def test_what_is_no_image_is_refused():
-    for data in (np.ones(3), torch.ones(1, 2, 3, 4)):
-        with pytest.raises(ValueError, match="height, width"):
-            tc.image_to_tensor(data)
-    with pytest.raises(TypeError, match="list"):
-        tc.image_to_tensor([[1]])
+@pytest.mark.parametrize(
+    ("data", "error", "message"),
+    [
+        (np.ones(3), ValueError, "height, width"),
+        (torch.ones(1, 2, 3, 4, 5), ValueError, "height, width"),
+        (torch.ones(3).as_subclass(Tagged), ValueError, "height, width"),
+        ("photo.png", TypeError, "not str; open a file"),
+        ([[1]], TypeError, r"image\[0\]: an image is a Pillow image or an array, not list"),
+        (iter([np.ones((1, 1))]), TypeError, "not list_iterator"),
+        ([], ValueError, "at least one"),
+        ([np.ones((1, 1, 1, 1))], ValueError, r"image\[0\]: .*height, width"),
+        ([noise("L"), noise("RGB")], ValueError, r"image\[1\]: it has shape \(23, 37, 3\), but"),
+    ],
+)
+def test_what_is_no_image_is_refused_without_naming_an_absent_option(data, error, message):
+    with pytest.raises(error, match=message) as caught:
+        tc.image_to_tensor(data)
+    assert "strict" not in str(caught.value)
+
+
+BATCHES = {
+    **{mode: [noise(mode), noise(mode).rotate(180)] for mode in ("1", "L", "RGB", "I;16B", "F")},
+    "large": [noise("RGB", (200, 150)), np.zeros((150, 200, 3), np.uint8)],
+    "modes": (noise("L"), noise("1"), noise("F"), sample("uint8", (23, 37, 1))),
+    "dtypes": [sample("uint8"), sample("float64")],
+    "tensors": [torch.tensor(sample("uint8")), sample("uint8")[::-1]],
+    "gradients": [torch.ones(2, 3, requires_grad=True)] * 2,
+    "array": sample("uint8", (2, 5, 7, 3))[:, ::-1, :, ::-1],
+    "tensor": torch.tensor(sample("uint8", (2, 5, 7, 3))),
+    "floats": sample("float32", (2, 5, 7, 1)),
+}
+
+
+@pytest.mark.parametrize("kind", BATCHES)
+@pytest.mark.parametrize("dtype", [None, torch.float64])
+def test_a_batch_is_the_stack_of_its_images(kind, dtype):
+    result = tc.image_to_tensor(BATCHES[kind], dtype=dtype)
+    assert_same(result, torch.stack([tc.image_to_tensor(x, dtype=dtype) for x in BATCHES[kind]]))
+    assert result.is_contiguous()
+    assert tc.image_to_tensor(BATCHES[kind], device="meta").shape == result.shape
+
+
+@pytest.mark.parametrize("shape", [(5, 7), (5, 7, 3), (2, 5, 7, 3)])
+def test_a_tensor_subclass_is_kept(shape):
+    pixels = torch.tensor(sample("uint8", shape))
+    result = tc.image_to_tensor(pixels.as_subclass(Tagged))
+    assert type(result) is Tagged and torch.equal(result, tc.image_to_tensor(pixels))
 
 
 @pytest.mark.parametrize("mode", ["RGB", "RGBA", "LA", "CMYK"])

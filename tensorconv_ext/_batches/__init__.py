@@ -1,0 +1,1 @@
+"""Whole samples and images."""

@@ -1,0 +1,63 @@
+"""image_to_tensor()."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import torch
+
+from .. import _C
+from .._adapters import pillow_images
+
+if TYPE_CHECKING:
+    from .._C import _Device
+
+
+def _is_subclass(image: object) -> bool:
+    return isinstance(image, torch.Tensor) and type(image) is not torch.Tensor
+
+
+def _through_methods(pixels: torch.Tensor, dtype: torch.dtype | None) -> torch.Tensor:
+    """A subclass sees each step in its __torch_function__, and so chooses the result's class."""
+    planes = pixels[None] if pixels.ndim == 2 else pixels.movedim(-1, -3)
+    scales = planes.dtype == torch.uint8
+    dtype = dtype or (torch.get_default_dtype() if scales else planes.dtype)
+    planes = planes.to(dtype, memory_format=torch.contiguous_format, copy=True)
+    return planes.div_(255) if scales and planes.is_floating_point() else planes
+
+
+def _pixels_in_list(image: object, dtype: torch.dtype | None) -> object:
+    if dtype is None and pillow_images.is_one_bit(image):
+        return _C.as_tensor(image, torch.get_default_dtype(), "cpu")
+    return pillow_images.own_pixels(image)
+
+
+def image_to_tensor(
+    image: object, *, dtype: torch.dtype | None = None, device: _Device | None = None
+) -> torch.Tensor:
+    """Turn an image into a new (C, H, W) tensor, or a batch of them into an (N, C, H, W) one.
+
+    uint8 pixels and those of a one-bit image become floats from 0 to 1, unless `dtype` is no float.
+    Other pixels keep their values. `to_image` is the inverse.
+
+    Args:
+        image: A Pillow image or an (H, W[, C]) array; a list or tuple of those, all of one shape;
+            or an (N, H, W, C) array.
+        dtype: By default torch's float dtype for pixels that are scaled, and else their own.
+        device: By default that of the pixels. Host data follows torch's default device.
+
+    Raises:
+        TypeError: It is neither an image nor an array.
+        ValueError: An array has other axes, the images of a list differ in shape, or it has none.
+
+    Example:
+        >>> tc.image_to_tensor([np.zeros((4, 6, 3), np.uint8)] * 2).shape
+        torch.Size([2, 3, 4, 6])
+    """
+    if isinstance(image, list | tuple) and not _C.is_tensor_like(image):
+        return _C.image_planes([_pixels_in_list(each, dtype) for each in image], dtype, device)
+    if _is_subclass(image) and (pixels := _C.as_tensor(image, device=device)).ndim in (2, 3, 4):
+        return _through_methods(pixels, dtype)
+    if dtype is None and pillow_images.is_one_bit(image):
+        dtype = torch.get_default_dtype()
+    return _C.image_planes(pillow_images.own_pixels(image), dtype, device)

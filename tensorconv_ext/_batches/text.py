@@ -1,0 +1,70 @@
+"""Columns of text, which a tree leaves alone as it does strings."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+TEXT = (str, bytes, os.PathLike)
+
+
+def _is_arrow_text(kind: Any) -> bool:
+    types = sys.modules["pyarrow"].types
+    while hasattr(kind, "value_type"):  # of a list, a dictionary or a run
+        kind = kind.value_type
+    forms = (types.is_string, types.is_large_string, types.is_string_view)
+    return any(is_form(kind) for is_form in forms)
+
+
+def _is_polars_text(kind: Any) -> bool:
+    polars = sys.modules["polars"]
+    while hasattr(kind, "inner"):
+        kind = kind.inner
+    return kind in (polars.String, polars.Categorical, polars.Enum)
+
+
+def _is_pandas_text(column: Any) -> bool:
+    if hasattr(column.dtype, "pyarrow_dtype"):
+        return _is_arrow_text(column.dtype.pyarrow_dtype)
+    values = getattr(column.dtype, "categories", column)
+    found = sys.modules["pandas"].api.types.infer_dtype(values)
+    return bool(found == "string") or (found == "mixed" and are_text_rows(values))
+
+
+def _is_text_feature(feature: Any) -> bool:
+    while hasattr(feature, "feature"):  # of a list
+        feature = feature.feature
+    return getattr(feature, "dtype", None) in ("string", "large_string", "string_view")
+
+
+def are_text_rows(rows: Iterable[Any]) -> bool:
+    """Whether each is a list or an ndarray of strings or paths, or None, and some have any."""
+    found = False
+    for row in rows:
+        if row is None:
+            continue
+        if not (isinstance(row, list) or (isinstance(row, np.ndarray) and row.ndim == 1)):
+            return False
+        if not all(isinstance(item, TEXT) for item in row):
+            return False
+        found = found or len(row) > 0
+    return found
+
+
+def holds_text(column: Any) -> bool:
+    """Whether it is one column, or one value, of text."""
+    library = type(column).__module__.partition(".")[0]
+    if library == "pyarrow":
+        return hasattr(column, "type") and _is_arrow_text(column.type)
+    if library == "datasets":
+        return _is_text_feature(getattr(column, "features", None))
+    dtype = getattr(column, "dtype", None)
+    if library == "polars":
+        return dtype is not None and _is_polars_text(dtype)
+    if library == "pandas":
+        return not hasattr(column, "columns") and _is_pandas_text(column)
+    return getattr(dtype, "kind", None) in ("U", "S", "T")

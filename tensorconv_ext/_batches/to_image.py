@@ -1,0 +1,115 @@
+"""to_image()."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import torch
+
+from .. import _C
+from .._adapters import pillow_images
+
+_BY_CHANNELS = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_ONE_CHANNEL = {torch.bool: "1", torch.uint8: "L", torch.uint16: "I;16"}
+
+
+def _default_mode(channels: int, dtype: torch.dtype) -> str:
+    if channels not in _BY_CHANNELS:
+        raise ValueError(
+            f"an image has 1 to 4 channels, but this one has {channels}; to_image() takes "
+            "(channels, height, width), so call movedim(-1, -3) on pixels whose channels are last"
+        )
+    if channels == 1 and not dtype.is_floating_point:
+        return _ONE_CHANNEL.get(dtype, "I")
+    return _BY_CHANNELS[channels]
+
+
+def _whole_numbers(planes: torch.Tensor, stored: np.dtype[Any], mode: str) -> torch.Tensor:
+    """Floats as the values of a mode that stores integers."""
+    if planes.dtype != torch.float64:
+        planes = planes.float()  # a narrower float could not hold the product
+    scales = stored == np.uint8
+    if scales:
+        planes = planes.mul(255).clamp_(0, 255)
+    # isnan() would allocate a mask, and max() a contiguous copy.
+    if planes.numel() and math.isnan(planes.amax()):
+        raise ValueError(
+            f"the tensor has NaN, which mode {mode!r} cannot hold; replace it with nan_to_num()"
+        )
+    if stored.kind == "b":
+        return planes >= 0.5
+    return planes.round_().to(torch.uint8) if scales else planes.round()
+
+
+def _stored_pixels(planes: torch.Tensor, stored: np.dtype[Any], mode: str) -> npt.NDArray[Any]:
+    """(N, C, H, W) as a C-contiguous (N, H, W, C) array of the dtype that the mode stores."""
+    if stored.kind == "f":
+        planes = planes.float()
+    elif planes.is_floating_point():
+        planes = _whole_numbers(planes, stored, mode)
+    pixels = _C.to_numpy(planes, force=True).transpose(0, 2, 3, 1)
+    if stored.kind in "iu" and pixels.size and not np.can_cast(pixels.dtype, stored):
+        low, high, limits = pixels.min().item(), pixels.max().item(), np.iinfo(stored)
+        if low < limits.min or high > limits.max:
+            raise OverflowError(
+                f"the values go from {low} to {high}, but mode {mode!r} holds {limits.min} to "
+                f"{limits.max}; clamp them, or pass another mode"
+            )
+    if pixels.dtype == bool and stored == np.uint8:
+        pixels = pixels * np.uint8(255)
+    if not pixels.flags.c_contiguous:
+        # The copy engine interleaves the channels several times faster than NumPy.
+        pixels = _C.to_numpy(_C.tensor(pixels, device="cpu"))
+    return pixels.astype(stored, copy=False)
+
+
+def to_image(t: object, mode: str | None = None) -> Any:
+    """Turn a (C, H, W) or (H, W) tensor into a new Pillow image, and (N, C, H, W) into a list.
+
+    It undoes `image_to_tensor` exactly, given the image's mode. For a mode of 8 bits, floats from
+    0 to 1 become the nearest of 0 to 255, and those beyond are clamped. Other values are kept.
+
+    Args:
+        t: A tensor on any device, with or without gradients, or any other array.
+        mode: One of Pillow's. By default it is "L", "LA", "RGB" or "RGBA", by the number of
+            channels. One channel of bool is "1", of uint16 "I;16", and of other integers but uint8
+            "I". In "1" any integer but 0 is white. A "P" image has no palette yet.
+
+    Raises:
+        ValueError: The axes or channels fit no image or not the mode, the mode is unknown, or the
+            values have NaN.
+        OverflowError: Values that are kept do not fit the mode.
+        TypeError: The values are complex, or `t` is an image already.
+        ImportError: Pillow is not installed.
+
+    Example:
+        >>> image = tc.to_image(torch.full((3, 4, 6), 0.2))
+        >>> image.mode, image.size, image.getpixel((0, 0))
+        ('RGB', (6, 4), (51, 51, 51))
+    """
+    if pillow_images.is_image(t[0] if isinstance(t, list | tuple) and t else t):
+        raise TypeError("to_image() takes a tensor, but got an image; its convert() sets the mode")
+    given = t if isinstance(t, torch.Tensor) else _C.as_tensor(t, device="cpu")
+    if given.ndim not in (2, 3, 4):
+        raise ValueError(
+            "to_image() takes the axes (height, width) or (channels, height, width), or one more "
+            f"in front for a batch, but this {type(t).__name__} has shape {tuple(given.shape)}"
+        )
+    if given.is_complex():
+        raise TypeError(f"an image has no {given.dtype} pixels; pass abs() or real of the tensor")
+    planes = given.detach()[(None,) * (4 - given.ndim)]
+    if mode is None:
+        mode = _default_mode(planes.shape[1], planes.dtype)
+    channels, stored = pillow_images.describe_mode(mode)
+    if channels != planes.shape[1]:
+        raise ValueError(
+            f"mode {mode!r} has {channels} channel(s), but the shape {tuple(given.shape)} has "
+            f"{planes.shape[1]}; leave the mode out, and call convert({mode!r}) on the image"
+        )
+    images = [
+        pillow_images.from_pixels(each, mode) for each in _stored_pixels(planes, stored, mode)
+    ]
+    return images if given.ndim == 4 else images[0]
