@@ -1,0 +1,80 @@
+"""pad()."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import ValuesView
+from typing import TYPE_CHECKING, Any, Literal
+
+import torch
+
+from .. import _C
+from .._adapters.lookup import adapter_name
+
+if TYPE_CHECKING:
+    from .._C import _Device
+
+
+def _rows_of(items: Any) -> object:
+    """A Series offers Arrow's interface, which is of no use if it holds objects."""
+    if type(items) is list:
+        return items
+    if isinstance(items, ValuesView):
+        return list(items)
+    if adapter_name(type(items)) == "datasets_columns":  # each access to one is a query
+        return _rows_of(items[:])
+    polars = sys.modules.get("polars")
+    if polars and isinstance(items, polars.Series) and items.dtype == polars.Object:
+        return items.to_list()
+    pandas = sys.modules.get("pandas")
+    if pandas is None:
+        return items
+    if isinstance(items, pandas.DataFrame) and items.shape[1] == 1:  # it stands for that column
+        items = items.iloc[:, 0] if items.dtypes.iloc[0].kind == "O" else items
+    if not isinstance(items, pandas.Series | pandas.arrays.ArrowExtensionArray):
+        return items
+    array = getattr(items, "array", items)
+    return array.__arrow_array__() if isinstance(items.dtype, pandas.ArrowDtype) else array
+
+
+def pad(
+    items: object,
+    *,
+    value: complex = 0,
+    side: Literal["left", "right"] = "right",
+    multiple_of: int = 1,
+    dtype: torch.dtype | None = None,
+    device: _Device | None = None,
+    pin_memory: bool = False,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Join rows that differ in their first axis, and return the new tensor and its mask.
+
+    The tensor has the shape (rows, length, ...). The mask is bool, has the shape (rows, length),
+    and is true on data. Tensors keep their gradients.
+
+    Args:
+        items: A sequence or an iterator of lists, arrays or tensors; a list column of Arrow, polars
+            or pandas; or a nested tensor.
+        value: What fills the gaps. It does not widen the dtype.
+        side: Where the gaps go.
+        multiple_of: The length is that of the longest row, rounded up to a multiple of this.
+        dtype: By default the one that holds all rows.
+        device: By default that of the rows. Host data follows torch's default device.
+        pin_memory: Whether results on the host are page-locked.
+
+    Raises:
+        ValueError: Rows differ beyond their first axis, have no axis, or have nulls; an integer
+            dtype is to hold a fraction or NaN; `side` or `multiple_of` is invalid.
+        OverflowError: `value`, or a number in a row, is out of the dtype's range.
+        TypeError: A row or `value` does not consist of numbers.
+        MemoryError: The padded result would not fit in memory.
+
+    Example:
+        >>> ids, mask = tc.pad([[7, 8, 9], [5]], value=-1)
+        >>> ids.tolist(), mask.tolist()
+        ([[7, 8, 9], [5, -1, -1]], [[True, True, True], [True, False, False]])
+    """
+    if side not in ("left", "right"):
+        raise ValueError(f"side is {side!r}, but it must be 'left' or 'right'")
+    rows = _rows_of(items)
+    return _C.pad(rows, value, side == "left", multiple_of, dtype, device, pin_memory)
