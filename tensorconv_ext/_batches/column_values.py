@@ -1,0 +1,184 @@
+"""What columns() does to the values of one column: nulls, times, decimals and other objects."""
+
+from __future__ import annotations
+
+import numbers
+import reprlib
+from collections.abc import Hashable, Mapping
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import torch
+
+from .. import _C
+from . import objects, times
+
+Array = npt.NDArray[Any]
+_INT64 = np.iinfo(np.int64)
+
+
+class ColumnReader:
+    """The options of one call. It reads NumPy's columns, and the compiled module Arrow's."""
+
+    def __init__(self, table: object, null: Any, time_unit: str | None, device: Any) -> None:
+        if time_unit is not None and time_unit not in list(times.UNITS):
+            raise ValueError(
+                f"time_unit is {time_unit!r}, but it must be one of {', '.join(times.UNITS)}"
+            )
+        self.table, self.null, self.device = table, null, device
+        self.unit = times.UNITS[time_unit] if time_unit else 0
+
+    def what(self, name: Hashable) -> str:
+        return f"column {name!r} of this {type(self.table).__name__}"
+
+    def no_numbers(self, name: Hashable, found: str) -> TypeError:
+        return TypeError(
+            f"{self.what(name)} {found}; encode it as numbers, or leave it out of names="
+        )
+
+    def fill(self, name: Hashable, dtype: np.dtype[Any], count: int) -> Array:
+        """What the column's `count` nulls become, as an array of no axes."""
+        given = self.null.get(name) if isinstance(self.null, Mapping) else self.null
+        found = f"{self.what(name)} has {count} null(s)"
+        if given is None:
+            raise ValueError(
+                f"{found}, which a tensor cannot express; pass null=value, or "
+                f"null={{{name!r}: value}}"
+            )
+        value = given.item() if getattr(given, "ndim", None) == 0 else given
+        misfit = f"{found}, but its dtype {dtype} cannot hold {given!r}; pass null= another value"
+        if not isinstance(value, numbers.Number):
+            raise TypeError(misfit)
+        number: Any = value
+        if dtype.kind != "c" and number.imag != 0:
+            raise TypeError(misfit)
+        if dtype.kind in "biu":
+            if number.real != number.real or abs(number) == np.inf or number != int(number.real):
+                raise ValueError(f"{misfit}, or cast the column to floats")
+            low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+            if not low <= int(number.real) <= high:
+                raise OverflowError(misfit)
+            return np.array(int(number.real), dtype)
+        try:
+            with np.errstate(over="raise"):
+                return np.array(
+                    complex(number) if dtype.kind == "c" else float(number.real)
+                ).astype(dtype)
+        except (FloatingPointError, OverflowError):
+            raise OverflowError(misfit) from None
+
+    def convert(self, name: Hashable, values: Any, nulls: Array | None = None) -> torch.Tensor:
+        """`values` is any array with a NumPy dtype. `nulls` marks its rows or its elements."""
+        kind = values.dtype.kind
+        if kind in "SUT" or values.dtype.names is not None:
+            raise self.no_numbers(name, "holds records" if kind == "V" else "holds text")
+        if kind in "mMO" and not isinstance(values, np.ndarray):
+            values = np.asarray(values)
+        if isinstance(values, np.ma.MaskedArray):
+            values, nulls = values.data, np.ma.getmaskarray(values)
+        if kind == "O":
+            values, nulls = self._from_objects(name, values, nulls)
+        if values.dtype.kind in "mM":
+            values, nulls = self._count_times(name, values, nulls)
+        if nulls is not None and (count := int(np.count_nonzero(nulls))):
+            fill, values = self.fill(name, values.dtype, count), values.copy()
+            values[nulls] = fill
+        return self._as_tensor(name, values, None, self.device)
+
+    def _as_tensor(self, name: Hashable, data: Any, dtype: Any, device: Any) -> torch.Tensor:
+        try:
+            return _C.as_tensor(data, dtype, device)
+        except (TypeError, ValueError, OverflowError) as error:
+            ragged = "; pad() takes such a column" if str(error).startswith("ragged") else ""
+            why = str(error).replace("pass a wider dtype", "cast the column to floats")
+            raise type(error)(f"{self.what(name)}: {why}{ragged}") from None
+
+    def _from_objects(
+        self, name: Hashable, column: Array, nulls: Array | None
+    ) -> tuple[Array, Array | None]:
+        items = column.ravel().tolist()
+        kinds = set(map(type, items))
+        if (absent := objects.find_nulls(items, kinds)) is not None:
+            absent = absent.reshape(column.shape)
+            nulls = absent if nulls is None else nulls | absent
+        if nulls is None or not nulls.any():
+            whole = self._from_items(name, items, kinds)
+            return whole.reshape(column.shape + whole.shape[1:]), None
+        items = column[~nulls].tolist()
+        try:
+            present = self._from_items(name, items, set(map(type, items)))
+        except (TypeError, ValueError, OverflowError) as error:
+            raise type(error)(objects.renumber(str(error), np.flatnonzero(~nulls))) from None
+        values = np.zeros(column.shape + present.shape[1:], present.dtype)
+        values[~nulls] = present
+        return values, nulls
+
+    def _from_items(self, name: Hashable, items: list[Any], kinds: set[type]) -> Array:
+        if any(issubclass(kind, str | bytes) for kind in kinds):
+            raise self.no_numbers(name, "holds text")
+        if not items:
+            return np.empty(0)
+        if any(issubclass(kind, times.MOMENTS + times.SPANS) for kind in kinds):
+            return self._from_times(name, items, kinds)
+        tensor = objects.as_numbers(items, lambda dtype: self._as_tensor(name, items, dtype, "cpu"))
+        return _C.to_numpy(tensor, force=True)
+
+    def _from_times(self, name: Hashable, items: list[Any], kinds: set[type]) -> Array:
+        """In one array NumPy would give all the finest resolution, and overflow in silence."""
+        if (alike := times.as_array(items, kinds)) is not None:
+            return alike
+        family = times.MOMENTS if any(issubclass(k, times.MOMENTS) for k in kinds) else times.SPANS
+        for row, item in enumerate(items):
+            if not isinstance(item, family):
+                raise TypeError(
+                    f"{self.what(name)} holds times, but data[{row}] is {reprlib.repr(item)}; "
+                    "replace that with None, or leave the column out of names="
+                )
+        self._require_unit(name, "objects")
+        try:
+            return np.array([times.nanoseconds(item) // self.unit for item in items], np.int64)
+        except OverflowError:
+            raise self._too_many_units(name) from None
+        except TypeError as error:
+            raise self.no_numbers(name, str(error)) from None
+
+    def _require_unit(self, name: Hashable, found: object) -> None:
+        if not self.unit:
+            raise TypeError(
+                f"{self.what(name)} holds dates or times ({found}); pass time_unit=, such as 's', "
+                "or leave it out of names="
+            )
+
+    def _too_many_units(self, name: Hashable) -> OverflowError:
+        return OverflowError(
+            f"{self.what(name)} holds a time that int64 cannot count in this unit; pass a coarser "
+            "time_unit"
+        )
+
+    def _count_times(
+        self, name: Hashable, values: Array, nulls: Array | None
+    ) -> tuple[Array, Array]:
+        """NumPy's own cast between units would overflow in silence."""
+        self._require_unit(name, values.dtype)
+        try:
+            values, length = times.in_fixed_steps(values)
+        except TypeError as error:
+            raise self.no_numbers(name, str(error)) from None
+        counts = values.view(np.dtype(np.int64).newbyteorder(values.dtype.byteorder))
+        absent = np.isnat(values)
+        nulls = absent if nulls is None else nulls | absent
+        ratio = Fraction(length, self.unit)
+        if ratio == 1 or counts.size == 0:
+            return counts, nulls
+        if ratio.numerator > 1 or ratio.denominator > _INT64.max:
+            reach = (int(end(counts, initial=0, where=~nulls)) for end in (np.min, np.max))
+            if ratio.denominator > _INT64.max or not all(
+                _INT64.min <= end * ratio.numerator <= _INT64.max for end in reach
+            ):
+                raise self._too_many_units(name)
+            counts = np.multiply(counts, ratio.numerator)
+        if ratio.denominator > 1:
+            counts = np.floor_divide(counts, ratio.denominator)
+        return np.asarray(counts), nulls
