@@ -4,7 +4,10 @@ from ._build import loader as _loader
 
 _loader.load()
 
-from . import _compiler_hook, legacy, tvm
+from . import _connect, cupy, legacy, numba, testing, tree, tvm
+from ._batches.columns import columns
+from ._batches.padding import pad
+from ._batches.to_image import to_image
 from ._C import (
     as_tensor,
     asarray,
@@ -26,24 +29,25 @@ from ._C import (
     to_tvm,
 )
 from ._collate import collate
-from ._cuda_arrays import to_cupy, to_numba
-from ._factories import conversions
+from ._exports import to_cupy, to_jax, to_numba
 from ._images import image_to_tensor
-from ._jax import to_jax
+from ._kernels.lending import lend
+from ._kernels.pointers import from_pointer
+from ._kernels.streams import borrow, record_stream
 from ._plan import Plan
-from ._registry import (
+from ._registry.factories import conversions
+from ._registry.registration import (
     Registration,
     register_tensor_conversion_function,
     register_tensor_shape_conversion_function,
 )
-from ._sparse import (
+from ._registry.tensor_like import TensorLike
+from ._sparse.constructors import (
     sparse_coo_tensor,
     sparse_csr_tensor,
     validate_sparse_coo_args,
     validate_sparse_csr_args,
 )
-from ._streams import borrow, record_stream
-from ._tensor_like import TensorLike
 
 __version__ = "0.1.0"
 
@@ -55,20 +59,26 @@ __all__ = [
     "asarray",
     "borrow",
     "collate",
+    "columns",
     "conversions",
+    "cupy",
     "explain",
     "export",
     "from_array_interface",
     "from_cuda_array_interface",
     "from_dlpack",
     "from_numpy",
+    "from_pointer",
     "from_tvm",
     "frombuffer",
     "image_to_tensor",
     "index_tensor",
     "is_tensor_like",
     "legacy",
+    "lend",
     "new_tensor",
+    "numba",
+    "pad",
     "record_stream",
     "register_tensor_conversion_function",
     "register_tensor_shape_conversion_function",
@@ -77,14 +87,17 @@ __all__ = [
     "sparse_csr_tensor",
     "stack",
     "tensor",
+    "testing",
     "to_cupy",
+    "to_image",
     "to_jax",
     "to_numba",
     "to_numpy",
     "to_tvm",
+    "tree",
     "tvm",
     "validate_sparse_coo_args",
     "validate_sparse_csr_args",
 ]
 
-_compiler_hook.install()
+_connect.connect()
