@@ -1,0 +1,179 @@
+"""Runs the CUDA tests and benchmarks on a GPU, and writes one report. This is scripts/test-gpu.
+
+Every step runs, whatever became of the ones before it. The environment needs a CUDA build of torch,
+a toolkit or its wheels, CuPy, Numba, JAX for CUDA, pandas, Pillow, PyArrow, SciPy, pytest,
+hypothesis and ninja. TVM is tested if it is there. The exit status is 1 if a step fails or runs out
+of time, or a test skips.
+"""
+
+import argparse
+import importlib.util
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parents[2]
+ENVIRONMENT = {
+    # Streams that share a hardware queue run in order, which hides a race.
+    "CUDA_DEVICE_MAX_CONNECTIONS": "32",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "PYTHONUNBUFFERED": "1",
+}
+MACHINE = """
+import importlib.metadata, platform, shutil, subprocess
+print("Python", platform.python_version(), "on", platform.platform())
+prefixes = ("torch", "cupy", "numba", "numpy", "jax", "apache", "ml", "cuda")
+found = {(d.name or "").lower(): d.version for d in importlib.metadata.distributions()}
+print(*(f"{name} {found[name]}" for name in sorted(found) if name.startswith(prefixes)), sep="\\n")
+for tool in ("nvcc --version", "nvidia-smi --query-gpu=name,driver_version --format=csv"):
+    if shutil.which(tool.split()[0]):
+        subprocess.run(tool.split())
+import torch
+assert torch.cuda.is_available(), f"torch {torch.__version__} finds no GPU"
+print(*map(torch.cuda.get_device_properties, range(torch.cuda.device_count())), sep="\\n")
+"""
+TEST_RESULT = re.compile(r"^(tests/.*?) (PASSED|FAILED|ERROR|SKIPPED|XFAIL)\b.*\n?", re.M)
+
+
+class Step(NamedTuple):
+    name: str
+    command: list | None  # None if it is left out
+    seconds: float  # that the steps before it must leave for it
+    why_not: str = ""
+
+
+class Result(NamedTuple):
+    name: str
+    verdict: str
+    seconds: float
+    output: str
+
+    @property
+    def failed(self):
+        return self.verdict.startswith("FAILED")
+
+
+def steps(sanitizer):
+    python = sys.executable
+    pytest = [python, "-m", "pytest", "-v", "--tb=short", "--no-header", "-p", "no:cacheprovider"]
+    # Each group has a process of its own, since a device error spoils the rest of one.
+    groups = {
+        "ordering": (["ordering", "producers"], 80),
+        "releases": (["release", "capture", "memory"], 60),
+        "kernels": (["wrap", "lending", "one_pool", "check_producer", "cupy_sparse"], 50),
+        "JAX": (["jax"], 20),
+        "TVM": (["tvm"], 10),
+    }
+    files = {name: [f"tests/cuda/test_{n}.py" for n in group[0]] for name, group in groups.items()}
+    others = ["tests/cuda", *(f"--ignore={file}" for group in files.values() for file in group)]
+    tests = {
+        name: Step(f"{name} tests", [*pytest, *files[name]], groups[name][1]) for name in files
+    }
+    if not importlib.util.find_spec("tvm"):
+        tests["TVM"] = Step("TVM tests", None, 0, "TVM is not installed")
+
+    # The sanitizer makes launches block, which the tests of races cannot live with. Without torch's
+    # pool it sees the bounds of every tensor. Failed queries are expected, and handled.
+    checked = ["env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1", "compute-sanitizer"]
+    checked += ["--error-exitcode=1", "--report-api-errors=no", "--kernel-name=kns=gather_kernel"]
+    checked += [*pytest, "tests/cuda/test_gather.py", "tests/cuda/test_import.py"]
+    checked += ["-k", "not a_large_reversed and not starts_cuda"]
+    return [
+        Step("machine", [python, "-c", MACHINE], 10),
+        Step("build", [python, "-m", "tensorconv_ext", "build"], 60),
+        Step("round trips", [python, "-m", "tensorconv_ext"], 10),
+        Step("value tests", [*pytest, *others], 40),
+        *tests.values(),
+        Step("three_streams.py", [python, "tests/run_example.py", "examples/three_streams.py"], 15),
+        Step("compute-sanitizer", checked, 40)
+        if sanitizer
+        else Step("compute-sanitizer", None, 0, "--no-sanitizer"),
+        Step("benchmarks of kernels", [python, "benchmarks/kernels.py"], 15),
+        Step("benchmarks", [python, "benchmarks/gpu.py"], 40),
+    ]
+
+
+def run_step(step, limit):
+    if step.command is None:
+        return Result(step.name, f"not run: {step.why_not}", 0, "")
+    start = time.monotonic()
+    process = subprocess.Popen(
+        step.command,
+        cwd=ROOT,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+        start_new_session=True,
+    )
+    try:
+        output = process.communicate(timeout=limit)[0]
+        verdict = f"FAILED with status {process.returncode}" if process.returncode else "passed"
+    except BaseException as error:
+        os.killpg(process.pid, signal.SIGKILL)
+        if not isinstance(error, subprocess.TimeoutExpired):
+            raise
+        output, verdict = process.communicate()[0], "FAILED: out of time"
+    return Result(step.name, verdict, time.monotonic() - start, output)
+
+
+def render(results):
+    lines = ["# GPU report", "", "| step | result | tests | seconds |", "|---|---|---|---|"]
+    details = []
+    for result in results:
+        tests = TEST_RESULT.findall(result.output)
+        outcomes = [outcome.lower() for _, outcome in tests]
+        counts = ", ".join(f"{outcomes.count(kind)} {kind}" for kind in sorted(set(outcomes)))
+        lines.append(f"| {result.name} | {result.verdict} | {counts} | {result.seconds:.0f} |")
+        if result.output:
+            rest = TEST_RESULT.sub("", result.output).strip()
+            details += ["", f"## {result.name}", "", "```", rest, "```"]
+        if tests:
+            listing = [f"{outcome} {test}" for test, outcome in tests]
+            details += ["", "<details><summary>Each test</summary>", "", "```", *listing, "```"]
+            details += ["", "</details>"]
+    return "\n".join([*lines, *details, ""])
+
+
+def run(plan, seconds, report):
+    """Whether nothing failed. The report is complete up to the last finished step at all times."""
+    deadline, results = time.monotonic() + seconds, []
+    # A short budget shrinks every step's share alike.
+    scale = min(1, seconds / sum(step.seconds for step in plan))
+    report.parent.mkdir(parents=True, exist_ok=True)
+    for number, step in enumerate(plan):
+        reserved = scale * sum(later.seconds for later in plan[number + 1 :])
+        # The first step says what the machine is, without which the rest cannot be read.
+        result = run_step(step, deadline - time.monotonic() - (reserved if number else 0))
+        results.append(result)
+        report.write_text(render(results))
+        if result.failed:
+            print(TEST_RESULT.sub("", result.output)[-3000:])
+        print(f"== {result.name}: {result.verdict} ({result.seconds:.0f} s)", flush=True)
+    return not any(result.failed for result in results)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="scripts/test-gpu", description=__doc__)
+    parser.add_argument(
+        "--report", type=Path, default=ROOT / "build" / "gpu-report.md", help="the file to write"
+    )
+    parser.add_argument("--minutes", type=float, default=7.75, help="for all steps together")
+    parser.add_argument("--no-sanitizer", action="store_true", help="leave out compute-sanitizer")
+    options = parser.parse_args()
+    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")
+    os.environ["PATH"] += f"{os.pathsep}{toolkit}"
+    search = [str(ROOT), os.environ.get("PYTHONPATH")]
+    os.environ.update(ENVIRONMENT | dict(os.environ), PYTHONPATH=":".join(filter(None, search)))
+    passed = run(steps(not options.no_sanitizer), options.minutes * 60, options.report)
+    print(f"The report is {options.report}")
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
