@@ -19,16 +19,21 @@ class Case:
     goal: float  # how many times faster than that peer
 
 
-def best_times(statements: list[str], names: dict[str, Any]) -> list[float]:
+def best_times(
+    statements: list[str],
+    names: dict[str, Any],
+    turns: int = ROUNDS,
+    seconds: float = SECONDS_PER_ROUND,
+) -> list[float]:
     """Seconds per call, of the best round. That includes freeing the result."""
     timers = [timeit.Timer(statement, globals=names) for statement in statements]
     counts = []
     for timer in timers:
         timer.timeit(1)
-        counts.append(max(1, int(SECONDS_PER_ROUND / (timer.timeit(3) / 3))))
+        counts.append(max(1, int(seconds / timer.timeit(1))))
     rounds = [
         [timer.timeit(count) / count for timer, count in zip(timers, counts, strict=True)]
-        for _ in range(ROUNDS)
+        for _ in range(turns)
     ]
     return [min(times) for times in zip(*rounds, strict=True)]
 
@@ -42,19 +47,15 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:.3g} {unit}"
 
 
-def compare(cases: Iterable[Case], names: dict[str, Any]) -> dict[str, float]:
-    """Returns the speed-up for each piece of work."""
+def compare(cases: Iterable[Case], names: dict[str, Any]) -> None:
     print("| work | ours | peer | its time | speed-up | goal |\n|---|---|---|---|---|---|")
-    speedups = {}
     for case in cases:
         ours, *others = best_times([case.ours, *case.peers], names)
         theirs, peer = min(zip(others, case.peers, strict=True))
         ratio = theirs / ours
-        speedups.setdefault(case.work, ratio)
         verdict = "" if ratio >= case.goal else " (missed)"
         print(
             f"| {case.work} | {duration(ours)} | `{peer}` | {duration(theirs)} | {ratio:.1f}x "
             f"| {case.goal:.2g}x{verdict} |",
             flush=True,
         )
-    return speedups

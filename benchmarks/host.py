@@ -60,11 +60,10 @@ def growth() -> None:
         print(f"| {case.work} | {' | '.join(map(duration, times))} |")
 
 
-def run() -> dict[str, float]:
+def run() -> None:
     torch.set_num_threads(1)
-    speedups = compare(CALLS + BULK, inputs())
+    compare(CALLS + BULK, inputs())
     growth()
-    return speedups
 
 
 if __name__ == "__main__":

@@ -68,12 +68,11 @@ def share_of_memcpy(names: dict[str, Any], cores: int) -> None:
         print(f"| {case.work} | {' | '.join(cells)} |")
 
 
-def run() -> dict[str, float]:
+def run() -> None:
     names, cores = inputs(), torch.get_num_threads()
     torch.set_num_threads(1)
-    speedups = compare([*COPIES, BATCH], names)
+    compare([*COPIES, BATCH], names)
     share_of_memcpy(names, cores)
-    return speedups
 
 
 if __name__ == "__main__":
