@@ -1,6 +1,6 @@
 """A CuPy kernel, a torch op and a Numba kernel work on one buffer, each on its own stream.
 
-Events order them. The host waits once, at the very end. This needs a GPU.
+Events order them. The host waits once, at the very end.
 """
 
 from __future__ import annotations
@@ -39,6 +39,6 @@ with cupy_stream, torch.cuda.stream(torch_stream):
         tc.as_tensor(array).neg_()  # torch's waits for Numba's
 
     # Leaving the block has made CuPy's stream wait for torch's.
-    assert bool((buffer == -7).all())
+    assert (buffer.get() == -7).all()
 
 print("-(3 * 2 + 1) = -7 in every element")

@@ -30,7 +30,8 @@ def test_the_reference_has_every_public_name_and_every_link_leads_somewhere():
     reference = (ROOT / "docs" / "api.md").read_text()
     assert [name for name in tc.__all__ if f"`{name}" not in reference] == []
     for page in PAGES:
-        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
+        prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.S)
+        for target in re.findall(r"\]\(([^)#:]+)[)#]", prose):
             assert (page.parent / target).exists(), (page, target)
 
 
