@@ -17,16 +17,13 @@ import tensorconv_ext as tc
 
 @contextlib.contextmanager
 def capturing(stream=None):
-    """Unlike torch.cuda.graph it does not wait for the device first. It checks a replay."""
-    graph, stream = torch.cuda.CUDAGraph(), stream or torch.cuda.Stream()
+    """As gpu.captured, and it checks a replay."""
+    stream = stream or torch.cuda.Stream()
     source, result = gpu.KEPT[0], gpu.KEPT[1]
+    with gpu.captured(stream) as graph:
+        yield graph
+        result.copy_(source)
     with torch.cuda.stream(stream):
-        graph.capture_begin()
-        try:
-            yield graph
-            result.copy_(source)
-        finally:
-            graph.capture_end()
         graph.replay()
         assert result.cpu().tolist() == NEW
 

@@ -101,9 +101,7 @@ def test_so_they_do_on_an_external_stream_that_is_known_only_by_its_handle(route
 @pytest.mark.parametrize("route", ["take", "interface"])
 def test_across_streams_torch_reclaims_exports_when_it_runs_short(library, route, side):
     stream = library.stream() if route == "take" else cupy.cuda.Stream()
-    total = torch.cuda.get_device_properties(0).total_memory
-    torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + CAP) / total)
-    try:
+    with gpu.cap(CAP):
         for _ in range(8):
             if route == "take":
                 received = library.take(temporary(), stream)
@@ -111,8 +109,6 @@ def test_across_streams_torch_reclaims_exports_when_it_runs_short(library, route
                 received = DeviceBuffer(tc.export(temporary()))
             gpu.stall(stream, seconds=0.02)
             del received
-    finally:
-        torch.cuda.set_per_process_memory_fraction(1.0)
 
 
 IMPORTS = {

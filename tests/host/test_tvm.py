@@ -3,7 +3,7 @@ import pytest
 import torch
 import tvm
 import tvm_ffi
-from support.arrays import NUMPY_DTYPES, assert_same, sample
+from support.arrays import REAL_DTYPES, assert_same, sample
 from support.producers import HostBuffer
 from tvm import te
 
@@ -29,7 +29,7 @@ def test_a_kernel_runs_on_shared_tensors(add_one):
     assert_same(result, source.detach() + 1)
 
 
-@pytest.mark.parametrize("dtype", [name for name in NUMPY_DTYPES if "complex" not in name])
+@pytest.mark.parametrize("dtype", REAL_DTYPES)
 def test_a_round_trip_shares_and_keeps_the_dtype(dtype):
     original = tc.tensor(sample(dtype))
     converted = tc.to_tvm(original)

@@ -5,8 +5,13 @@ import torch
 
 NUMPY_DTYPES = """bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64
     complex64 complex128""".split()
+REAL_DTYPES = [name for name in NUMPY_DTYPES if "complex" not in name]
 ML_DTYPES = """bfloat16 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz
     float8_e8m0fnu""".split()
+
+
+class Tagged(torch.Tensor):
+    pass
 
 
 def address(tensor):

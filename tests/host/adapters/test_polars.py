@@ -6,18 +6,16 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
-from support.arrays import NUMPY_DTYPES, assert_values, sample
+from support.arrays import REAL_DTYPES, assert_values, sample
 from support.processes import run_python
 
 import tensorconv_ext as tc
 from tensorconv_ext._adapters import _compat
 
-REAL = [name for name in NUMPY_DTYPES if "complex" not in name]
-
 
 def test_short_frames_have_the_dtype_and_the_values_that_arrow_gives():
-    columns = {name: np.array([-1, 1]).astype(name) for name in REAL}
-    for names in itertools.chain(*(itertools.product(REAL, repeat=n) for n in (1, 2, 3))):
+    columns = {name: np.array([-1, 1]).astype(name) for name in REAL_DTYPES}
+    for names in itertools.chain(*(itertools.product(REAL_DTYPES, repeat=n) for n in (1, 2, 3))):
         frame = pl.DataFrame({str(i): columns[name] for i, name in enumerate(names)})
         short, long = tc.as_tensor(frame), tc.as_tensor(frame.to_arrow().to_reader())
         assert (short.dtype, short.tolist()) == (long.dtype, long.tolist()), names
@@ -47,7 +45,7 @@ def test_a_short_frame_is_never_written(shape):
     assert frame.to_numpy().all()
 
 
-@pytest.mark.parametrize("dtype", REAL)
+@pytest.mark.parametrize("dtype", REAL_DTYPES)
 @pytest.mark.parametrize("cuts", [(0, 0, 0, 0), (1, 2, 4, 8)], ids=["one filled", "all filled"])
 def test_a_series_of_many_chunks_is_joined_and_never_written(dtype, cuts):
     values = sample(dtype, (12,))

@@ -6,7 +6,7 @@ import types
 import numpy as np
 import pytest
 import torch
-from support.arrays import assert_same, sample
+from support.arrays import Tagged, assert_same, sample
 from support.containers import Wrapper
 from support.images import noise
 from support.processes import run_python
@@ -21,10 +21,6 @@ Pair = collections.namedtuple("Pair", "left right")
 class Frame:
     image: object
     source: object = None
-
-
-class Tagged(torch.Tensor):
-    pass
 
 
 SAMPLES = {

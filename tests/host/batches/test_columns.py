@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 import torch
 import xarray
-from support.arrays import NUMPY_DTYPES, address, assert_values, sample, shares
+from support.arrays import REAL_DTYPES, address, assert_values, sample, shares
 from support.arrow import random_column
 from support.processes import run_python
 
@@ -51,7 +51,7 @@ def lists(result):
 
 @holders
 def test_each_column_keeps_its_name_place_and_dtype(make):
-    columns = {name: sample(name, (5,)) for name in NUMPY_DTYPES if "complex" not in name}
+    columns = {name: sample(name, (5,)) for name in REAL_DTYPES}
     result = tc.columns(make(columns))
     assert type(result) is dict and list(result) == list(columns)
     for name, values in columns.items():

@@ -2,14 +2,10 @@ import numpy as np
 import PIL.Image
 import pytest
 import torch
-from support.arrays import assert_same, assert_values, sample, shares
+from support.arrays import Tagged, assert_same, assert_values, sample, shares
 from support.images import MODES, noise
 
 import tensorconv_ext as tc
-
-
-class Tagged(torch.Tensor):
-    pass
 
 
 @pytest.mark.parametrize("mode", MODES)

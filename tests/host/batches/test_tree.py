@@ -342,8 +342,6 @@ def test_a_packed_sequence_survives_the_way_out_and_back():
 
 
 def test_a_column_of_lists_of_words_stays():
-    import pandas as pd
-
     words = pd.Series([["a", "b"], None, np.array(["c"], object), []])
     assert tc.tree.as_tensor({"words": words})["words"] is words
     with pytest.raises((TypeError, ValueError), match=r"batch\['words'\]"):

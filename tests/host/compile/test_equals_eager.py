@@ -8,17 +8,13 @@ import pytest
 import torch
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from support.arrays import assert_same, misaligned, read_only
+from support.arrays import Tagged, assert_same, misaligned, read_only
 from support.compiling import assert_compiled_equals_eager
 from support.registering import Box, unbox
 
 import tensorconv_ext as tc
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(imaginary|not writable)")
-
-
-class Tagged(torch.Tensor):
-    pass
 
 
 NUMBERS = [True, 0, 3, -1, 300, 70000, 2**24 + 1, 2**63, -(2**70), 2.5, -0.5, 1e300, 2.0**63, 1j]

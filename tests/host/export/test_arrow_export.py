@@ -1,6 +1,5 @@
 """An export as an Arrow array, and as bytes."""
 
-import doctest
 import gc
 import threading
 
@@ -10,12 +9,12 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import torch
-from support.arrays import NUMPY_DTYPES, address, assert_values, sample
+from support.arrays import REAL_DTYPES, address, assert_values, sample
+from support.docstrings import check_example
 from torch.multiprocessing.reductions import StorageWeakRef
 
 import tensorconv_ext as tc
 
-REAL = [name for name in NUMPY_DTYPES if "complex" not in name]
 LAYOUTS = {
     "contiguous": lambda t: t,
     "offset": lambda t: t[1:],
@@ -26,7 +25,7 @@ LAYOUTS = {
 }
 
 
-@pytest.mark.parametrize("dtype", REAL)
+@pytest.mark.parametrize("dtype", REAL_DTYPES)
 @pytest.mark.parametrize("shape", [(19,), (5, 3), (3, 2, 4)], ids=str)
 def test_pyarrow_and_polars_see_the_values_of_any_layout(dtype, shape):
     kind = pa.from_numpy_dtype(dtype)
@@ -119,8 +118,4 @@ def test_to_numpy_sends_containers_to_the_tree_function():
 
 @pytest.mark.parametrize("function", [tc.to_numpy, tc.export, tc.columns], ids=lambda f: f.__name__)
 def test_the_example_of_a_docstring_runs(function):
-    example = doctest.DocTestParser().get_doctest(
-        function.__doc__, {"tc": tc, "torch": torch}, "", "", 0
-    )
-    failed, tried = doctest.DocTestRunner().run(example)
-    assert failed == 0 < tried
+    check_example(function)

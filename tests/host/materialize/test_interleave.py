@@ -9,11 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 import torch
-from support.arrays import NUMPY_DTYPES, assert_values
+from support.arrays import REAL_DTYPES, assert_values
 
 import tensorconv_ext as tc
-
-REAL = [name for name in NUMPY_DTYPES if "complex" not in name]
 
 
 def make(rows, width, dtypes):
@@ -67,8 +65,8 @@ def test_columns_may_be_strided_swapped_or_encoded():
 
 def test_short_and_long_tables_have_the_same_common_dtype():
     """pyarrow joins a short table itself, by rules of its own. A reader is always joined here."""
-    columns = {name: pa.array(np.array([-1, 1]).astype(name)) for name in REAL}
-    for names in itertools.chain(*(itertools.product(REAL, repeat=n) for n in (2, 3))):
+    columns = {name: pa.array(np.array([-1, 1]).astype(name)) for name in REAL_DTYPES}
+    for names in itertools.chain(*(itertools.product(REAL_DTYPES, repeat=n) for n in (2, 3))):
         table = pa.table([columns[name] for name in names], list(names))
         ours, theirs = tc.as_tensor(table.to_reader()), tc.as_tensor(table)
         assert (ours.dtype, ours.tolist()) == (theirs.dtype, theirs.tolist()), names

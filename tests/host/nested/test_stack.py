@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from support.arrays import assert_same, sample
+from support.arrays import Tagged, assert_same, sample
 
 import tensorconv_ext as tc
 
@@ -62,10 +62,6 @@ def test_empty_items_keep_their_shape():
 def test_stack_refuses(items, dim, error, message):
     with pytest.raises(error, match=message):
         tc.stack(items, dim)
-
-
-class Tagged(torch.Tensor):
-    pass
 
 
 @pytest.mark.parametrize("dtype", [None, torch.float64])

@@ -9,16 +9,14 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import torch
-from support.arrays import NUMPY_DTYPES, address, assert_values, sample, shares
+from support.arrays import REAL_DTYPES, address, assert_values, sample, shares
 from support.arrow import ArrowProducer
 from support.processes import run_python
 
 import tensorconv_ext as tc
 
-REAL = [name for name in NUMPY_DTYPES if "complex" not in name]
 
-
-@pytest.mark.parametrize("dtype", REAL)
+@pytest.mark.parametrize("dtype", REAL_DTYPES)
 def test_primitives_slices_and_chunks(dtype):
     values = sample(dtype, (21,))
     array = pa.array(values)

@@ -115,14 +115,12 @@ def test_the_mask_and_the_read_only_flag_of_a_faulty_interface_survive(fault):
 
 
 def test_a_ctypes_array_whose_items_differ_from_its_bytes_is_read_by_its_items():
-    import warp as wp
-
-    wp.init()
-    for value in (wp.vec2h(1.5, 2), wp.mat33(*range(9)), [wp.mat22h(1, 2, 3, 0.5)] * 2):
+    warp.init()
+    for value in (warp.vec2h(1.5, 2), warp.mat33(*range(9)), [warp.mat22h(1, 2, 3, 0.5)] * 2):
         expected = torch.tensor(value, dtype=torch.float32)
         assert torch.equal(tc.as_tensor(value), expected)
-    assert tc.as_tensor(wp.mat22d(0.1, 2, 3, 4)).tolist() == [[0.1, 2], [3, 4]]
-    for vector in (wp.vec3, wp.vec3d, wp.vec3ub):
+    assert tc.as_tensor(warp.mat22d(0.1, 2, 3, 4)).tolist() == [[0.1, 2], [3, 4]]
+    for vector in (warp.vec3, warp.vec3d, warp.vec3ub):
         assert tc.explain(vector(1, 2, 3)).action == "alias"
 
 

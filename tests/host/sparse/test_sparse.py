@@ -198,8 +198,6 @@ def test_gradients_reach_the_values():
 
 @pytest.mark.parametrize(("values", "dtype"), [([0.6, 0.6], torch.int64), ([1.0, -1], torch.bool)])
 def test_repeated_entries_are_summed_before_a_cast(values, dtype):
-    import scipy.sparse
-
     matrix = scipy.sparse.coo_array((values, ([0, 0], [0, 0])))
     expected = torch.from_numpy(matrix.toarray()).to(dtype)
     assert torch.equal(tc.as_tensor(matrix, dtype).to_dense(), expected)
