@@ -25,7 +25,10 @@ def source_root() -> Path:
 
 
 def source_files() -> list[Path]:
-    return sorted(p for p in source_root().rglob("*") if p.suffix in (".h", ".cpp", ".cu"))
+    """Those of the extension. The simulator has a build of its own."""
+    simulator = source_root() / "simulator"
+    found = (p for p in source_root().rglob("*") if p.suffix in (".h", ".cpp", ".cu"))
+    return sorted(path for path in found if not path.is_relative_to(simulator))
 
 
 def extra_flags() -> list[str]:
