@@ -1,13 +1,11 @@
-// Puts a kernel over each of torch's CUDA kernels, and chooses the route that its calls take.
+// Puts a kernel over each of torch's CUDA kernels, which sends its calls along their route.
 #include <ATen/Context.h>
 #include <ATen/SDPBackend.h>
 #include <ATen/native/transformers/attention.h>
 
-#include <algorithm>
 #include <atomic>
 #include <mutex>
 #include <set>
-#include <string_view>
 
 #include "simulator/driver/host_work.h"
 #include "simulator/torch/routes.h"
@@ -22,98 +20,10 @@ namespace sim::operators {
 namespace {
 
 using c10::DispatchKey;
-using Names = std::initializer_list<std::string_view>;
-
-// A pattern that ends in * stands for every name that starts so.
-bool matches(std::string_view name, Names patterns) {
-  return std::ranges::any_of(patterns, [&](std::string_view pattern) {
-    if (!pattern.ends_with('*')) return name == pattern;
-    return name.starts_with(pattern.substr(0, pattern.size() - 1));
-  });
-}
-
-// These launch nothing of their own.
-const Names kLeftAlone = {"_efficientzerotensor",
-                          "_local_scalar_dense",
-                          "_nested_*",
-                          "_use_*",
-                          "empty*",
-                          "is_set_to",
-                          "record_stream",
-                          "set_"};
-// These have one kernel for all devices, which launches without calling another operator.
-const Names kSharedKernels = {"_convolution", "convolution", "copy_"};
-// These call cuSOLVER, MAGMA or cuFFT.
-const Names kClosedSolvers = {
-    "_cholesky_solve_helper", "_fft_*", "_linalg_*", "cholesky*", "geqrf", "linalg_*", "ormqr",
-    "triangular_solve"};
-const Names kOpenSolvers = {"linalg__powsum", "linalg_cross", "linalg_matrix_exp",
-                            "linalg_vector_norm"};
-// These read the solver's status on the host.
-const Names kWaitingSolvers = {"_linalg_eig*",        "_linalg_svd", "cholesky",
-                               "cholesky_inverse",    "linalg_eig*", "linalg_lstsq",
-                               "linalg_matrix_sqrth", "linalg_polar"};
-// The other sparse kernels are made of strided operators.
-const Names kSparseProducts = {"addmm", "addmm_", "addmv", "baddbmm", "bmm", "mm", "mv"};
-const Names kSparseSums = {"add", "add_"};
-const Names kOtherSparseKernels = {"_coalesce",
-                                   "_sparse_csr_*",
-                                   "_sparse_log_softmax*",
-                                   "_sparse_mask_projection",
-                                   "_sparse_softmax*",
-                                   "_sparse_sparse_matmul",
-                                   "_sparse_sum_backward",
-                                   "_spsolve",
-                                   "hspmm",
-                                   "index_select",
-                                   "mul",
-                                   "mul_",
-                                   "sparse_mask",
-                                   "sparse_sampled_addmm",
-                                   "sspaddmm",
-                                   "triangular_solve"};
-
-Values convolution(const DeviceCall& call) {
-  return at::globalContext().userEnabledCuDNN() ? shaped_on_host(call) : rehearsed(call);
-}
-
-Values solver(const DeviceCall& call) {
-  const auto& schema = call.op.handle.schema();
-  const std::optional<int> checks = schema.argumentIndexWithName("check_errors");
-  if (checks && call.arguments[*checks].toBool()) return at_once(call);
-  // The host would widen a half type, for which torch has no solver.
-  for (const Tensor& tensor : tensors_in(call.arguments)) {
-    if (!tensor.defined() || call.op.name().starts_with("aten::_fft_")) continue;
-    TORCH_CHECK_NOT_IMPLEMENTED(!c10::isReducedFloatingType(tensor.scalar_type()), call.op.name(),
-                                " is not implemented for ", tensor.scalar_type());
-  }
-  return shaped_on_host(call);
-}
-
-size_t count_layout(const DeviceCall& call, c10::Layout layout) {
-  return std::ranges::count_if(tensors_in(call.arguments),
-                               [&](const Tensor& tensor) { return tensor.layout() == layout; });
-}
-
-// With one sparse operand the result is strided, so its size does not depend on the values.
-Values sparse_product(const DeviceCall& call) {
-  const size_t sparse = tensors_in(call.arguments).size() - count_layout(call, at::kStrided);
-  return sparse == 1 ? shaped_on_host(call) : at_once(call);
-}
-
-// The sum of two COO tensors only joins their entries.
-Values sparse_sum(const DeviceCall& call) {
-  const bool all_coo = count_layout(call, at::kSparse) == tensors_in(call.arguments).size();
-  return all_coo ? call.run_real() : sparse_product(call);
-}
 
 int64_t plain_attention(const Tensor&, const Tensor&, const Tensor&, const std::optional<Tensor>&,
                         double, bool, std::optional<double>, bool) {
   return static_cast<int64_t>(at::SDPBackend::math);
-}
-
-Values attention_choice(const DeviceCall&) {
-  return {static_cast<int64_t>(at::SDPBackend::math)};
 }
 
 // The position of each entry of a COO tensor in its flattened shape.
@@ -123,36 +33,6 @@ Tensor flatten_indices(const Tensor& indices, at::IntArrayRef sizes) {
     flat.mul_(sizes[axis]).add_(indices.select(0, axis));
   }
   return flat;
-}
-
-bool is_view(const c10::FunctionSchema& schema) {
-  return std::ranges::any_of(schema.returns(), [](const c10::Argument& result) {
-    return result.alias_info() && !result.alias_info()->isWrite();
-  });
-}
-
-// Null if torch's kernel can run as it is.
-Route choose_route(const Operator& op, DispatchKey key) {
-  const std::string_view name = std::string_view(op.name()).substr(op.name().find("::") + 2);
-  const bool has_kernel = op.handle.hasKernelForDispatchKey(key);
-  if (key != DispatchKey::CUDA) {
-    if (!has_kernel) return nullptr;
-    if (matches(name, kSparseProducts)) return sparse_product;
-    if (matches(name, kSparseSums)) return sparse_sum;
-    return matches(name, kOtherSparseKernels) ? at_once : nullptr;
-  }
-  const bool shared =
-      matches(name, kSharedKernels) && op.handle.operator_name().overload_name == "";
-  if (!(has_kernel || shared) || matches(name, kLeftAlone) || is_view(op.handle.schema())) {
-    return nullptr;
-  }
-  if (matches(name, {"copy_", "resize_"})) return with_real_copies;
-  if (matches(name, {"_convolution", "convolution", "convolution_backward"})) return convolution;
-  if (name == "_fused_sdp_choice") return attention_choice;
-  if (!op.substitute && !op.handle.hasComputedKernelForDispatchKey(DispatchKey::CPU))
-    return refused;
-  if (matches(name, kWaitingSolvers)) return at_once;
-  return matches(name, kClosedSolvers) && !matches(name, kOpenSolvers) ? solver : rehearsed;
 }
 
 void override_new_operators();
@@ -193,7 +73,7 @@ class Override final : public c10::OperatorKernel {
 
 // Other libraries' operators are left alone: their kernels may hold PTX, and then really run.
 bool is_served(const c10::OperatorName& name) {
-  return matches(name.name, {"aten::*", "torchvision::*"});
+  return name.name.starts_with("aten::") || name.name.starts_with("torchvision::");
 }
 
 void override_new_operators() {

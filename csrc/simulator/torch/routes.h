@@ -16,6 +16,9 @@ struct DeviceCall {
 // Returns the operator's results.
 using Route = Values (*)(const DeviceCall&);
 
+// Null if torch's kernel for that key can run as it is.
+Route choose_route(const Operator& op, c10::DispatchKey key);
+
 // Runs CUDA's kernel with its launches dropped, so that the checks, the results' types and strides
 // and the allocations are CUDA's own, and queues the CPU's kernel. If CUDA's kernel turns out to
 // read values back, the call goes on as `at_once`.
