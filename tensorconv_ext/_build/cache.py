@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import errno
 import fcntl
+import functools
 import os
 import shutil
 import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from . import recipe, running, seal, stamp
@@ -29,31 +31,34 @@ def log_path() -> Path:
     return directory() / stamp.environment_key() / "build.log"
 
 
-def _compile(work: Path, binary: Path, cuda: Toolkit | NoCudaError, lock: int) -> None:
-    # A build that was killed may have left half an object file, and whatever damaged a binary may
-    # have damaged its objects too.
-    unfinished = work / "unfinished"
-    if work.exists() and (unfinished.exists() or binary.exists()):
+def compile_in(
+    work: Path, prepare: Callable[[Path], None], lock: int, *, afresh: bool, what: str
+) -> None:
+    """Runs the file for ninja that `prepare` writes. The objects of the last run are kept."""
+    # A build that was killed may have left half an object file.
+    unfinished, log = work / "unfinished", work / "build.log"
+    if work.exists() and (unfinished.exists() or afresh):
         shutil.rmtree(work)
-    recipe.prepare(work, cuda)
+    prepare(work)
     unfinished.touch()
     status, lines = running.run_ninja(work, lock)
     for number, message in _DISK_FULL.items():
         if status != 0 and any(message in line for line in lines):
             raise OSError(number, message)
-    log_path().write_text("".join(lines))
-    if status == 0:
-        seal.add(work / recipe.OUTPUT)
-        (work / recipe.OUTPUT).replace(binary)
+    log.write_text("".join(lines))
     if status >= 0:
         unfinished.unlink()
     if status != 0:
         raise ImportError(
-            f"tensorconv_ext failed to compile: {running.first_error(lines)}\n"
-            f"The full log is {log_path()}"
+            f"{what} failed to compile: {running.first_error(lines)}\nThe full log is {log}"
         )
-    if stamp.is_installed():  # its sources do not change, and this file is over 100 MB
-        (work / f"{recipe.PRECOMPILED}.gch").unlink()
+
+
+def publish(made: Path, binary: Path) -> None:
+    """The file leaves its folder first, so that ninja never takes a half-sealed one for done."""
+    sealing = made.replace(made.with_name("sealing"))
+    seal.add(sealing)
+    sealing.replace(binary)
 
 
 def _advice(error: OSError) -> str:
@@ -70,25 +75,36 @@ def _advice(error: OSError) -> str:
     )
 
 
-def build(name: str, cuda: Toolkit | NoCudaError) -> Path:
-    """The cache's binary of that name, which is compiled unless it is there and intact."""
-    import torch
-
-    key, binary, version = stamp.environment_key(), directory() / name, torch.__version__
+@contextlib.contextmanager
+def locked(key: str, need: str) -> Iterator[int]:
+    """Lets one process at a time build. `need` starts the message if the cache cannot be written."""
     try:
         directory().mkdir(parents=True, exist_ok=True)
         with (directory() / f"{key}.lock").open("w") as lock:
             # The kernel drops this lock when its holder dies.
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if seal.is_intact(binary):
-                return binary
-            if binary.exists():
-                tell(f"{binary} is damaged")
-            tell(f"compiling for torch {version} into {directory()} (once, a few minutes)")
-            _compile(directory() / key, binary, cuda, lock.fileno())
+            yield lock.fileno()
     except OSError as error:
-        problem = f"tensorconv_ext must compile itself for torch {version}, but {_advice(error)}"
-        raise ImportError(problem) from error
+        raise ImportError(f"{need}, but {_advice(error)}") from error
+
+
+def build(name: str, cuda: Toolkit | NoCudaError) -> Path:
+    """The cache's binary of that name, which is compiled unless it is there and intact."""
+    import torch
+
+    key, binary, version = stamp.environment_key(), directory() / name, torch.__version__
+    with locked(key, f"tensorconv_ext must compile itself for torch {version}") as lock:
+        if seal.is_intact(binary):
+            return binary
+        # Whatever damaged a binary may have damaged its objects too.
+        if damaged := binary.exists():
+            tell(f"{binary} is damaged")
+        tell(f"compiling for torch {version} into {directory()} (once, a few minutes)")
+        work, prepare = directory() / key, functools.partial(recipe.prepare, cuda=cuda)
+        compile_in(work, prepare, lock, afresh=damaged, what="tensorconv_ext")
+        publish(work / recipe.OUTPUT, binary)
+        if stamp.is_installed():  # its sources do not change, and this file is over 100 MB
+            (work / f"{recipe.PRECOMPILED}.gch").unlink()
     return binary
 
 

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-import shlex
-import shutil
 import sysconfig
-from collections.abc import Iterable
 from pathlib import Path
 
-from . import architectures, stamp
+from . import architectures, compiling, stamp
 from .toolkit import NoCudaError, Toolkit
 
 OUTPUT = "_C.so"
@@ -41,50 +38,10 @@ _WITHOUT_NVCC = "csrc/cuda/gather_with_operators.cpp"
 _WITHOUT_CUDA = "csrc/cpu/device/without_cuda.cpp"
 
 
-def _words(variable: str, default: str = "") -> list[str]:
-    try:
-        return shlex.split(os.environ.get(variable, default))
-    except ValueError as error:
-        raise ImportError(f"tensorconv_ext cannot split {variable} into words: {error}") from None
-
-
-def _compiler() -> list[str]:
-    command = _words("CXX", "c++")
-    if not command:
-        problem = "CXX is set, but empty; unset it, or set it to a C++ compiler"
-    elif not shutil.which(command[0]):
-        problem = f"no C++ compiler ({command[0]}) was found; install g++, or set CXX"
-    elif not Path(sysconfig.get_path("include"), "Python.h").is_file():
-        problem = "Python's headers are missing; install them (python3-dev on Debian and Ubuntu)"
-    else:
-        return command
-    raise ImportError(f"tensorconv_ext cannot compile itself: {problem}")
-
-
-def _write_if_changed(path: Path, content: bytes) -> None:
-    if not path.is_file() or path.read_bytes() != content:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-
-
-def _mirror_sources(work: Path) -> list[str]:
-    """Copy the sources by content, so that ninja recompiles only what really changed."""
-    names = [Path("csrc") / path.relative_to(stamp.source_root()) for path in stamp.source_files()]
-    for name, path in zip(names, stamp.source_files(), strict=True):
-        _write_if_changed(work / name, path.read_bytes())
-    return [name.as_posix() for name in names if name.suffix != ".h"]
-
-
 def _is_compiled(source: str, cuda: Toolkit | NoCudaError) -> bool:
     if isinstance(cuda, NoCudaError):
         return not source.startswith("csrc/cuda/")
     return source not in (_WITHOUT_CUDA, *((_WITHOUT_NVCC,) if cuda.nvcc else _WITH_NVCC))
-
-
-def _system_headers(folders: Iterable[object]) -> list[str]:
-    """As system headers, they raise no warnings. Naming /usr/include would break libstdc++."""
-    names = dict.fromkeys(map(str, folders))
-    return [flag for name in names if name != "/usr/include" for flag in ("-isystem", name)]
 
 
 def _commands(cuda: Toolkit | NoCudaError) -> dict[str, list[str]]:
@@ -92,31 +49,31 @@ def _commands(cuda: Toolkit | NoCudaError) -> dict[str, list[str]]:
     import numpy
     import torch
 
-    home, compiler = Path(torch.__file__).parent, _compiler()
+    home, compiler = Path(torch.__file__).parent, compiling.cxx()
     folders = [home / "include", home / "include/torch/csrc/api/include", numpy.get_include()]
     folders += map(sysconfig.get_path, ("include", "platinclude"))
     abi = f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"
-    common = ["-std=c++20", abi, "-Icsrc", *_system_headers(folders)]
+    common = ["-std=c++20", abi, "-Icsrc", *compiling.system_headers(folders)]
     # at::parallel_for is compiled into its caller, and runs on one thread without OpenMP.
     shared = ["-fopenmp", *stamp.extra_flags()]
     # What a distribution or conda sets comes first, so that our standard and optimization win.
-    inherited = [*_words("CPPFLAGS"), *_words("CXXFLAGS", os.environ.get("CFLAGS", ""))]
+    inherited = [*compiling.words("CPPFLAGS"), *compiling.words("CXXFLAGS", os.environ.get("CFLAGS", ""))]
     flags = [*inherited, *common, *CXX_FLAGS, *shared]
     host = [*compiler, "-include", PRECOMPILED, *flags]
     commands = {
         "header": [*compiler, *flags, "-x", "c++-header"],
         "host": host,
-        "link": [*compiler, "-shared", *inherited, *_words("LDFLAGS"), *shared],
+        "link": [*compiler, "-shared", *inherited, *compiling.words("LDFLAGS"), *shared],
         "libraries": [f"-L{home / 'lib'}", "-lshm", "-lc10", "-ltorch_cpu", "-ltorch_python"],
     }
     if isinstance(cuda, Toolkit):
         # Only csrc/cuda sees the toolkit, so that another toolkit recompiles nothing else.
-        headers = _system_headers(cuda.headers)
+        headers = compiling.system_headers(cuda.headers)
         commands["cuda"] = [*host, *headers]
         commands["libraries"] += ["-lc10_cuda", "-ltorch_cuda", str(cuda.runtime)]
         if cuda.nvcc:
             chosen = ["-ccbin", os.environ["CC"]] if os.environ.get("CC") else []
-            nvcc = _words("PYTORCH_NVCC") or [str(cuda.nvcc)]
+            nvcc = compiling.words("PYTORCH_NVCC") or [str(cuda.nvcc)]
             gpus = architectures.nvcc_flags()
             commands["kernel"] = [*nvcc, *chosen, *common, *headers, *NVCC_FLAGS, *gpus]
     return commands
@@ -124,19 +81,16 @@ def _commands(cuda: Toolkit | NoCudaError) -> dict[str, list[str]]:
 
 def prepare(work: Path, cuda: Toolkit | NoCudaError) -> None:
     """After this, ninja makes OUTPUT in `work`. No path names that folder, so it can be moved."""
-    commands = {
-        name: shlex.join(words).replace("$", "$$") for name, words in _commands(cuda).items()
-    }
+    commands = {name: compiling.for_ninja(words) for name, words in _commands(cuda).items()}
     link, libraries = commands.pop("link"), commands.pop("libraries")
     lines = ["rule link", f"  command = {link} $in {libraries} -o $out", "  description = $out"]
     for rule, command in commands.items():
-        lines += [f"rule {rule}", f"  command = {command} -MMD -MF $out.d -c $in -o $out"]
-        lines += ["  depfile = $out.d", "  deps = gcc", "  description = $in"]
+        lines += compiling.compile_rule(rule, command)
     lines.append(f"build {PRECOMPILED}.gch: header {PRECOMPILED}")
 
     objects = {
         source: Path("objects", source).with_suffix(".o")
-        for source in _mirror_sources(work)
+        for source in compiling.mirror_sources(work, stamp.source_files())
         if _is_compiled(source, cuda)
     }
     for source, made in objects.items():
@@ -146,7 +100,7 @@ def prepare(work: Path, cuda: Toolkit | NoCudaError) -> None:
             rule = "cuda" if source.startswith("csrc/cuda/") else "host"
             lines.append(f"build {made}: {rule} {source} | {PRECOMPILED}.gch")
     lines.append(f"build {OUTPUT}: link {' '.join(map(str, objects.values()))}")
-    _write_if_changed(work / "build.ninja", os.fsencode("\n".join([*lines, ""])))
+    compiling.write_if_changed(work / "build.ninja", os.fsencode("\n".join([*lines, ""])))
     if isinstance(cuda, NoCudaError):
         definition = f"#define TC_WHY_NO_CUDA {json.dumps(str(cuda))}\n"
-        _write_if_changed(work / "csrc" / "why_no_cuda.h", definition.encode())
+        compiling.write_if_changed(work / "csrc" / "why_no_cuda.h", definition.encode())

@@ -24,11 +24,11 @@ def source_root() -> Path:
     return (PACKAGE if is_installed() else PACKAGE.parent) / "csrc"
 
 
-def source_files() -> list[Path]:
-    """Those of the extension. The simulator has a build of its own."""
-    simulator = source_root() / "simulator"
+def source_files(*, simulator: bool = False) -> list[Path]:
+    """Those of the extension, or those of the simulator, which has a build of its own."""
+    apart = source_root() / "simulator"
     found = (p for p in source_root().rglob("*") if p.suffix in (".h", ".cpp", ".cu"))
-    return sorted(path for path in found if not path.is_relative_to(simulator))
+    return sorted(path for path in found if path.is_relative_to(apart) == simulator)
 
 
 def extra_flags() -> list[str]:
@@ -51,11 +51,13 @@ def environment_key() -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
 
 
+def digest_of(recipe: Path, sources: list[Path]) -> str:
+    files = [recipe, PACKAGE / "_build" / "compiling.py", *sources]
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:12]
+
+
 def current() -> str:
-    digest = hashlib.sha256((PACKAGE / "_build" / "recipe.py").read_bytes())
-    for path in source_files():
-        digest.update(path.read_bytes())
-    return f"{environment_key()}-{digest.hexdigest()[:12]}"
+    return f"{environment_key()}-{digest_of(PACKAGE / '_build' / 'recipe.py', source_files())}"
 
 
 def with_kernel() -> str:

@@ -1,7 +1,4 @@
-"""Finds what CUDA is compiled in with: a system toolkit, or else NVIDIA's wheels. No GPU is needed.
-
-This module imports none of its neighbours, so that the simulator's build can use it too.
-"""
+"""Finds what CUDA is compiled in with: a system toolkit, or else NVIDIA's wheels. No GPU needed."""
 
 from __future__ import annotations
 
