@@ -1,6 +1,15 @@
 """Turn anything array-like into a torch.Tensor and back, sharing memory wherever that is safe."""
 
+import sys as _sys
+
 from ._build import loader as _loader
+
+# `python -m tensorconv_ext.simulator` imports this package first, and then replaces the process.
+# Doing that at once saves an import of torch and a build of the extension.
+if _sys.argv[:1] == ["-m"] and _sys.orig_argv[-len(_sys.argv)].endswith(f"{__name__}.simulator"):
+    from .simulator._launcher import main as _launch
+
+    _launch()
 
 _loader.load()
 

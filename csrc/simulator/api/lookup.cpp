@@ -1,0 +1,51 @@
+// Calls that give the addresses of other calls, and the calls that are refused by name.
+#include "simulator/driver/device.h"
+#include "simulator/driver/entry_points.h"
+
+using namespace sim;
+
+namespace {
+
+void look_up(const char* name, void** out, int version, uint64_t flags, int* result) {
+  put(out,
+      driver_entry_point(name, version, flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM));
+  put(result, CU_GET_PROC_ADDRESS_SUCCESS);
+}
+
+}  // namespace
+
+// clang-format off
+DRIVER(cuGetProcAddress, Nothing, (const char* name, void** out, int version, uint64_t flags),
+    look_up(name, out, version, flags, nullptr))
+DRIVER(cuGetProcAddress_v2, Nothing, (const char* name, void** out, int version, uint64_t flags, int* result),
+    look_up(name, out, version, flags, result))
+RUNTIME(cudaGetDriverEntryPointByVersion, Nothing, (const char* name, void** out, int version, uint64_t flags, int* result),
+    look_up(name, out, version, flags, result))
+RUNTIME(cudaGetDriverEntryPoint, Nothing, (const char* name, void** out, uint64_t flags, int* result),
+    look_up(name, out, 12000, flags, result))
+// The driver's private interface. NVRTC crashes without the symbol, and copes with a refusal. A copy
+// of the runtime that has not been redirected fails to start here.
+DRIVER(cuGetExportTable, Nothing, (const void** out, const void*), put(out, nullptr); throw Refusal{cudaErrorNotSupported})
+
+// Libraries link to these, and would not load without them.
+NOT_SIMULATED(cuTensorMapEncodeTiled)
+NOT_SIMULATED(cuTensorMapEncodeIm2col)
+NOT_SIMULATED(cuOccupancyMaxActiveClusters)
+// These would fail anyway, with a less helpful error.
+NOT_SIMULATED(cudaMallocArray)
+NOT_SIMULATED(cudaMalloc3DArray)
+NOT_SIMULATED(cudaMemcpy3D)
+NOT_SIMULATED(cudaMemcpy3DAsync)
+NOT_SIMULATED(cudaCreateTextureObject)
+NOT_SIMULATED(cudaCreateSurfaceObject)
+NOT_SIMULATED(cudaIpcGetMemHandle)
+NOT_SIMULATED(cudaIpcOpenMemHandle)
+NOT_SIMULATED(cudaIpcGetEventHandle)
+NOT_SIMULATED(cudaIpcOpenEventHandle)
+NOT_SIMULATED(cudaGraphCreate)
+NOT_SIMULATED(cudaGraphAddNode)
+NOT_SIMULATED(cudaGraphConditionalHandleCreate)
+NOT_SIMULATED(cudaGraphDebugDotPrint)
+NOT_SIMULATED(cudaStreamBeginCaptureToGraph)
+NOT_SIMULATED(cudaUserObjectCreate)
+// clang-format on

@@ -1,0 +1,59 @@
+#include "simulator/driver/host_work.h"
+
+#include "simulator/driver/host_functions.h"
+#include "simulator/driver/memory.h"
+#include "simulator/driver/streams.h"
+
+namespace sim {
+namespace {
+
+thread_local Rehearsal* innermost = nullptr;
+
+}  // namespace
+
+cudaError_t launch_on_host(cudaStream_t stream, std::string name, std::function<void()> compute) {
+  const Entry entry;
+  try {
+    start();
+    check_not_in_host_function(name.c_str());
+    use_context();
+    require(stream_of(stream).device == current_device(), cudaErrorInvalidResourceHandle);
+    const auto run = [compute = std::move(compute)](Work& work) {
+      try {
+        compute();
+      } catch (const std::exception& error) {
+        throw std::runtime_error(work.name + " failed: " + error.what());
+      }
+      return Step::Done;
+    };
+    enqueue(stream, "kernel", Work{Work::Kind::Launch, std::move(name), run});
+    return cudaSuccess;
+  } catch (const Refusal& refusal) {
+    return refusal.status;
+  }
+}
+
+char* host_bytes(const void* address, size_t size) {
+  const Entry entry;
+  if (char* bytes = resolve(address, size)) return bytes;
+  throw std::out_of_range(std::to_string(size) + " of its bytes lie outside of every allocation");
+}
+
+void report_fault(const std::string& message) {
+  const Entry entry;
+  fault(message);
+}
+
+Rehearsal::Rehearsal(bool real_copies) : real_copies(real_copies), outer(innermost) {
+  innermost = this;
+}
+
+Rehearsal::~Rehearsal() {
+  innermost = outer;
+}
+
+Rehearsal* Rehearsal::current() {
+  return innermost;
+}
+
+}  // namespace sim

@@ -1,0 +1,69 @@
+#include "simulator/driver/journal.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <utility>
+
+#include "simulator/driver/machine.h"
+
+namespace sim {
+namespace {
+
+constexpr int kFaultStatus = 71;
+
+auto& faults = lasting<std::vector<std::string>>();
+auto& journal = lasting<std::string>();
+bool journal_on = false;
+
+[[gnu::destructor]] void fail_on_fault() {
+  if (faults.empty()) return;
+  std::fflush(nullptr);
+  _exit(kFaultStatus);
+}
+
+}  // namespace
+
+Records& open_records() {
+  static auto& records = lasting<Records>();
+  return records;
+}
+
+void fault(const std::string& message, const Records& records) {
+  tell("fault: " + message);
+  bool taken = false;
+  for (const auto& record : records) {
+    if (record->open) record->faults.push_back(message);
+    taken |= record->open;
+  }
+  if (!taken) faults.push_back(message);
+}
+
+std::vector<std::string> take_faults() {
+  return std::exchange(faults, {});
+}
+
+void tell(const std::string& message) {
+  std::fprintf(stderr, "simulator: %s\n", message.c_str());
+}
+
+void note(std::string_view what, int device, const void* stream, const void* other) {
+  if (!journal_on) return;
+  const auto number = [](const void* handle) {
+    return std::to_string(reinterpret_cast<uintptr_t>(handle));
+  };
+  journal.append(what);
+  journal += " " + std::to_string(device) + " " + number(stream) + " " + number(other) + "\n";
+}
+
+void note_host_wait(int device, const void* stream) {
+  note("host_wait", device, stream);
+  for (const auto& record : open_records()) ++record->host_waits;
+}
+
+std::string take_journal() {
+  journal_on = true;
+  return std::exchange(journal, {});
+}
+
+}  // namespace sim

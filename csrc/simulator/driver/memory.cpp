@@ -1,0 +1,145 @@
+#include "simulator/driver/memory.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <map>
+
+namespace sim {
+namespace {
+
+// After each allocation, so that an overrun never lands in the next one.
+constexpr size_t kGap = 4096;
+
+auto& blocks = lasting<std::map<const char*, Block>>();
+size_t used_memory[kDevices];
+
+// The block in which the bytes start, if they end in it or in mapped blocks that follow it.
+const Block* covering(const void* address, size_t size, bool accessible) {
+  const Block* const first = find_block(address);
+  const char* at = static_cast<const char*>(address);
+  for (const Block* block = first; block && (block->accessible || !accessible);) {
+    const size_t room = block->address + block->size - at;
+    if (size <= room) return first;
+    size -= room;
+    at += room;
+    block = block->origin == Origin::Mapped ? find_block(at) : nullptr;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+bool Block::is_open_to(int other) const {
+  if (type != cudaMemoryTypeDevice || other == device) return true;
+  return (origin == Origin::Allocated ? peer_access : shares_mapped_memory)(other, device);
+}
+
+char* reserve_pages(size_t size, int protection) {
+  constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+  void* pages = mmap(nullptr, size, protection, kFlags, -1, 0);
+  require(pages != MAP_FAILED, cudaErrorMemoryAllocation);
+  return static_cast<char*>(pages);
+}
+
+void claim(int device, size_t size) {
+  require(size <= free_memory(device), cudaErrorMemoryAllocation);
+  used_memory[device] += size;
+}
+
+void give_back(int device, size_t size) {
+  used_memory[device] -= size;
+}
+
+size_t free_memory(int device) {
+  return kDeviceMemory - used_memory[device];
+}
+
+Block& allocate(size_t size, cudaMemoryType type, int device, Origin origin) {
+  const bool on_device = type == cudaMemoryTypeDevice;
+  require(size <= (on_device ? free_memory(device) : SIZE_MAX / 4), cudaErrorMemoryAllocation);
+  char* backing = reserve_pages(size + kGap, PROT_READ | PROT_WRITE);
+  char* address = on_device ? reserve_pages(size + kGap, PROT_NONE) : backing;
+  if (on_device) claim(device, size);
+  return add_block({address, backing, size, device, type, origin});
+}
+
+Block& add_block(const Block& block) {
+  const auto next = blocks.lower_bound(block.address);
+  const bool overlaps = next != blocks.end() && next->first < block.address + block.size;
+  require(!overlaps && !find_block(block.address), block.origin == Origin::Registered
+                                                       ? cudaErrorHostMemoryAlreadyRegistered
+                                                       : cudaErrorInvalidValue);
+  return blocks.emplace_hint(next, block.address, block)->second;
+}
+
+void remove_block(const void* address) {
+  const auto removed = blocks.extract(static_cast<const char*>(address));
+  require(!removed.empty());
+  const Block& block = removed.mapped();
+  if (block.origin == Origin::Registered || block.origin == Origin::Mapped) return;
+  munmap(block.backing, block.size + kGap);
+  if (block.type == cudaMemoryTypeDevice) {
+    munmap(block.address, block.size + kGap);
+    give_back(block.device, block.size);
+  }
+}
+
+Block* find_block(const void* address) {
+  const auto after = blocks.upper_bound(static_cast<const char*>(address));
+  if (after == blocks.begin()) return nullptr;
+  Block& block = std::prev(after)->second;
+  return address < block.address + block.size ? &block : nullptr;
+}
+
+bool has_registered_memory() {
+  return std::ranges::any_of(
+      blocks, [](const auto& entry) { return entry.second.origin == Origin::Registered; });
+}
+
+char* resolve(const void* address, size_t size) {
+  const Block* block = covering(address, size, true);
+  return block ? block->backing + (static_cast<const char*>(address) - block->address) : nullptr;
+}
+
+bool is_allocated(const void* address, size_t size) {
+  return covering(address, size, false) != nullptr;
+}
+
+DeviceMemory& DeviceMemory::of(int device) {
+  static DeviceMemory all[kDevices] = {DeviceMemory(0), DeviceMemory(1)};
+  return all[device];
+}
+
+ptx::Span DeviceMemory::find(uint64_t address) {
+  const Block* block = find_block(reinterpret_cast<void*>(address));
+  refusal = nullptr;
+  if (!block) return {};
+  if (!block->accessible) {
+    refusal = block->origin == Origin::Pooled
+                  ? "A stream has freed that memory already."
+                  : "That memory is mapped, but cuMemSetAccess has not opened it.";
+  } else if (!block->is_open_to(device_)) {
+    refusal = "That is the other device's memory, and peer access is not enabled.";
+  }
+  if (refusal) return {};
+  return {reinterpret_cast<uint64_t>(block->address), block->size, block->backing};
+}
+
+uint64_t DeviceMemory::allocate(uint64_t size, bool managed) {
+  const cudaMemoryType type = managed ? cudaMemoryTypeManaged : cudaMemoryTypeDevice;
+  try {
+    return reinterpret_cast<uint64_t>(
+        sim::allocate(std::max<uint64_t>(size, 1), type, device_).address);
+  } catch (const Refusal&) {
+    return 0;
+  }
+}
+
+// A caller may have freed the block behind the module's back.
+void DeviceMemory::release(uint64_t address) {
+  const char* start = reinterpret_cast<char*>(address);
+  if (blocks.contains(start)) remove_block(start);
+}
+
+}  // namespace sim

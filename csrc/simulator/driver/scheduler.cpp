@@ -1,0 +1,188 @@
+#include "simulator/driver/scheduler.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "simulator/driver/capture.h"
+#include "simulator/driver/interrupts.h"
+#include "simulator/driver/memory.h"
+#include "simulator/driver/python.h"
+
+namespace sim {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+// A loop of this many queries, over this much time, is taken for a wait.
+constexpr int kPolls = 10;
+constexpr auto kPollingTime = 250ms;
+constexpr auto kTimeAtExit = 5s;
+
+thread_local int polls = 0;
+thread_local Clock::time_point first_poll;
+
+Step run_once(Work& work, Interrupts& interrupts) {
+  try {
+    const Step step = work.run(work);
+    if (step == Step::Done || work.kind != Work::Kind::Launch || !interrupts.arrived()) return step;
+    tell("the kernel " + work.name + " was interrupted");
+  } catch (const std::exception& error) {
+    fault(error.what(), work.records);
+  }
+  return Step::Done;
+}
+
+// One slice of the first work that the mark waits for. With no `interrupts`, only what takes no
+// time.
+Step step_towards(const Mark& mark, Interrupts* interrupts) {
+  while (!mark.reached()) {
+    auto& [after, work] = mark.stream->queue.front();
+    if (const Step step = step_towards(after, interrupts); step != Step::Done) return step;
+    if (work.kind == Work::Kind::Instant) {
+      if (work.run) work.run(work);
+      mark.stream->pop();
+      continue;
+    }
+    if (!interrupts) return Step::Working;
+    const Step step = run_once(work, *interrupts);
+    if (step != Step::Done) return step;
+    mark.stream->pop();
+    return Step::Working;
+  }
+  return Step::Done;
+}
+
+// One slice of every stream.
+Step step_all(Interrupts& interrupts) {
+  Step most_urgent = Step::Done;
+  for (const auto& stream : busy_streams()) {
+    most_urgent = std::max(most_urgent, step_towards(stream->end(), &interrupts));
+  }
+  return most_urgent;
+}
+
+void pause_after(Step step) {
+  if (step == Step::Working) return unlock_if_wanted();
+  unlocked([&] {
+    const auto sleep = [] { std::this_thread::sleep_for(50us); };
+    // The deadlock has been reported, and the run goes on.
+    step == Step::NeedsGil ? python::without_gil(sleep) : sleep();
+  });
+}
+
+// Returns at the mark, at the deadline, or when all that is left waits for the host.
+void run_while_possible(const Mark& mark, Clock::time_point deadline, Interrupts& interrupts) {
+  while (Clock::now() < deadline) {
+    Step step = step_towards(mark, &interrupts);
+    if (step == Step::Done) return;
+    // On a GPU the write that the kernel waits for could come from any other stream.
+    if (step == Step::Polling && (step = step_all(interrupts)) == Step::Polling) return;
+    pause_after(step);
+  }
+}
+
+// The stream that was used last goes first. A reader that has not waited for its writer was queued
+// after it, and so reads stale data.
+std::vector<Mark> ends_of_busy_streams() {
+  std::vector<Mark> marks;
+  for (const auto& stream : busy_streams()) marks.push_back(stream->end());
+  return marks;
+}
+
+void run_all_before(Clock::time_point deadline) {
+  Interrupts interrupts;
+  for (const Mark& mark : ends_of_busy_streams()) run_while_possible(mark, deadline, interrupts);
+}
+
+void run_until_all(const std::vector<Mark>& marks) {
+  Interrupts interrupts;
+  for (const Mark& mark : marks) {
+    while (!mark.reached()) {
+      run_while_possible(mark, Clock::time_point::max(), interrupts);
+      if (!mark.reached()) pause_after(Step::Polling);
+    }
+  }
+}
+
+// A library's native threads poll all the time. If that ran work, timing would decide whether a
+// race shows.
+bool query(const Mark mark) {
+  if (step_towards(mark, nullptr) == Step::Done) return true;
+  if (!python::knows_this_thread()) return false;
+  const Clock::time_point now = Clock::now();
+  if (polls++ == 0) first_poll = now;
+  if (polls < kPolls || now - first_poll < kPollingTime) return false;
+  Interrupts interrupts;
+  run_while_possible(mark, now + kPollingTime, interrupts);
+  if (mark.reached()) end_polling();
+  return mark.reached();
+}
+
+Stream& outside_capture(cudaStream_t handle) {
+  Stream& stream = stream_of(handle);
+  if (stream.capture) stream.capture->refuse(cudaErrorStreamCaptureUnsupported);
+  check_unsafe_call();
+  if (Capture* capture = capture_joined_by(stream)) capture->refuse(cudaErrorStreamCaptureImplicit);
+  return stream;
+}
+
+const Event& outside_capture(const Event& event) {
+  if (event.capture) event.capture->refuse(cudaErrorCapturedEvent);
+  check_unsafe_call();
+  return event;
+}
+
+}  // namespace
+
+void run_until(Mark mark) {
+  run_until_all({std::move(mark)});
+}
+
+void run_all_that_can_run() {
+  run_all_before(Clock::time_point::max());
+}
+
+void finish_at_exit() {
+  // The interpreter may have freed host memory that is still registered.
+  if (!has_registered_memory() && !Interrupts::any_arrived()) {
+    run_all_before(Clock::now() + kTimeAtExit);
+  }
+}
+
+void synchronize(cudaStream_t handle) {
+  Stream& stream = outside_capture(handle);
+  note_host_wait(stream.device, stream.handle);
+  std::vector<Mark> marks = stream.legacy() ? implicit_work(stream) : std::vector<Mark>{};
+  marks.insert(marks.begin(), stream.end());
+  run_until_all(marks);
+}
+
+void synchronize(const Event& event) {
+  note_host_wait(outside_capture(event).device);
+  run_until(event.mark);
+}
+
+void synchronize_device(int device) {
+  check_unsafe_call();
+  note_host_wait(device);
+  std::vector<Mark> marks = ends_of_busy_streams();
+  std::erase_if(marks, [&](const Mark& mark) { return mark.stream->device != device; });
+  run_until_all(marks);
+}
+
+// CUDA does not promise that a query of the legacy stream covers the blocking streams, so it does
+// not.
+bool is_done(cudaStream_t handle) {
+  return query(outside_capture(handle).end());
+}
+
+bool is_done(const Event& event) {
+  return query(outside_capture(event).mark);
+}
+
+void end_polling() {
+  polls = 0;
+}
+
+}  // namespace sim

@@ -1,0 +1,24 @@
+// Runs queued work, as late as the host's waits allow. It runs on the thread that waits.
+#pragma once
+
+#include "simulator/driver/streams.h"
+
+namespace sim {
+
+void run_until(Mark mark);
+// Without counting as a wait of the host. It leaves kernels that wait for the host.
+void run_all_that_can_run();
+// The same for a few seconds at most, so that work that nobody waited for still shows its faults.
+void finish_at_exit();
+
+void synchronize(cudaStream_t stream);
+void synchronize(const Event& event);
+void synchronize_device(int device);
+
+// A query runs nothing, until a thread has done nothing else for so long that it is really waiting.
+bool is_done(cudaStream_t stream);
+bool is_done(const Event& event);
+// This thread has queued something, so its earlier queries were no wait.
+void end_polling();
+
+}  // namespace sim

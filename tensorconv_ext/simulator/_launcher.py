@@ -1,0 +1,85 @@
+"""Replaces this process with a Python that has the simulated driver preloaded.
+
+All that it sets is in the environment, so the program's own subprocesses stay on the simulator.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from .._build import cache, stamp
+from .._build.toolkit import NoCudaError
+from . import _recipe, _requirements
+
+USAGE = """\
+usage: python -m tensorconv_ext.simulator (SCRIPT | -m MODULE | -c CODE) [ARGUMENT...]
+
+Runs Python on two simulated CUDA devices. A fault is printed, and gives the exit status 71.
+Under `-m pytest` it fails the test that caused it."""
+
+# What is compiled for the simulated device stays out of the libraries' own caches.
+_KERNEL_CACHES = {
+    "CUPY_CACHE_DIR": "cupy",
+    "NUMBA_CACHE_DIR": "numba",
+    "TRITON_CACHE_DIR": "triton",
+    "TORCHINDUCTOR_CACHE_DIR": "inductor",
+    "PYTORCH_KERNEL_CACHE_PATH": "torch",
+}
+# The interpreter needs the kernels' PTX.
+_KEEP_PTX = {"CUPY_COMPILE_WITH_PTX": "1", "TRITON_DISABLE_LINE_INFO": "0"}
+
+
+def _entries(variable: str, separators: str = ":") -> list[str]:
+    return list(filter(None, re.split(f"[{separators}]", os.environ.get(variable, ""))))
+
+
+def _environment(folder: Path) -> dict[str, str]:
+    if ":" in str(folder):
+        raise _requirements.UnsupportedError(
+            f"the dynamic loader cannot take the colon in {folder}; set TENSORCONV_CACHE_DIR"
+        )
+    # LD_PRELOAD has no way to quote a space, so there the search path has to find the driver.
+    driver = _recipe.DRIVER if " " in str(folder) else str(folder / _recipe.DRIVER)
+    # A sanitizer's runtime has to stay the first library.
+    others = [name for name in _entries("LD_PRELOAD", " :") if not name.endswith(_recipe.DRIVER)]
+    environment = dict(os.environ) | _KEEP_PTX
+    environment["LD_PRELOAD"] = " ".join([*others, driver])
+    environment["LD_LIBRARY_PATH"] = ":".join([str(folder), *_entries("LD_LIBRARY_PATH")])
+    environment["TRITON_LIBCUDA_PATH"] = str(folder)
+    environment.pop("CUDA_VISIBLE_DEVICES", None)  # it is about the machine's real GPUs
+    for variable, name in _KERNEL_CACHES.items():
+        environment[variable] = str(cache.directory() / "simulator" / "kernels" / name)
+    # In a checkout a script would otherwise not find the package that has started it.
+    if stamp.PACKAGE.parent == Path.cwd().resolve():
+        environment["PYTHONPATH"] = ":".join([*_entries("PYTHONPATH"), str(stamp.PACKAGE.parent)])
+    return environment
+
+
+def _with_plugin(arguments: list[str]) -> list[str]:
+    for index, word in enumerate(arguments):
+        if word.startswith(("-m", "-c")):
+            end = index + (2 if len(word) == 2 else 1)
+            if "".join(arguments[index:end]) != "-mpytest":
+                break
+            return [*arguments[:end], "-p", f"{__package__}._pytest_plugin", *arguments[end:]]
+    return arguments
+
+
+def main() -> NoReturn:
+    arguments = sys.argv[1:]
+    if arguments[:1] in ([], ["-h"], ["--help"]):
+        print(USAGE, file=sys.stdout if arguments else sys.stderr)
+        sys.exit(0 if arguments else 2)
+    try:
+        _requirements.check_platform()
+        _requirements.check_libraries()
+        environment = _environment(_recipe.find_or_build(_requirements.torch_folder()))
+    except (_requirements.UnsupportedError, NoCudaError, ImportError) as error:
+        sys.exit(f"error: the simulator cannot start: {error}")
+    # Python's own options, such as -W, that stood before `-m tensorconv_ext.simulator`.
+    options = [word for word in sys.orig_argv[1 : -len(sys.argv)] if word != "-m"]
+    os.execve(sys.executable, [sys.executable, *options, *_with_plugin(arguments)], environment)
