@@ -1,0 +1,27 @@
+// Checks a kernel's addresses, and finds their bytes on the host.
+#pragma once
+
+#include "simulator/ptx/run/grid.h"
+
+namespace sim::ptx {
+
+struct Access {
+  Space space;
+  uint32_t size;  // a power of two, to which the address has to be aligned
+  bool writes = false;
+};
+
+using Pointers = std::array<char*, kWarpSize>;
+
+// For one load or store of a warp, which it adds to the launch's counts. Returns the lanes whose
+// address is in global memory. Throws a Fault for an address that is stray or misaligned.
+Mask locate(Warp& warp, Access access, const Row& bases, uint64_t offset, Mask lanes,
+            Pointers& pointers);
+
+// The same for one thread, without counting.
+char* locate(Warp& warp, Access access, uint64_t address, uint32_t lane);
+
+// Adds an access of global memory to the launch's counts.
+void count_traffic(Warp& warp, const Row& bases, uint64_t offset, Mask lanes, uint64_t bytes);
+
+}  // namespace sim::ptx
