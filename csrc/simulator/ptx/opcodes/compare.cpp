@@ -33,7 +33,7 @@ void compare(Warp& warp, const Instruction& instruction, Mask lanes) {
   Mask results = 0;
   if (lanes == kAllLanes) {
 #pragma GCC unroll 8
-    for (uint32_t lane = kWarpSize; lane-- > 0;) results = 2 * results + test(lane);
+    for (int lane = kWarpSize - 1; lane >= 0; --lane) results = 2 * results + test(lane);
   } else {
     for (uint32_t lane : Lanes{lanes}) results |= test(lane) << lane;
   }

@@ -215,7 +215,8 @@ void decode_dot_product(Decoder& decoder) {
   decoder.out.source_type = &decoder.take_type("u32 s32");
   decoder.out.count = Count;
   if (Count == 2) decoder.out.mode = 2 * decoder.require("lo hi");
-  plain<3, general<dot_product>>(decoder);
+  decoder.destination_and_sources(3);
+  decoder.out.run = general<dot_product>;
 }
 
 constexpr std::string_view kScalar = "s32 u32 s64 u64 s16 u16";
