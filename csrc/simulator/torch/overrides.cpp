@@ -89,8 +89,8 @@ void override_new_operators() {
     const std::string full_name = c10::toString(name);
     if (!handle || !seen.insert(full_name).second) continue;
     const Operator op{*handle, find_substitute(full_name)};
-    for (const auto key :
-         {DispatchKey::CUDA, DispatchKey::SparseCUDA, DispatchKey::SparseCsrCUDA}) {
+    for (const auto key : {DispatchKey::CUDA, DispatchKey::SparseCUDA, DispatchKey::SparseCsrCUDA,
+                           DispatchKey::NestedTensorCUDA}) {
       const Route route = choose_route(op, key);
       if (!route) continue;
       auto kernel =

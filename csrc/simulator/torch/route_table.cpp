@@ -24,14 +24,14 @@ bool matches(std::string_view name, Names patterns) {
 // These launch nothing of their own.
 const Names kLeftAlone = {"_efficientzerotensor",
                           "_local_scalar_dense",
-                          "_nested_*",
+                          "_nested_compute_*",
                           "_use_*",
                           "empty*",
                           "is_set_to",
                           "record_stream",
                           "set_"};
 // These have one kernel for all devices, which launches without calling another operator.
-const Names kSharedKernels = {"_convolution", "convolution", "copy_"};
+const Names kSharedKernels = {"_convolution", "convolution", "copy_", "ldexp*", "mode"};
 // These call cuSOLVER, MAGMA or cuFFT.
 const Names kClosedSolvers = {
     "_cholesky_solve_helper", "_fft_*", "_linalg_*", "cholesky*", "geqrf", "linalg_*", "ormqr",
@@ -61,6 +61,16 @@ const Names kOtherSparseKernels = {"_coalesce",
                                    "sparse_sampled_addmm",
                                    "sspaddmm",
                                    "triangular_solve"};
+// So are the other kernels of nested tensors.
+const Names kNestedKernels = {"_native_multi_head_attention",
+                              "_transform_bias_rescale_qkv",
+                              "_transformer_encoder_layer_fwd",
+                              "add",
+                              "add_",
+                              "bmm",
+                              "mul",
+                              "mul_",
+                              "to_padded_tensor"};
 
 Values convolution(const DeviceCall& call) {
   return at::globalContext().userEnabledCuDNN() ? shaped_on_host(call) : rehearsed(call);
@@ -132,12 +142,17 @@ Route choose_route(const Operator& op, DispatchKey key) {
   const bool has_kernel = op.handle.hasKernelForDispatchKey(key);
   if (key != DispatchKey::CUDA) {
     if (!has_kernel) return nullptr;
+    if (key == DispatchKey::NestedTensorCUDA) {
+      if (name.starts_with("_scaled_dot_product")) return refused;
+      return matches(name, kNestedKernels) ? rehearsed : nullptr;
+    }
     if (matches(name, kSparseProducts)) return sparse_product;
     if (matches(name, kSparseSums)) return sparse_sum;
     return matches(name, kOtherSparseKernels) ? at_once : nullptr;
   }
   const bool is_default = op.handle.operator_name().overload_name.empty();
-  const bool shared = matches(name, kSharedKernels) && is_default;
+  const bool shared = matches(name, kSharedKernels) &&
+                      op.handle.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutograd);
   if (!(has_kernel || shared) || matches(name, kLeftAlone) || is_view(op.handle.schema())) {
     return nullptr;
   }

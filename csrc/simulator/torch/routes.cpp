@@ -47,10 +47,10 @@ void require_one_device(const DeviceCall& call, c10::Device device) {
   }
 }
 
-void require_plain_tensors(const Operator& op, const Values& values) {
+void refuse_quantized(const Operator& op, const Values& values) {
   for (const Tensor& tensor : tensors_in(values)) {
-    TORCH_CHECK_NOT_IMPLEMENTED(!tensor.defined() || !(tensor.is_quantized() || tensor.is_nested()),
-                                op.name(), " is not simulated for quantized or nested tensors");
+    TORCH_CHECK_NOT_IMPLEMENTED(!tensor.defined() || !tensor.is_quantized(), op.name(),
+                                " is not simulated for quantized tensors");
   }
 }
 
@@ -91,8 +91,8 @@ Values borrow_all(const Values& values) {
 // Queues the CPU's kernel, to fill results that are already allocated.
 void queue(const DeviceCall& call, const Values& results, c10::Device device,
            std::optional<Seed> seed = std::nullopt) {
-  require_plain_tensors(call.op, call.arguments);
-  require_plain_tensors(call.op, results);
+  refuse_quantized(call.op, call.arguments);
+  refuse_quantized(call.op, results);
   launch(
       call.op, device,
       [&op = call.op, arguments = borrow_all(call.arguments), results = borrow_all(results), seed] {
@@ -194,7 +194,7 @@ Values shaped_on_host(const DeviceCall& call) {
 
 Values at_once(const DeviceCall& call) {
   const c10::Device device = device_of(call.arguments);
-  require_plain_tensors(call.op, call.arguments);
+  refuse_quantized(call.op, call.arguments);
   TORCH_CHECK(!spans_devices(call, device), "Expected all tensors to be on the same device, but ",
               call.op.name(), " got tensors on ", device, " and elsewhere");
   c10::cuda::getCurrentCUDAStream(device.index()).synchronize();
@@ -217,7 +217,7 @@ Values at_once(const DeviceCall& call) {
     if (seed) host.generator = seed->host_generator();
     host_results = compute(call.op, host);
   }
-  require_plain_tensors(call.op, host_results);
+  refuse_quantized(call.op, host_results);
 
   const auto send = [&](const Tensor& place, const Tensor& value) {
     if (place.numel() == 0) return place;

@@ -5,6 +5,7 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/native_batch_norm.h>
 #include <ATen/ops/searchsorted.h>
+#include <c10/util/accumulate.h>
 
 #include <map>
 
@@ -55,8 +56,9 @@ Results batch_norm(const Call& call) {
 Results rms_norm_backward(const Call& call) {
   const Tensor gradient = call[0], weight = call[4];
   const int64_t rows = call[3].numel();
-  const Tensor scale = call[3].reshape({rows, 1}), by_row = gradient.reshape({rows, -1});
-  const Tensor normalized = call[1].reshape({rows, -1}).mul(scale);
+  const int64_t width = c10::multiply_integers(call.arguments[2].toIntVector());
+  const Tensor scale = call[3].reshape({rows, 1}), by_row = gradient.reshape({rows, width});
+  const Tensor normalized = call[1].reshape({rows, width}).mul(scale);
   const Tensor weighted = weight.defined() ? by_row.mul(weight.flatten()) : by_row;
   const Tensor along = weighted.mul(normalized).mean(1, true);
   return {weighted.sub(normalized.mul(along)).mul_(scale), by_row.mul(normalized).sum(0)};

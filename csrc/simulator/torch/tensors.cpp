@@ -1,6 +1,7 @@
 #include "simulator/torch/tensors.h"
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/NestedTensorImpl.h>
 #include <ATen/SparseCsrTensorImpl.h>
 #include <ATen/SparseTensorImpl.h>
 #include <ATen/ops/_sparse_coo_tensor_with_dims_and_tensors.h>
@@ -47,6 +48,29 @@ Tensor sparse_like(const Tensor& model, const std::vector<Tensor>& parts) {
   return tensor;
 }
 
+Tensor nested_like(const Tensor& model, const Tensor& buffer) {
+  const at::native::NestedTensorImpl* nested = at::native::get_nested_tensor_impl(model);
+  return at::detail::make_tensor<at::native::NestedTensorImpl>(
+      buffer, nested->get_nested_sizes().clone(), nested->get_nested_strides().clone(),
+      nested->get_storage_offsets().clone());
+}
+
+bool is_plain(const Tensor& tensor) {
+  return tensor.layout() == at::kStrided && !tensor.is_nested();
+}
+
+std::vector<Tensor> parts_of(const Tensor& tensor) {
+  if (tensor.is_nested())
+    return {at::native::get_nested_tensor_impl(tensor)->get_unsafe_storage_as_tensor()};
+  if (is_plain(tensor)) return {tensor};
+  if (tensor.is_sparse()) {
+    const auto* coo = static_cast<const at::SparseTensorImpl*>(tensor.unsafeGetTensorImpl());
+    return {coo->indices(), coo->values()};
+  }
+  const auto* csr = static_cast<const at::SparseCsrTensorImpl*>(tensor.unsafeGetTensorImpl());
+  return {csr->compressed_indices(), csr->plain_indices(), csr->values()};
+}
+
 }  // namespace
 
 std::vector<Tensor> tensors_in(c10::ArrayRef<c10::IValue> values) {
@@ -61,22 +85,12 @@ std::vector<Tensor> tensors_in(c10::ArrayRef<c10::IValue> values) {
   return tensors;
 }
 
-std::vector<Tensor> parts_of(const Tensor& tensor) {
-  if (tensor.layout() == at::kStrided) return {tensor};
-  if (tensor.is_sparse()) {
-    const auto* coo = static_cast<const at::SparseTensorImpl*>(tensor.unsafeGetTensorImpl());
-    return {coo->indices(), coo->values()};
-  }
-  const auto* csr = static_cast<const at::SparseCsrTensorImpl*>(tensor.unsafeGetTensorImpl());
-  return {csr->compressed_indices(), csr->plain_indices(), csr->values()};
-}
-
 Tensor map_parts(const Tensor& tensor, Mapping mapping) {
   if (!tensor.defined()) return tensor;
-  if (tensor.layout() == at::kStrided) return mapping(tensor);
+  if (is_plain(tensor)) return mapping(tensor);
   std::vector<Tensor> parts = parts_of(tensor);
   for (Tensor& part : parts) part = mapping(part);
-  return sparse_like(tensor, parts);
+  return tensor.is_nested() ? nested_like(tensor, parts[0]) : sparse_like(tensor, parts);
 }
 
 c10::IValue map_parts(const c10::IValue& value, Mapping mapping) {
@@ -113,12 +127,14 @@ Tensor host_view(const Tensor& tensor) {
 
 void deliver(const Tensor& place, const Tensor& value) {
   if (!place.defined() || place.numel() == 0) return;
-  TORCH_CHECK(value.defined() && value.numel() == place.numel(), "a result of shape ",
-              place.sizes(), " has no counterpart on the CPU");
-  if (place.layout() != at::kStrided) {
+  if (!is_plain(place)) {
     const std::vector<Tensor> places = parts_of(place), values = parts_of(value);
     for (size_t i = 0; i < places.size(); ++i) deliver(places[i], values.at(i));
-  } else if (place.const_data_ptr() != value.const_data_ptr()) {
+    return;
+  }
+  TORCH_CHECK(value.defined() && value.numel() == place.numel(), "a result of shape ",
+              place.sizes(), " has no counterpart on the CPU");
+  if (place.const_data_ptr() != value.const_data_ptr()) {
     place.copy_(value.reshape(place.sizes()));
   } else if (place.strides() != value.strides()) {  // the CPU's kernel has restrided its output
     place.copy_(value.clone().reshape(place.sizes()));

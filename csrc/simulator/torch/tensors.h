@@ -16,10 +16,9 @@ using Mapping = c10::function_ref<Tensor(const Tensor&)>;
 // The tensors among the values and in their lists, undefined ones included.
 std::vector<Tensor> tensors_in(c10::ArrayRef<c10::IValue> values);
 
-// The strided tensors that hold a tensor's data: itself, or a sparse tensor's indices and values.
-std::vector<Tensor> parts_of(const Tensor& tensor);
-
-// The same values, with `mapping` applied to each part of each defined tensor.
+// The same values, with `mapping` applied to each part of each defined tensor. The parts are the
+// strided tensors that hold its data: itself, a sparse tensor's indices and values, or a nested
+// tensor's buffer.
 Tensor map_parts(const Tensor& tensor, Mapping mapping);
 c10::IValue map_parts(const c10::IValue& value, Mapping mapping);
 Values map_parts(const Values& values, Mapping mapping);
