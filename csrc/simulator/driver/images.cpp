@@ -133,6 +133,13 @@ void append_from_fatbin(const char* fatbin, std::vector<std::string>& units) {
 
 }  // namespace
 
+std::optional<int> machine_code_of(const void* registered) {
+  const auto* fatbin = static_cast<const char*>(read<Wrapper>(registered).fatbin);
+  const std::vector<const char*> entries = best_entries(fatbin, FatbinEntry::kCubin);
+  if (entries.empty()) return std::nullopt;
+  return read<FatbinEntry>(entries.front()).architecture;
+}
+
 std::vector<std::string> ptx_of(const void* image) {
   require(image != nullptr);
   const char* bytes = static_cast<const char*>(image);

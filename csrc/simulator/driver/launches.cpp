@@ -142,9 +142,9 @@ int function_attribute(const Function& function, CUfunction_attribute attribute,
       return kernel.local_bytes;
     case CU_FUNC_ATTRIBUTE_NUM_REGS:
       return kRegistersPerThread;
-    case CU_FUNC_ATTRIBUTE_PTX_VERSION:  // CUB's host code chooses the tuning that it was built
-                                         // with
-      return kernel.target ? kernel.target : kCapability;
+    case CU_FUNC_ATTRIBUTE_PTX_VERSION:
+      // CUB's host code chooses its tuning by this, and refuses one that it was not built for.
+      return kernel.target ? kernel.target : function.library->machine_code().value_or(kCapability);
     case CU_FUNC_ATTRIBUTE_BINARY_VERSION:
       return kCapability;
     case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES:

@@ -52,8 +52,12 @@ Library::~Library() {
   for (const auto& [name, function] : functions_) handles().functions.erase(&function);
 }
 
+std::optional<int> Library::machine_code() const {
+  return registered_ ? machine_code_of(registered_) : std::nullopt;
+}
+
 const std::shared_ptr<ptx::Module>& Library::on(int device) {
-  if (registered_) units_ = ptx_of(std::exchange(registered_, nullptr));
+  if (std::exchange(unread_, false)) units_ = ptx_of(registered_);
   std::shared_ptr<ptx::Module>& module = modules_[device_.value_or(device)];
   if (!module && !units_.empty()) {
     module = std::make_shared<ptx::Module>(device_ ? std::move(units_) : units_,

@@ -29,11 +29,13 @@ class Library {
   // A module belongs to one device. A library has none, and a copy of its variables on each.
   Library(std::vector<std::string> units, std::optional<int> device);
   // A fatbin in a shared object. It is read at its first use, since torch registers hundreds.
-  explicit Library(const void* registered) : registered_(registered) {}
+  explicit Library(const void* registered) : registered_(registered), unread_(true) {}
   Library(const Library&) = delete;
   ~Library();
 
   std::optional<int> device() const { return device_; }
+  // The architecture of the machine code that a GPU would run, if that is known.
+  std::optional<int> machine_code() const;
   // Null if there is no PTX.
   const std::shared_ptr<ptx::Module>& on(int device);
   Function& function(const std::string& name);
@@ -43,6 +45,7 @@ class Library {
 
  private:
   const void* registered_ = nullptr;
+  bool unread_ = false;
   std::vector<std::string> units_;
   std::optional<int> device_;
   std::shared_ptr<ptx::Module> modules_[kDevices];
