@@ -62,15 +62,10 @@ const Names kOtherSparseKernels = {"_coalesce",
                                    "sspaddmm",
                                    "triangular_solve"};
 // So are the other kernels of nested tensors.
-const Names kNestedKernels = {"_native_multi_head_attention",
-                              "_transform_bias_rescale_qkv",
-                              "_transformer_encoder_layer_fwd",
-                              "add",
-                              "add_",
-                              "bmm",
-                              "mul",
-                              "mul_",
-                              "to_padded_tensor"};
+const Names kNestedKernels = {
+    "_transform_bias_rescale_qkv", "add", "add_", "bmm", "mul", "mul_", "to_padded_tensor"};
+// These would hand a layout to attention that only its fused kernels take.
+const Names kNestedAttention = {"_native_multi_head_attention", "_transformer_encoder_layer_fwd"};
 
 Values convolution(const DeviceCall& call) {
   return at::globalContext().userEnabledCuDNN() ? shaped_on_host(call) : rehearsed(call);
@@ -144,6 +139,7 @@ Route choose_route(const Operator& op, DispatchKey key) {
     if (!has_kernel) return nullptr;
     if (key == DispatchKey::NestedTensorCUDA) {
       if (name.starts_with("_scaled_dot_product")) return refused;
+      if (matches(name, kNestedAttention)) return shaped_on_host;
       return matches(name, kNestedKernels) ? rehearsed : nullptr;
     }
     if (matches(name, kSparseProducts)) return sparse_product;
