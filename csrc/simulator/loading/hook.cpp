@@ -18,19 +18,22 @@ const link_map* object_at(const void* address) {
   return static_cast<const link_map*>(object);
 }
 
+using Override = void (*)();
+
 // torch's own kernels are registered by now, since its Python library depends on theirs.
-void override_operators(const link_map& torch, const link_map& self) {
+Override load_override(const link_map& torch, const link_map& self) {
   namespace fs = std::filesystem;
   std::error_code ignored;
   if (!fs::equivalent(fs::path(torch.l_name).parent_path(), SIM_TORCH_FOLDER, ignored)) {
-    return sim::tell(std::string("torch's operators are simulated only for the torch in ") +
-                     SIM_TORCH_FOLDER);
+    sim::tell(std::string("torch's operators are simulated only for the torch in ") +
+              SIM_TORCH_FOLDER);
+    return nullptr;
   }
   const fs::path library = fs::path(self.l_name).replace_filename("libsimulated_torch.so");
   void* handle = dlopen(library.c_str(), RTLD_NOW);
   void* function = handle ? dlsym(handle, "sim_override_operators") : nullptr;
-  if (!function) return sim::tell(std::string("torch's operators are missing: ") + dlerror());
-  reinterpret_cast<void (*)()>(function)();
+  if (!function) sim::tell(std::string("torch's operators are missing: ") + dlerror());
+  return reinterpret_cast<Override>(function);
 }
 
 }  // namespace
@@ -43,7 +46,9 @@ EXPORTED(void, __gmon_start__, ()) {
   const link_map* self = object_at(reinterpret_cast<void*>(object_at));
   if (!object || object == self) return;
   sim::redirect_static_runtime(*object);
+  static Override override_operators = nullptr;
   if (std::string_view(object->l_name).ends_with("/libtorch_python.so")) {
-    override_operators(*object, *self);
+    override_operators = load_override(*object, *self);
   }
+  if (override_operators) override_operators();  // the previous object may have added some
 }

@@ -35,12 +35,6 @@ Tensor flatten_indices(const Tensor& indices, at::IntArrayRef sizes) {
   return flat;
 }
 
-void override_new_operators();
-
-// Set when torchvision defines an operator. Its kernels follow later, and the dispatcher is locked
-// meanwhile, so they are overridden in the next call of any operator.
-std::atomic<bool> more_to_override{false};
-
 class Override final : public c10::OperatorKernel {
  public:
   Override(Operator op, DispatchKey key, Route route)
@@ -53,7 +47,6 @@ class Override final : public c10::OperatorKernel {
     if (rehearsal && !rehearsal->real_copies && op_.name() != "aten::resize_") {
       return real_.callBoxed(handle, keys, stack);
     }
-    if (more_to_override.load() && more_to_override.exchange(false)) override_new_operators();
 
     const Values arguments = torch::jit::pop(*stack, op_.parameters().size());
     const auto run_real = [&] {
@@ -77,11 +70,9 @@ bool is_served(const c10::OperatorName& name) {
 }
 
 void override_new_operators() {
-  static std::mutex mutex;
   // Never destroyed, since queued work refers to the operators until the process ends.
   static auto& registrations = *new std::vector<c10::RegistrationHandleRAII>;
   static auto& seen = *new std::set<std::string>;
-  const std::lock_guard lock(mutex);
   const Silence silence;  // torch warns of a kernel that replaces another
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
@@ -101,6 +92,10 @@ void override_new_operators() {
   }
 }
 
+// torchvision defines its operators when it is imported. Their kernels follow later, and the
+// dispatcher is locked meanwhile, so the listener only takes note.
+std::atomic<bool> more_to_override{true};
+
 struct Listener final : c10::OpRegistrationListener {
   void onOperatorRegistered(const c10::OperatorHandle& op) override {
     if (op.operator_name().name.starts_with("torchvision::")) more_to_override = true;
@@ -108,18 +103,24 @@ struct Listener final : c10::OpRegistrationListener {
   void onOperatorDeregistered(const c10::OperatorHandle&) override {}
 };
 
-}  // namespace
-}  // namespace sim::operators
-
-// The driver calls this once, after libtorch_cuda has registered its kernels.
-extern "C" [[gnu::visibility("default")]] void sim_override_operators() {
-  using namespace sim::operators;
+void prepare() {
   // Without cuDNN and the fused kernels of attention, torch builds their results from operators
   // that the CPU has too.
   at::globalContext().setUserEnabledCuDNN(false);
   at::native::_fused_sdp_choice_stub.set_cuda_dispatch_ptr(plain_attention);
   // The checks of sparse tensors reach this kernel without passing through an operator.
   at::native::flatten_indices_stub.set_cuda_dispatch_ptr(flatten_indices);
-  override_new_operators();
   new auto(c10::Dispatcher::singleton().addRegistrationListener(std::make_unique<Listener>()));
+}
+
+}  // namespace
+}  // namespace sim::operators
+
+// The driver calls this after libtorch_cuda has registered its kernels, and again before each later
+// shared object starts. torchvision loads its image library after the one with its operators.
+extern "C" [[gnu::visibility("default")]] void sim_override_operators() {
+  using namespace sim::operators;
+  static std::once_flag prepared;
+  std::call_once(prepared, prepare);
+  if (more_to_override.exchange(false)) override_new_operators();
 }
