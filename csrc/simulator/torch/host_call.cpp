@@ -47,6 +47,13 @@ Values call_as_given(const Operator& op, HostCall call) {
     return std::move(call.arguments);
   }
   const std::vector<Tensor> results = op.substitute({call.arguments, call.places, call.generator});
+  auto result = results.begin();
+  for (size_t i = 0; i < call.arguments.size(); ++i) {
+    if (!op.parameters()[i].is_out()) continue;
+    const Tensor& out = call.arguments[i].toTensor();
+    deliver(out.numel() == result->numel() ? out : out.resize_(result->sizes()), *result);
+    ++result;
+  }
   return {results.begin(), results.end()};
 }
 

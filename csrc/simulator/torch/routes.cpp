@@ -88,6 +88,15 @@ Values borrow_all(const Values& values) {
   return borrowed;
 }
 
+// Some of the CPU's kernels, such as gelu's, take it for granted that an `out` is contiguous.
+void make_outputs_contiguous(const Operator& op, Values& arguments) {
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (!op.parameters()[i].is_out() || !arguments[i].isTensor()) continue;
+    const Tensor out = arguments[i].toTensor();
+    if (out.layout() == at::kStrided) arguments[i] = out.contiguous();
+  }
+}
+
 // Queues the CPU's kernel, to fill results that are already allocated.
 void queue(const DeviceCall& call, const Values& results, c10::Device device,
            std::optional<Seed> seed = std::nullopt) {
@@ -97,6 +106,7 @@ void queue(const DeviceCall& call, const Values& results, c10::Device device,
       call.op, device,
       [&op = call.op, arguments = borrow_all(call.arguments), results = borrow_all(results), seed] {
         HostCall host{map_parts(arguments, host_view), tensors_in(map_parts(results, host_view))};
+        make_outputs_contiguous(op, host.arguments);
         if (seed) host.generator = seed->host_generator();
         const std::vector<Tensor> values = tensors_in(compute(op, host));
         for (size_t i = 0; i < host.places.size(); ++i) deliver(host.places[i], values.at(i));

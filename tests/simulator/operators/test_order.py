@@ -116,9 +116,9 @@ def test_an_operator_that_reads_back_waits_for_its_own_stream_only():
 
 def test_a_use_after_free_shows():
     x, side = ready(torch.ones(4)), torch.cuda.Stream()
-    with torch.cuda.stream(side):
-        doubled = x * 2
     with simulator.record() as record:
+        with torch.cuda.stream(side):
+            doubled = x * 2
         del x
         successor = torch.full((4,), 5.0, device="cuda")
         torch.cuda.current_stream().synchronize()

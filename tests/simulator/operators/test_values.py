@@ -74,6 +74,7 @@ def test_forward_and_backward_match_the_cpu(name):
         lambda x: torch.complex(x, x).conj().imag.double(),
         lambda x: torch.mode(x, out=(x.new_empty(0), x.new_empty(0, dtype=torch.int64))).values,
         lambda x: x.ldexp(x.int()),
+        lambda x: torch.histc(x, 4, out=x.new_empty(0)),
         lambda x: x.nonzero(),
         lambda x: x.round().unique(return_counts=True),
         lambda x: x.clone().index_put_((x > 0,), x[x > 0] * 2),
@@ -91,6 +92,12 @@ def test_forward_and_backward_match_the_cpu(name):
 def test_other_results_match_the_cpu(function):
     x = sample(6, 6)
     assert_close(function(x.cuda()), function(x), check_device=False)
+
+
+def test_an_output_with_gaps_is_filled_though_the_cpu_s_kernel_would_ignore_them():
+    x, out = sample(6, 6), torch.zeros(6, 6, 2, device="cuda")
+    torch.ops.aten.gelu.out(x.cuda(), out=out[..., 0])
+    assert_close(out.cpu(), torch.stack([F.gelu(x), x * 0], 2))
 
 
 def test_an_output_that_grows_keeps_the_rest_of_its_storage():
