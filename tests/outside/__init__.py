@@ -1,0 +1,1 @@
+"""Runs test suites that others wrote for real GPUs. See scripts/test-outside-suites."""

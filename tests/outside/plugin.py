@@ -1,0 +1,82 @@
+"""The pytest plugin that picks the sample, skips what has run, and writes the journal."""
+
+import faulthandler
+import os
+import random
+
+import pytest
+
+from .journal import Journal, Result
+
+LONGEST_TEST = 300  # seconds
+
+
+def pytest_addoption(parser):
+    parser.addoption("--journal")
+    parser.addoption("--sample", type=int, default=0)
+    parser.addoption("--sample-seed", type=int, default=0)
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(Recorder(config))
+
+
+@pytest.fixture(scope="class")
+def initialize_from_pytest_config(request):
+    """numba-cuda's tests ask for this, but its wheel lacks the conftest.py that defines it."""
+    request.cls._dump_failed_filechecks = False
+
+
+def reason_of(report):
+    if isinstance(report.longrepr, tuple):  # a skip
+        return report.longrepr[-1]
+    crash = getattr(report.longrepr, "reprcrash", None)
+    lines = (crash.message if crash else report.longreprtext).strip().splitlines()
+    return lines[0] if lines else ""
+
+
+class Recorder:
+    def __init__(self, config):
+        self.journal = Journal(config.option.journal, config.option.sample)
+        self.seed = config.option.sample_seed
+        self.log = os.dup(2)
+        self.reports = []
+
+    def pytest_collectreport(self, report):
+        if report.failed:  # its tests cannot be counted, so the file counts as one
+            reason = report.longreprtext.strip().splitlines()[-1]
+            self.journal.add(Result(report.nodeid, "failed", reason, report.longreprtext))
+
+    def pytest_collection_modifyitems(self, items):
+        if not self.journal.plan():
+            tests = sorted((item.nodeid, str(item.path)) for item in items)
+            random.Random(self.seed).shuffle(tests)
+            self.journal.write_plan(dict(tests))
+        remaining = self.journal.remaining()
+        items[:] = [item for item in items if item.nodeid in remaining]
+
+    def pytest_runtest_logreport(self, report):
+        self.reports.append(report)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item):
+        self.journal.add(Result(item.nodeid, "running", "crashed, or hung"))
+        self.reports = []
+        faulthandler.dump_traceback_later(LONGEST_TEST, exit=True, file=self.log)
+        try:
+            result = yield
+        finally:
+            faulthandler.cancel_dump_traceback_later()
+        self.journal.add(self.summarise(item.nodeid))
+        return result
+
+    def summarise(self, test):
+        """A test fails if any of its phases or subtests does."""
+        seconds = sum(report.duration for report in self.reports)
+        if failed := [report for report in self.reports if report.failed]:
+            return Result(test, "failed", reason_of(failed[0]), failed[0].longreprtext, seconds)
+        skipped = [report for report in self.reports if report.skipped]
+        if not skipped or any(report.passed and report.when == "call" for report in self.reports):
+            return Result(test, "passed", seconds=seconds)
+        reason = "expected to fail" if hasattr(skipped[0], "wasxfail") else reason_of(skipped[0])
+        return Result(test, "skipped", reason, seconds=seconds)
