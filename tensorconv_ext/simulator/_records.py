@@ -73,7 +73,7 @@ class Record:
 def record() -> Iterator[Record]:
     """Collect the launches, host waits and faults of a block, from every thread.
 
-    The end of the block runs the work that is still queued, so that its counts and faults are there.
+    The end of the block runs the work that is still queued, to get its counts and faults.
     The block's faults are printed, and fail neither the script nor the test.
     """
     if not _driver.is_active():

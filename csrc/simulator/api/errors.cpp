@@ -61,6 +61,10 @@ const Error& error_of(int number) {
 DRIVER(cuGetErrorName, Nothing, (int number, const char** name), put(name, error_of(number).name))
 DRIVER(cuGetErrorString, Nothing, (int number, const char** text), put(text, error_of(number).text))
 
+// The simulator prints what it has to say, and keeps no log.
+DRIVER(cuLogsRegisterCallback, Nothing, (void*, void*, void** handle), put(handle, nullptr))
+DRIVER(cuLogsUnregisterCallback, Nothing, (void*), )
+
 EXPORTED(int, cudaGetLastError, ()) {
   const Entry entry;
   return std::exchange(last_error(__builtin_return_address(0)), cudaSuccess);
