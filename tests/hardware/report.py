@@ -4,12 +4,16 @@ Every step runs, whatever became of the ones before it. The environment needs a 
 a toolkit or its wheels, CuPy, Numba, JAX for CUDA, pandas, Pillow, PyArrow, SciPy, pytest,
 hypothesis and ninja. TVM is tested if it is there. The exit status is 1 if a step fails or runs out
 of time, or a test skips.
+
+The build takes minutes, and does not count towards --minutes. Where each call has a time limit,
+make one with --build-only first.
 """
 
 import argparse
 import importlib.util
 import os
 import re
+import resource
 import signal
 import subprocess
 import sys
@@ -17,12 +21,14 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-ROOT = Path(__file__).resolve().parents[2]
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
 ENVIRONMENT = {
     # Streams that share a hardware queue run in order, which hides a race.
     "CUDA_DEVICE_MAX_CONNECTIONS": "32",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     "PYTHONUNBUFFERED": "1",
+    "PYTHONFAULTHANDLER": "1",  # a step that is stopped says where it was
 }
 MACHINE = """
 import importlib.metadata, platform, shutil, subprocess
@@ -43,7 +49,7 @@ TEST_RESULT = re.compile(r"^(tests/.*?) (PASSED|FAILED|ERROR|SKIPPED|XFAIL)\b.*\
 class Step(NamedTuple):
     name: str
     command: list | None  # None if it is left out
-    seconds: float  # that the steps before it must leave for it
+    seconds: float | None  # that the steps before it must leave for it, or None for no limit
     why_not: str = ""
 
 
@@ -60,10 +66,14 @@ class Result(NamedTuple):
 
 def steps(sanitizer):
     python = sys.executable
-    pytest = [python, "-m", "pytest", "-v", "--tb=short", "--no-header", "-p", "no:cacheprovider"]
-    # Each group has a process of its own, since a device error spoils the rest of one.
+    pytest = [python, "-m", "pytest", "-v", "--tb=short", "--no-summary", "--no-header"]
+    pytest += ["-p", "no:cacheprovider", "-p", "hardware.at_once"]
+    # Each group has a process of its own, since a device error spoils the rest of one. The first
+    # two check what all the others rest on.
     groups = {
-        "ordering": (["ordering", "producers"], 80),
+        "default stream": (["default_stream"], 10),
+        "gather": (["gather"], 30),
+        "ordering": (["ordering", "producers"], 60),
         "releases": (["release", "capture", "memory"], 60),
         "kernels": (["wrap", "lending", "one_pool", "check_producer", "cupy_sparse"], 50),
         "JAX": (["jax"], 20),
@@ -85,17 +95,28 @@ def steps(sanitizer):
     checked += ["-k", "not a_large_reversed and not starts_cuda"]
     return [
         Step("machine", [python, "-c", MACHINE], 10),
-        Step("build", [python, "-m", "tensorconv_ext", "build"], 60),
+        Step("build", [python, "-m", "tensorconv_ext", "build"], None),
+        tests.pop("default stream"),
+        tests.pop("gather"),
         Step("round trips", [python, "-m", "tensorconv_ext"], 10),
-        Step("value tests", [*pytest, *others], 40),
+        Step("value tests and examples", [*pytest, *others], 100),
         *tests.values(),
-        Step("three_streams.py", [python, "tests/run_example.py", "examples/three_streams.py"], 15),
         Step("compute-sanitizer", checked, 40)
         if sanitizer
         else Step("compute-sanitizer", None, 0, "--no-sanitizer"),
         Step("benchmarks of kernels", [python, "benchmarks/kernels.py"], 15),
         Step("benchmarks", [python, "benchmarks/gpu.py"], 40),
     ]
+
+
+def stop(process):
+    """Its output. SIGABRT makes Python print each thread's stack, even inside a call of CUDA."""
+    os.killpg(process.pid, signal.SIGABRT)
+    try:
+        return process.communicate(timeout=5)[0]
+    except subprocess.TimeoutExpired:
+        os.killpg(process.pid, signal.SIGKILL)
+        return process.communicate()[0]
 
 
 def run_step(step, limit):
@@ -114,11 +135,11 @@ def run_step(step, limit):
     try:
         output = process.communicate(timeout=limit)[0]
         verdict = f"FAILED with status {process.returncode}" if process.returncode else "passed"
-    except BaseException as error:
+    except subprocess.TimeoutExpired:
+        output, verdict = stop(process), "FAILED: out of time"
+    except BaseException:
         os.killpg(process.pid, signal.SIGKILL)
-        if not isinstance(error, subprocess.TimeoutExpired):
-            raise
-        output, verdict = process.communicate()[0], "FAILED: out of time"
+        raise
     return Result(step.name, verdict, time.monotonic() - start, output)
 
 
@@ -144,12 +165,14 @@ def run(plan, seconds, report):
     """Whether nothing failed. The report is complete up to the last finished step at all times."""
     deadline, results = time.monotonic() + seconds, []
     # A short budget shrinks every step's share alike.
-    scale = min(1, seconds / sum(step.seconds for step in plan))
+    scale = min(1, seconds / sum(step.seconds or 0 for step in plan))
     report.parent.mkdir(parents=True, exist_ok=True)
     for number, step in enumerate(plan):
-        reserved = scale * sum(later.seconds for later in plan[number + 1 :])
+        reserved = scale * sum(later.seconds or 0 for later in plan[number + 1 :])
         # The first step says what the machine is, without which the rest cannot be read.
-        result = run_step(step, deadline - time.monotonic() - (reserved if number else 0))
+        limit = deadline - time.monotonic() - (reserved if number else 0)
+        result = run_step(step, None if step.seconds is None else limit)
+        deadline += result.seconds if step.seconds is None else 0
         results.append(result)
         report.write_text(render(results))
         if result.failed:
@@ -163,14 +186,17 @@ def main():
     parser.add_argument(
         "--report", type=Path, default=ROOT / "build" / "gpu-report.md", help="the file to write"
     )
-    parser.add_argument("--minutes", type=float, default=7.75, help="for all steps together")
+    parser.add_argument("--minutes", type=float, default=7.75, help="for all steps but the build")
+    parser.add_argument("--build-only", action="store_true", help="stop after the build")
     parser.add_argument("--no-sanitizer", action="store_true", help="leave out compute-sanitizer")
     options = parser.parse_args()
     toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")
     os.environ["PATH"] += f"{os.pathsep}{toolkit}"
-    search = [str(ROOT), os.environ.get("PYTHONPATH")]
+    search = [str(ROOT), str(ROOT / "tests"), str(HERE / "site"), os.environ.get("PYTHONPATH")]
     os.environ.update(ENVIRONMENT | dict(os.environ), PYTHONPATH=":".join(filter(None, search)))
-    passed = run(steps(not options.no_sanitizer), options.minutes * 60, options.report)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a stopped step leaves no core file
+    plan = steps(not options.no_sanitizer)
+    passed = run(plan[:2] if options.build_only else plan, options.minutes * 60, options.report)
     print(f"The report is {options.report}")
     return 0 if passed else 1
 

@@ -39,8 +39,27 @@ def test_every_step_runs_and_is_reported_after_a_failure_a_crash_and_a_hang(tmp_
     assert report.run(plan[3:], 15, tmp_path / "report.md")
 
 
-def test_the_plan_fits_eight_minutes_ends_in_the_benchmarks_and_names_real_files():
+def test_a_stopped_run_of_pytest_keeps_its_failures_and_says_where_it_hung(tmp_path, monkeypatch):
+    (tmp_path / "test_it.py").write_text(
+        "import time\ndef test_fails(): assert 6 * 7 == 41\ndef test_hangs(): time.sleep(600)\n"
+    )
+    for name, value in (report.ENVIRONMENT | {"PYTHONPATH": str(ROOT / "tests")}).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    pytest = report.steps(sanitizer=False)[2].command[:-1]
+    result = report.run_step(report.Step("tests", [*pytest, tmp_path], 1), 6)
+    assert result.verdict == "FAILED: out of time"
+    assert "assert (6 * 7) == 41" in result.output and "in test_hangs" in result.output
+
+
+def test_the_build_takes_no_time_from_the_other_steps(tmp_path):
+    plan = [step("build", "import time; time.sleep(3)", None), step("tests", "pass")]
+    assert report.run(plan, 2, tmp_path / "report.md")
+
+
+def test_the_plan_fits_eight_minutes_starts_with_the_basics_and_names_real_files():
     plan = report.steps(sanitizer=True)
-    assert sum(step.seconds for step in plan) < 7.75 * 60 and plan[-1].name == "benchmarks"
+    assert sum(step.seconds or 0 for step in plan) < 7.75 * 60 and plan[-1].name == "benchmarks"
+    assert [step.name for step in plan[1:4]] == ["build", "default stream tests", "gather tests"]
     named = [word for step in plan for word in step.command if word.startswith("tests/")]
     assert named and all((ROOT / word).exists() for word in named)
