@@ -6,12 +6,9 @@ too, whose launches cost both sides the same.
 
 from __future__ import annotations
 
-import contextlib
-import ctypes
 import itertools
 import sys
 import warnings
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -85,12 +82,7 @@ def on_device() -> None:
     for work, given in (("@cuda.jit", "a, b, c"), ("@cuda.jit, new addresses", "*next(new)")):
         peers = [f"numba_glue({route}, {given})" for route in ("dlpack", "interface")]
         cases.append(Case(work, f"jitted[1, 8]({given})", peers, 1))
-    with contextlib.ExitStack() as stack, torch.cuda.stream(torch.cuda.Stream()):
-        if hasattr(ctypes.CDLL(None), "sim_stand_in"):
-            sys.path.append(str(Path(__file__).parents[1] / "tests"))
-            from simulator.stand_ins import stand_in
-
-            stack.enter_context(stand_in("add_vectors", [], lambda: None))
+    with torch.cuda.stream(torch.cuda.Stream()):
         compare(cases, names)
         torch.cuda.synchronize()
 

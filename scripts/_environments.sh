@@ -6,7 +6,7 @@ export PYTHONPATH=$PWD
 unset PYTHONDONTWRITEBYTECODE # each process would compile torch anew
 CPU_TORCH=torch==2.13.0
 CUDA_TORCH=torch==2.14.1
-CUPY=14.2.0 # the simulator rebuilds a module of it, and so needs a release with an sdist
+CUPY=14.2.0
 
 # pyproject.toml's requirements, and those of the extras that are named.
 requirements() {
@@ -84,8 +84,8 @@ cupy12_environment() {
 sanitized_environment() {
   cuda_packages
   export TENSORCONV_CXXFLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=undefined'
-  # The simulator runs no device code, so one architecture will do.
-  export TORCH_CUDA_ARCH_LIST=9.0
+  # The simulator needs only the PTX.
+  export TORCH_CUDA_ARCH_LIST=8.0+PTX
   "$python" -c '
 import sys; sys.path.append("tensorconv_ext"); from _build import loader; loader.find_or_build()'
   # Python is not built with ASan, whose hook for C++ exceptions needs libstdc++ from the start.

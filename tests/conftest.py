@@ -19,7 +19,7 @@ pytest_plugins = ["support.registering"]
 
 
 def pytest_collection_modifyitems(config, items):
-    unfit = "real_gpu" if hasattr(ctypes.CDLL(None), "sim_take_journal") else "simulator"
+    unfit = "real_gpu" if hasattr(ctypes.CDLL(None), "sim_open_record") else "simulator"
     config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(unfit)])
     items[:] = [item for item in items if not item.get_closest_marker(unfit)]
 

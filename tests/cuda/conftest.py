@@ -4,7 +4,7 @@ import sys
 import pytest
 import torch
 from numba import cuda
-from support import gpu
+from support import gpu, stalls
 
 import tensorconv_ext as tc
 
@@ -13,6 +13,8 @@ def pytest_sessionstart():
     if tc._C.why_no_cuda or not torch.cuda.is_available():
         pytest.exit(f"error: {tc._C.why_no_cuda or 'torch finds no GPU'}", returncode=1)
     # Loading a kernel waits for the device, which would hide the races that the tests provoke.
+    gpu.stall(1)
+    gpu.settle()
     torch.cuda._sleep(1)
     for dtype in (None, torch.float64):
         tc.as_tensor(gpu.Numba().array(gpu.OLD)[::-1], dtype)
@@ -48,6 +50,7 @@ def clean_machine():
         if gpu.SIMULATOR:
             gpu.take_journal()
         yield
+        stalls.release()
         assert torch.cuda.current_device() == 0
         assert torch.cuda.current_stream() == torch.cuda.default_stream()
         gpu.settle()
@@ -55,5 +58,3 @@ def clean_machine():
         sys.modules["cupy"].cuda.Stream.null.use()
     gpu.KEPT.clear()
     gc.collect()
-    if gpu.SIMULATOR:
-        gpu.take_journal()

@@ -194,7 +194,6 @@ def test_many_tensors_take_a_few_launches_and_no_wait():
     assert count(journal, "kernel") + count(journal, "copy_on_device") < 5
 
 
-@pytest.mark.real_gpu
 def test_many_tensors_match_pad_sequence():
     rows = many_rows()
     values, mask = tc.pad(rows, value=-1)

@@ -1,13 +1,12 @@
 """Under graph capture a conversion works or raises, and the capture stays valid."""
 
 import contextlib
-import ctypes
 import weakref
 
 import cupy
 import pytest
 import torch
-from support import gpu
+from support import gpu, stalls
 from support.arrays import sample
 from support.gpu import NEW, OLD, handle, soon
 from support.producers import DeviceBuffer, offering
@@ -135,8 +134,9 @@ def test_a_release_waits_out_the_capture(library, dropped, side):
         tensors.clear()
     with capturing():
         tensors.clear()
+        stalls.release()
         if gpu.SIMULATOR:
-            gpu.SIMULATOR.sim_finish_stream(ctypes.c_void_p(handle(side)))
+            gpu.SIMULATOR.sim_run_queued_work()
         assert not soon(lambda: alive() is None, 0.6)
     gpu.settle()
     assert soon(lambda: alive() is None)

@@ -19,7 +19,7 @@ def writer(stream):
 
     def write(producer):
         target = gpu.pointer(getattr(producer, "array", producer))
-        gpu.stall(stream, 0.05)
+        gpu.stall(stream)
         gpu.copy_on(stream, target, source.data.ptr)
 
     return write

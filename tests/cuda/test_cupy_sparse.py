@@ -97,7 +97,6 @@ def test_a_wrapped_function_may_return_one():
     assert dense(tc.cupy.wrap(lambda: matrix, writes=())()).tolist() == DENSE.tolist()
 
 
-@pytest.mark.real_gpu
 @pytest.mark.parametrize("form", [*LAYOUTS, "dia", "unsorted"])
 def test_a_large_matrix_is_checked_on_the_device(form):
     original = scipy.sparse.diags([1.0, 2.0, 3.0], [-5, 0, 1], (9000, 9000))
@@ -120,7 +119,6 @@ def test_a_wrapped_function_waits_for_a_matrix_that_it_is_given(form, ordered, s
     assert seen == (gpu.NEW if ordered else gpu.OLD)
 
 
-@pytest.mark.real_gpu
 def test_repeated_entries_are_summed_before_a_cast():
     matrix = upload(scipy.sparse.coo_array(([0.6, 0.6], ([0, 0], [0, 0]))))
     assert tc.as_tensor(matrix, torch.int64).to_dense().tolist() == [[1]]

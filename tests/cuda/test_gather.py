@@ -1,4 +1,4 @@
-"""The gather kernel. The simulator runs its body on the host, for every thread of the grid."""
+"""The gather kernel, and the other copies on a device."""
 
 import numpy as np
 import pytest
@@ -46,7 +46,6 @@ def test_every_cast_matches_aten(source):
         assert torch.equal(result.view(torch.uint8), host.to(dtype).view(torch.uint8)), target
 
 
-@pytest.mark.real_gpu
 def test_a_large_reversed_cast_matches_aten_on_the_device():
     original = torch.randn(2**13, 2**13 + 64, device="cuda")
     reversed_view = tc.to_cupy(original)[::-1, ::-1]
@@ -57,6 +56,13 @@ def test_a_large_reversed_cast_matches_aten_on_the_device():
 def test_more_axes_than_one_launch_takes(library):
     array = sample("int16", (2,) * 11).T
     assert_values(tc.tensor(on_device(array, library)).cpu(), array)
+    deep = np.broadcast_to(sample("int8", (2, 1) * 9), (2,) * 18)
+    assert np.array_equal(tc.tensor(on_device(deep, library)).cpu(), deep)
+
+
+def test_any_byte_is_a_bool(library):
+    flags = on_device(np.array([255, 2, 0], np.uint8).view(bool)[::-1], library)
+    assert tc.tensor(flags).view(torch.uint8).tolist() == [0, 1, 1]
 
 
 def test_swapped_bytes_and_negative_strides_are_not_misread(library):
@@ -85,7 +91,6 @@ def test_a_stack_takes_any_mix_of_device_and_host_items(library, dim, device):
         assert_same(result.cpu(), torch.stack(list(torch.from_numpy(block[chosen])), dim))
 
 
-@pytest.mark.real_gpu
 @pytest.mark.parametrize("requires_grad", [False, True])
 def test_many_device_tensors_stack_on_their_device(requires_grad):
     rows = [torch.rand(5, device="cuda", requires_grad=requires_grad) for _ in range(20)]
@@ -93,7 +98,6 @@ def test_many_device_tensors_stack_on_their_device(requires_grad):
     assert_same(tc.stack(rows, 1), torch.stack(rows, 1))
 
 
-@pytest.mark.real_gpu
 def test_sparse_indices_follow_device_values_and_are_checked_without_a_device_assert(library):
     values = library.array([1, 2])
     assert tc.sparse_coo_tensor([[0, 2]], values).to_dense().tolist() == [1, 0, 2]

@@ -65,7 +65,7 @@ def slowly_doubled(values):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.uint8, torch.int64])
 def test_any_cuda_tensor_goes_to_jax_after_torchs_work(view, dtype, side):
     original = torch.zeros(64, dtype=dtype, device="cuda")
-    gpu.stall(side, seconds=0.02)
+    gpu.stall(side)
     result = tc.to_jax(original.add_(3)[view])
     assert result.device.platform == "gpu" and result.tolist() == original[view].tolist()
 

@@ -16,10 +16,8 @@ tensor = gpu.Torch().array
 
 
 @pytest.fixture(autouse=True)
-def copies_run(clean_machine):
-    with gpu.strided_copies():
-        tensor(OLD * 2)[::2].contiguous()  # loading a kernel waits for the device
-        yield
+def copies_are_loaded(clean_machine):
+    tensor(OLD * 2)[::2].contiguous()  # loading a kernel waits for the device
 
 
 def raw(exported):
@@ -145,7 +143,6 @@ def test_columns_that_are_lent_together_are_each_written_back(side):
     assert grid.cpu().tolist() == [[new, 5] for new in NEW]
 
 
-@pytest.mark.real_gpu
 def test_a_lent_column_does_not_undo_a_write_to_a_lent_row():
     grid = torch.zeros(2, 2, device="cuda")
     with tc.lend(grid[:, 0]), tc.lend(grid[0]) as row:

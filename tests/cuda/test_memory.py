@@ -107,7 +107,7 @@ def test_across_streams_torch_reclaims_exports_when_it_runs_short(library, route
                 received = library.take(temporary(), stream)
             else:
                 received = DeviceBuffer(tc.export(temporary()))
-            gpu.stall(stream, seconds=0.02)
+            gpu.stall(stream)
             del received
 
 
@@ -127,7 +127,7 @@ IMPORTS = {
 def test_what_is_held_for_imports_from_cupy_stays_under_the_cap(route, stream):
     with cupy_pool() as pool:
         for _ in range(12):
-            gpu.stall(stream, seconds=0.01)
+            gpu.stall(stream)
             IMPORTS[route](cupy.empty(BUFFER, np.uint8))
             assert pool.used_bytes() <= CAP
         assert pool.total_bytes() <= CAP + BUFFER
@@ -137,7 +137,7 @@ def test_what_is_held_for_imports_from_cupy_stays_under_the_cap(route, stream):
 def test_of_cupy_buffers_above_the_cap_one_is_held(route, side):
     with cupy_pool() as pool:
         for _ in range(4):
-            gpu.stall(side, seconds=0.05)
+            gpu.stall(side)
             IMPORTS[route](cupy.empty(CAP + MIB, np.uint8))
             assert pool.used_bytes() <= CAP + MIB
 
@@ -147,7 +147,7 @@ def test_of_cupy_buffers_above_the_cap_one_is_held(route, side):
 def test_a_cupy_pool_with_a_limit_needs_no_more_than_the_loop_itself(live, spare, side):
     with cupy_pool((live + spare) * BUFFER):
         for _ in range(8):
-            gpu.stall(side, seconds=0.01)
+            gpu.stall(side)
             [tc.as_tensor(cupy.empty(BUFFER, np.uint8)) for _ in range(live)]
 
 
@@ -155,7 +155,7 @@ def test_a_cupy_pool_with_a_limit_needs_no_more_than_the_loop_itself(live, spare
 def test_cupys_pool_gets_back_what_is_held_when_it_runs_short(route, side):
     with cupy_pool(100 * MIB):
         for size in (30, 80, 30, 30, 30, 30, 100):
-            gpu.stall(side, seconds=0.01)
+            gpu.stall(side)
             IMPORTS[route](cupy.empty(size * MIB, np.uint8))
 
 
@@ -172,7 +172,7 @@ def test_the_cap_holds_for_cupy_on_a_thread_while_the_main_one_is_blocked():
     def work():
         with cupy_pool() as pool, torch.cuda.stream(stream := torch.cuda.Stream()):
             for _ in range(12):
-                gpu.stall(stream, seconds=0.01)
+                gpu.stall(stream)
                 tc.as_tensor(cupy.empty(BUFFER, np.uint8))
             peaks.append(pool.total_bytes())
             stream.synchronize()
@@ -191,7 +191,7 @@ def test_no_cupy_block_is_reused_under_its_reader_at_the_cap(side):
             array = cupy.empty(BUFFER // 4, np.float32)
             array[:8].set(np.full(8, number, np.float32))
             stream.synchronize()
-            gpu.stall(side, seconds=0.02)
+            gpu.stall(side)
             results.append(tc.tensor(DeviceBuffer(array[:8], stream=None)))
         del array
         gpu.CuPy().write(cupy.empty(BUFFER // 4, np.float32), source, stream)
@@ -226,7 +226,7 @@ def test_each_device_has_a_cap_of_its_own(side):
     slow = DeviceBuffer(gpu.CuPy().array(OLD, device=1), stream=None)
     alive = weakref.ref(slow)
     with torch.cuda.device(1):
-        gpu.stall(1)
+        gpu.stall(1, kept=True)
     tc.as_tensor(slow)
     del slow
     with cupy_pool():
@@ -244,7 +244,7 @@ def test_uploads_behind_a_busy_stream_do_not_fill_the_host_with_pinned_memory(up
     torch._C._host_emptyCache()
     source, before = np.zeros(BUFFER, np.uint8), pinned()
     for number in range(10):
-        gpu.stall(side, seconds=0.05)
+        gpu.stall(side)
         source[0] = number
         result = upload(source, device="cuda")
     assert pinned() - before <= CAP + BUFFER and result.view(-1)[0].item() == 9

@@ -110,12 +110,11 @@ def test_two_threads_per_thread_streams_are_not_taken_for_one(one_pool, ordered)
 @pytest.mark.simulator
 def test_a_wrapped_result_is_plain_torch_memory(one_pool, side):
     x, add_one = gpu.Torch().array(OLD), tc.cupy.wrap(kernels.ELEMENTWISE, writes=())
-    with kernels.stand_ins():
-        before = gpu.bytes_in_use()
-        add_one(x)
-        take_journal()
-        result = add_one(add_one(x))
-        assert [entry.what[:7] for entry in take_journal()] == ["kernel:"] * 2
+    before = gpu.bytes_in_use()
+    add_one(x)
+    take_journal()
+    result = add_one(add_one(x))
+    assert [entry.what[:7] for entry in take_journal()] == ["kernel:"] * 2
     assert gpu.bytes_in_use() == before + 512
     assert result.resize_(999)[:8].cpu().tolist() == [3] * 8
 
@@ -127,10 +126,9 @@ def test_a_function_that_allocates_is_captured_and_its_replay_overwrites_nothing
     stream = torch.cuda.Stream()
     x = gpu.Torch().array(OLD)
     add_two = tc.cupy.wrap(lambda x: kernels.ELEMENTWISE(kernels.ELEMENTWISE(x)), writes=())
-    with kernels.stand_ins():
-        add_two(x)
-        with gpu.captured(stream) as graph:
-            result = add_two(x)
+    add_two(x)
+    with gpu.captured(stream) as graph:
+        result = add_two(x)
     with tc.cupy.stream(stream):
         later = [gpu.CuPy().array(OLD) for _ in range(2)]
     x.copy_(gpu.Torch().array(NEW))

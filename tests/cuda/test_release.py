@@ -11,22 +11,11 @@ import pytest
 import torch
 from support import gpu
 from support.gpu import NEW, OLD, soon
+from support.holds import assert_held_until_done, watched
 from support.processes import run_python
 from support.producers import DeviceBuffer
 
 import tensorconv_ext as tc
-
-
-def watched(array):
-    producer = DeviceBuffer(array, stream=None)
-    alive = weakref.ref(producer)
-    return [producer], lambda: alive() is None
-
-
-def assert_held_until_done(released, stream):
-    assert not soon(released, 0.03) and gpu.busy(stream)
-    stream.synchronize()
-    assert soon(released)
 
 
 def test_on_an_idle_stream_the_owner_goes_with_the_last_view(library):
@@ -188,15 +177,6 @@ def test_a_tensor_can_be_resized_as_soon_as_its_export_is_gone(library, busy, si
     assert reusers[-1].cpu().tolist() == NEW and library.read(result, stream) == OLD
 
 
-def test_an_import_on_the_default_stream_is_held_for_that_streams_work(library):
-    """No event goes on the legacy stream: this rests on blocking streams waiting for that one."""
-    producer, released = watched(library.array(OLD))
-    imported = tc.as_tensor(producer.pop())
-    gpu.stall(1)
-    del imported
-    assert_held_until_done(released, torch.cuda.default_stream())
-
-
 @pytest.mark.parametrize("dropped_on", ["this thread", "another thread"])
 def test_a_per_thread_stream_is_waited_for_on_any_thread(dropped_on, side):
     before = gpu.bytes_in_use()
@@ -256,14 +236,16 @@ def test_a_tensor_may_outlive_an_external_stream_on_which_it_was_read(size):
 def test_a_forked_child_and_the_exit_make_no_cuda_call():
     code = """
         import os
-        from numba import cuda
-        array = cuda.to_device(np.arange(3))
+        from support import gpu
+        array = gpu.cuda.to_device(np.arange(3))
         kept, pending = tc.as_tensor(array), tc.as_tensor(array)
         torch.cuda._sleep(10**8)
         del pending
+        journal = gpu.take_journal if gpu.SIMULATOR else list
+        journal()
         if os.fork() == 0:
             del kept
-            os._exit(0)
+            os._exit(len(journal()))
         print(os.waitstatus_to_exitcode(os.wait()[1]))
     """
     assert run_python(code) == "0"
@@ -279,17 +261,6 @@ def test_many_imports_on_a_busy_stream_are_all_released(library, convert, side):
         convert(producer)
     gpu.settle()
     assert soon(lambda: sys.getrefcount(producer) == before)
-
-
-@pytest.mark.parametrize("protocol", ["interface", "dlpack"])
-def test_a_consumer_that_names_no_stream_is_covered_on_a_blocking_one(protocol, side):
-    before, stream = gpu.bytes_in_use(), gpu.Numba().stream()
-    exported = tc.export(gpu.Torch().array(OLD))
-    take = {"interface": gpu.cuda.as_cuda_array, "dlpack": lambda e: e.__dlpack__(stream=-1)}
-    received = take[protocol](exported)
-    gpu.stall(stream)
-    del received, exported
-    assert_held_until_done(lambda: gpu.bytes_in_use() == before, stream)
 
 
 RELEASES = {

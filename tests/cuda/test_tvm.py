@@ -121,7 +121,6 @@ def test_cuda_without_an_index_is_the_current_device(device):
         assert tc.to_tvm(OLD, device=device).device.index == 1
 
 
-@pytest.mark.real_gpu
 def test_a_compiled_kernel_runs_between_torchs_own(stream, side):
     size = 1 << 20
     source = te.placeholder((size,), name="source")

@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 import torch
 from numba import cuda
-from run_example import example_kernels
 from support import gpu, kernels
 from support.gpu import NEW, OLD, handle, take_journal
 from support.processes import ROOT, run_python
@@ -21,12 +20,6 @@ import tensorconv_ext as tc
 pytestmark = pytest.mark.filterwarnings("ignore:.*Grid size")
 ZEROS, THREES = [0.0] * 8, [3.0] * 8
 tensor = gpu.Torch().array
-
-
-@pytest.fixture(autouse=True)
-def kernels_run(clean_machine):
-    with kernels.stand_ins():
-        yield
 
 
 def warmed_up(form, device=0):
@@ -263,12 +256,10 @@ def test_a_converted_stream_keeps_the_original_alive(convert, make):
 
 @pytest.mark.parametrize("name", ["stencil_cupy", "softplus_numba"])
 def test_an_example_gives_torchs_values_and_gradient(name, capsys):
-    with example_kernels():
-        runpy.run_path(f"{ROOT}/examples/{name}.py", run_name="__main__")
+    runpy.run_path(f"{ROOT}/examples/{name}.py", run_name="__main__")
     assert "match torch's" in capsys.readouterr().out
 
 
-@pytest.mark.real_gpu
 def test_the_examples_pass_gradcheck_and_compile(side):
     laplacian = runpy.run_path(f"{ROOT}/examples/stencil_cupy.py")["laplacian"]
     softplus = runpy.run_path(f"{ROOT}/examples/softplus_numba.py")["Softplus"].apply
@@ -280,7 +271,6 @@ def test_the_examples_pass_gradcheck_and_compile(side):
     torch.testing.assert_close(torch.autograd.grad(compiled(x), x), expected)
 
 
-@pytest.mark.real_gpu
 def test_cupys_own_functions_and_reductions_give_torchs_results(side):
     x = torch.rand(64, 32, device="cuda")
     norm = cupy.ReductionKernel("T x", "T y", "x * x", "a + b", "y = sqrt(a)", "0", "row_norm")

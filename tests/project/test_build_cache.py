@@ -40,7 +40,8 @@ def make_toolkit(home, major, parts=("runtime", "crt", "nvcc")):
 def machine(tmp_path, monkeypatch):
     """One with a torch for CUDA 13, no toolkit, an empty cache and a package of few sources."""
     package = tmp_path / "package"
-    for name in ("_build/recipe.py", f"../{recipe.PRECOMPILED}", "../csrc/cuda/gather_kernel.cu"):
+    sources = (f"../{recipe.PRECOMPILED}", "../csrc/cuda/gather_kernel.cu")
+    for name in ("_build/recipe.py", "_build/compiling.py", *sources):
         script((package / name).resolve())
     script(tmp_path / "csrc" / "cpu" / "module.cpp")
     monkeypatch.setattr(stamp, "PACKAGE", package)

@@ -63,7 +63,9 @@ def test_private_cpp_interfaces_stay_in_compat():
         r"\b_Py[A-Z_]|PyUnstable_|tp_version_tag|Py_REFCNT|ob_digit|\bunsafe[A-Z_]|(\.|->|at::)_[a-z]"
         r"|(at|c10)::(impl|detail)::|<torch/csrc/|(get|raw)_deleter\(\) [!=]=|_context\(\)"
     )
-    assert {name.split("/")[-2] for name in files_with(private)} == {"compat"}
+    # The simulator's whole job is to stand where CUDA and torch keep their private parts.
+    users = {name for name in files_with(private) if not name.startswith("simulator/")}
+    assert {name.split("/")[-2] for name in users} == {"compat"}
 
 
 def imports_of(name):
@@ -103,3 +105,22 @@ def test_private_python_interfaces_stay_in_compat():
                 parts = [*node.module.split("."), *(alias.name for alias in node.names)]
                 users |= {name} if any(map(is_private, parts)) else set()
     assert {name.rpartition(".")[2] for name in users} == {"_compat"}
+
+
+SIMULATOR_SEES = {
+    "api": ("api/", "driver/", "ptx/ptx.h"),
+    "loading": ("loading/", "driver/"),
+    "torch": ("torch/", "driver/host_work.h"),
+    "libraries": ("libraries/", "driver/host_work.h"),
+    "driver": ("driver/", "ptx/ptx.h"),
+    "ptx": ("ptx/",),
+}
+
+
+def test_the_simulator_keeps_its_seams_and_shares_no_code_with_the_extension():
+    ours = {name for name in SOURCES if name.startswith("simulator/")}
+    assert {name.split("/")[1] for name in ours} == set(SIMULATOR_SEES)
+    assert files_with(r'#include "simulator/') <= ours and not any(map(includes, ours))
+    for name in ours:
+        used = re.findall(r'^#include "simulator/([^"]+)"', SOURCES[name], re.M)
+        assert all(path.startswith(SIMULATOR_SEES[name.split("/")[1]]) for path in used), name

@@ -1,10 +1,10 @@
-"""Runs programs until one goes wrong: run.py -m races [PROGRAMS] [FIRST_SEED]."""
+"""Runs programs until one goes wrong: -m races [PROGRAMS] [FIRST_SEED]."""
 
 import sys
 
 import cupy
 import torch
-from support.gpu import settle, soon, strided_copies
+from support.gpu import settle, soon
 
 import tensorconv_ext as tc
 
@@ -26,9 +26,8 @@ def leaked():
 def main(programs=1000, first=0):
     if NUMBA_POOL:
         tc.numba.use_torch_allocator()
-    with strided_copies():
-        for seed in range(first, first + programs):
-            Program(seed).run()
+    for seed in range(first, first + programs):
+        Program(seed).run()
     settle()
     assert soon(lambda: not leaked()), f"{leaked()} bytes were never released"
     print(f"{programs} programs from seed {first}: no race, no leak")

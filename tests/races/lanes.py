@@ -17,7 +17,6 @@ import tensorconv_ext as tc
 
 RUNTIME = c.CDLL(None)
 RUNTIME.cudaMemcpyAsync.argtypes = [c.c_void_p, c.c_void_p, c.c_size_t, c.c_int, c.c_void_p]
-RUNTIME.sim_take_journal.restype = c.c_char_p
 DEVICES = (0, 1)
 # Numba takes torch's allocator only at its start, so that is a choice for the whole process.
 NUMBA_POOL = os.environ.get("RACES_NUMBA_POOL") == "1"

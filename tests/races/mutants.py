@@ -141,7 +141,7 @@ def search(tree, name, programs):
         environment["TENSORCONV_CUDA_HOLD_MIB"] = "0"
     if name.endswith("Numba's block of torch"):
         environment["RACES_NUMBA_POOL"] = "1"
-    command = [sys.executable, ROOT / "tests/simulator/run.py", "-m", "races", str(programs)]
+    command = [sys.executable, "-m", "tensorconv_ext.simulator", "-m", "races", str(programs)]
     done = subprocess.run(
         command, cwd=tree, env=os.environ | environment, capture_output=True, text=True
     )

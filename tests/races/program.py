@@ -11,9 +11,10 @@ import torch
 from numba import cuda
 
 import tensorconv_ext as tc
+from tensorconv_ext.simulator import _driver
 
 from . import kernels, routes
-from .lanes import DEVICES, NUMBA_POOL, RUNTIME, current_device, lanes
+from .lanes import DEVICES, NUMBA_POOL, current_device, lanes
 from .memory import Array, Buffer, Loan
 
 STEPS = 20
@@ -242,7 +243,7 @@ class Program:
                 self.read(array)
             self.drain_all()
             self.arrays.clear()
-            assert b"fault" not in RUNTIME.sim_take_journal(), "see the simulator's stderr"
+            assert not _driver.take_faults()
             for what, got, values in self.reads:
                 if got.tobytes() != values.tobytes():
                     raise RaceError(f"{what} gave {got.view(values.dtype)}, not {values.ravel()}")

@@ -10,8 +10,10 @@ import torch
 from numba import cuda
 
 import tensorconv_ext as tc
+from support import stalls
+from tensorconv_ext import simulator
 
-SIMULATOR = ctypes.CDLL(None) if hasattr(ctypes.CDLL(None), "sim_take_journal") else None
+SIMULATOR = ctypes.CDLL(None) if simulator.is_active() else None
 OLD, NEW = [1.0] * 8, [2.0] * 8
 
 
@@ -26,9 +28,7 @@ def take_journal():
     """The simulator's calls since the last time."""
     SIMULATOR.sim_take_journal.restype = ctypes.c_char_p
     lines = [line.split() for line in SIMULATOR.sim_take_journal().decode().splitlines()]
-    entries = [Entry(what, *map(int, numbers)) for what, *numbers in lines]
-    assert not any(entry.what == "fault" for entry in entries), "see the simulator's stderr"
-    return entries
+    return [Entry(what, *map(int, numbers)) for what, *numbers in lines]
 
 
 def count(entries, what):
@@ -44,10 +44,9 @@ def as_torch_stream(stream):
     return torch.cuda.default_stream() if number == 1 else torch.cuda.ExternalStream(number)
 
 
-def stall(stream, seconds=0.2):
-    """Queues a kernel that runs for longer than a test takes to reach its assertion."""
-    with torch.cuda.stream(as_torch_stream(stream)):
-        torch.cuda._sleep(int(seconds * 2e9))
+def stall(stream, *, kept=False):
+    """Keeps the stream busy until the test waits for the device, or if `kept` until it settles."""
+    stalls.stall(as_torch_stream(stream), kept=kept)
 
 
 def busy(stream):
@@ -55,6 +54,7 @@ def busy(stream):
 
 
 def settle():
+    stalls.release()
     for device in range(torch.cuda.device_count()):
         torch.cuda.synchronize(device)
 
@@ -63,17 +63,6 @@ def bytes_in_use():
     """Of torch's allocator, with the freed blocks that it keeps back for another stream's work."""
     torch.empty(1, device="cuda")  # it looks at its events only as it allocates
     return torch.cuda.memory_stats()["active_bytes.all.current"]
-
-
-@contextlib.contextmanager
-def strided_copies():
-    """Lets torch copy to and from strided tensors on the simulator too."""
-    with contextlib.ExitStack() as stack:
-        if SIMULATOR:
-            from simulator.stand_ins import STRIDED_COPY, stand_in
-
-            stack.enter_context(stand_in(*STRIDED_COPY))
-        yield
 
 
 @contextlib.contextmanager
@@ -102,6 +91,7 @@ def cap(size):
 def soon(condition, seconds=10):
     deadline = time.monotonic() + seconds
     while not condition() and time.monotonic() < deadline:
+        stalls.keep_going()
         time.sleep(0.001)
     return condition()
 

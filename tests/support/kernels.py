@@ -1,6 +1,5 @@
 """One kernel, out = x + 1 over float32 vectors, in each form that wrap() takes."""
 
-import contextlib
 import warnings
 
 import cupy
@@ -9,10 +8,6 @@ from cupyx import jit
 from numba import cuda
 
 import tensorconv_ext as tc
-from support import gpu
-
-if not hasattr(np, "row_stack"):  # numba-cuda 0.30 compiles no kernel without it
-    np.row_stack = np.vstack
 
 RAW = cupy.RawKernel(
     """extern "C" __global__ void next_raw(const float* x, float* out, int size) {
@@ -55,28 +50,3 @@ NUMBA_FORMS = {
     "numba forall": lambda x, out: jitted.forall(len(x))(x, out=out),
 }
 FORMS = CUPY_FORMS | NUMBA_FORMS
-
-
-@contextlib.contextmanager
-def stand_ins():
-    """What the simulator runs for those kernels, and for torch's copies."""
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(gpu.strided_copies())
-        if gpu.SIMULATOR:
-            from simulator.stand_ins import CUPY_1D, NUMBA_1D, numba_vectors, stand_in, view
-
-            def add_one(x, out, size):
-                np.add(view(x, size, 4, "f4"), 1, out=view(out, size, 4, "f4"))
-
-            def add_one_to_vectors(*fields):
-                x, out = numba_vectors(fields)
-                np.add(x, 1, out=out)
-
-            for kernel in (
-                ("next_raw", [*"PPi"], add_one),
-                ("next_elementwise", CUPY_1D * 2, lambda *f: add_one(f[0], f[4], f[1])),
-                ("next_jit", CUPY_1D * 2, lambda *f: add_one(f[0], f[4], f[1])),
-                ("next_numba", NUMBA_1D * 2, add_one_to_vectors),
-            ):
-                stack.enter_context(stand_in(*kernel))
-        yield

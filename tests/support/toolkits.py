@@ -22,6 +22,7 @@ print(loader.find_or_build())
 CONVERSION = """
 import cupy, torch, tensorconv_ext as tc
 from support import gpu
+from tensorconv_ext import simulator
 assert cupy.cuda.runtime.runtimeGetVersion() // 1000 == {major} and tc._C.__file__ == "{binary}"
 library = gpu.CuPy()
 array, stream = gpu.being_written(library, list(range(8)))
@@ -29,9 +30,10 @@ with torch.cuda.stream(torch.cuda.Stream()):
     shared = tc.as_tensor(library.declare(array, stream))
     assert gpu.busy(stream) and shared.cpu().tolist() == list(range(8))
     assert tc.to_cupy(shared).data.ptr == shared.data_ptr() == array.data.ptr
-    gpu.take_journal()
-    backwards = tc.as_tensor(array[::-1]).cpu().tolist()
-    launches = {{entry.what for entry in gpu.take_journal()}} & {{"gather", "kernel"}}
+    with simulator.record() as record:
+        assert tc.as_tensor(array[::-1]).cpu().tolist() == list(range(8))[::-1]
+    assert record.launches and not record.faults
+    assert all({launched!r} in launch.name for launch in record.launches), record.launches
 """
 REFUSAL = """
 import numpy, pytest, tensorconv_ext as tc
@@ -56,14 +58,15 @@ class Build:
         self.work = folder / cache.log_path().parent.name
         if cache.log_path().exists():
             shutil.copytree(cache.log_path().parent, self.work)
-        # The simulator runs no device code, so one architecture will do.
-        variables = {"TENSORCONV_CACHE_DIR": str(folder), "TORCH_CUDA_ARCH_LIST": "8.0"}
+        # The simulator needs only the PTX. Its own build is the same for every toolkit.
+        (folder / "simulator").symlink_to(cache.directory() / "simulator")
+        variables = {"TENSORCONV_CACHE_DIR": str(folder), "TORCH_CUDA_ARCH_LIST": "8.0+PTX"}
         self.environment = os.environ | variables | {"PYTHONPATH": f"{ROOT}:{ROOT / 'tests'}"}
 
     def run(self, *arguments, **variables):
         command, environment = [sys.executable, *arguments], self.environment | variables
         done = subprocess.run(command, env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
+        assert done.returncode == 0, done.stdout + done.stderr
         return done
 
     def build(self, choice=""):
@@ -88,6 +91,9 @@ class Build:
         headers = ("cuda_runtime_api.h", "crt", "thrust")
         return [str(p) for p in paths if is_part(p.name) or any((p / h).exists() for h in headers)]
 
-    def convert_a_cupy_array(self, major, check):
-        code = CONVERSION.format(major=major, binary=self.binary) + check
-        self.run(ROOT / "tests" / "simulator" / "run.py", "-c", code)
+    def simulate(self, *arguments):
+        return self.run("-m", "tensorconv_ext.simulator", *arguments)
+
+    def convert_a_cupy_array(self, major, launched):
+        """`launched` is a part of the name of each kernel that reverses it."""
+        self.simulate("-c", CONVERSION.format(major=major, binary=self.binary, launched=launched))

@@ -15,4 +15,4 @@ def test_a_build_without_them_says_what_to_install_and_is_replaced_once_they_are
     paths = build.cuda_paths()
     assert all("/nvidia/cu13/" in path for path in paths)
     assert {"nvcc", "include", "libcudart.so.13"} == {path.rpartition("/")[2] for path in paths}
-    build.convert_a_cupy_array(13, "assert launches == {'gather'} and backwards[:2] == [7, 6]")
+    build.convert_a_cupy_array(13, "gather_kernel")
