@@ -8,6 +8,9 @@
 
 #include <c10/cuda/CUDAFunctions.h>
 
+#include <chrono>
+#include <thread>
+
 namespace tc {
 namespace cuda {
 namespace {
@@ -20,13 +23,25 @@ unsigned long long capture_id(Stream stream) {
   return known && status == cudaStreamCaptureStatusActive ? id : 0;
 }
 
+// An event on the legacy stream follows the blocking streams' work. Even an idle device needs a
+// moment to reach it.
+bool blocking_streams_are_idle(DeviceIndex device) {
+  const Event event(device, kLegacyStream);
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(20);
+  while (!event.done()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::yield();
+  }
+  return true;
+}
+
 // An event may join two streams of one capture. Across its border it would invalidate it.
-bool needs_event_under_capture(Stream first, Stream then) {
+bool needs_event_under_capture(DeviceIndex device, Stream first, Stream then) {
   if (capturing(first)) {
     if (capture_id(first) != 0 && capture_id(first) == capture_id(then)) return true;
   } else {
     const RelaxedCapture relaxed;
-    if (idle(first)) return false;
+    if (idle(first) && (first != kLegacyStream || blocking_streams_are_idle(device))) return false;
   }
   refuse(PyExc_RuntimeError,
          "cannot order a stream that is under CUDA graph capture against one that is not; convert "
@@ -82,7 +97,7 @@ class Backend final : public Cuda {
     if (first == then) return;
     const OnDevice guard(device);
     if ((cuda::capturing(first) || cuda::capturing(then)) &&
-        !needs_event_under_capture(first, then)) {
+        !needs_event_under_capture(device, first, then)) {
       return;
     }
     const Event event(device, first);

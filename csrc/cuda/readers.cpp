@@ -93,7 +93,7 @@ void Readers::add_at_release(Stream current) {
 
 void Readers::forget_if_idle(Stream current) {
   const auto is_current = [&](const Reader& reader) {
-    return reader.handle == current && reader.thread == 0;
+    return reader.handle == current && reader.thread == 0 && !reader.is_any_blocking_stream();
   };
   if (std::any_of(streams_.begin(), streams_.end(), is_current) && !capturing(current) &&
       idle(current)) {
@@ -104,7 +104,7 @@ void Readers::forget_if_idle(Stream current) {
 Stream Readers::stream_to_mark(const Reader& reader) const {
   // Another thread's per-thread stream has no name here, but it is a blocking stream.
   if (reader.handle == kPerThreadStream && reader.thread != this_thread()) return kLegacyStream;
-  const bool own_work = reader.handle == kLegacyStream && reader.kind != Kind::Named;
+  const bool own_work = reader.handle == kLegacyStream && !reader.is_any_blocking_stream();
   return own_work ? legacy_follower(device_) : reader.handle;
 }
 
@@ -144,7 +144,8 @@ void Readers::wait() const {
 // It records none for the stream that the block was allocated on. kNoStream if the work is done.
 Stream Readers::stream_for_allocator(const Reader& reader) const {
   const Stream stream = stream_to_mark(reader);
-  if (reader.handle == kLegacyStream || stream == kLegacyStream) {
+  if (stream == kLegacyStream) return kLegacyStream;  // only an event covers the blocking streams
+  if (reader.handle == kLegacyStream) {
     if (!capturing(kLegacyStream) && idle(kLegacyStream)) return kNoStream;
     return reader.kind == Kind::AtRelease ? stream : kLegacyStream;
   }

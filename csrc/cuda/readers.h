@@ -62,6 +62,8 @@ class Readers {
     uint64_t thread = 0;           // whose per-thread stream it is
     std::shared_ptr<void> object;  // keeps the handle valid
     Stream replaces = kNoStream;   // a blocking stream that may be gone, and is only ever compared
+
+    bool is_any_blocking_stream() const { return handle == kLegacyStream && kind == Kind::Named; }
   };
   struct Mark {
     Stream stream;

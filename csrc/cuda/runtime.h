@@ -29,7 +29,8 @@ inline bool capturing(Stream stream) {
   return status != cudaStreamCaptureStatusNone;
 }
 
-// Querying the legacy stream covers the blocking streams too. The stream must not be captured.
+// Of the legacy stream, only its own work is certain to count: CUDA does not promise that a query
+// covers the blocking streams. The stream must not be captured.
 inline bool idle(Stream stream) {
   return succeeded(cudaStreamQuery(raw(stream)));
 }
