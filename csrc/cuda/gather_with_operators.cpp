@@ -1,5 +1,4 @@
-// Strided copies in a build without nvcc, by ATen's operators. They run on any device, so the tests
-// check their values on the host.
+// Strided copies in a build without nvcc, by ATen's operators.
 #include "cpu/compat/modes.h"
 #include "cpu/core/dtype.h"
 #include "cuda/gather_strided.h"
