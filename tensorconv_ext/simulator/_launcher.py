@@ -60,12 +60,16 @@ def _environment(folder: Path) -> dict[str, str]:
 
 
 def _with_plugin(arguments: list[str]) -> list[str]:
-    for index, word in enumerate(arguments):
-        if word.startswith(("-m", "-c")):
-            end = index + (2 if len(word) == 2 else 1)
-            if "".join(arguments[index:end]) != "-mpytest":
-                break
+    """Only Python's own options can stand before `-m pytest`. After a script it is the script's."""
+    end, words = 0, iter(arguments)
+    for word in words:
+        end += 1
+        if word in ("-m", "-W", "-X"):
+            end, word = end + 1, word + next(words, "")
+        if word == "-mpytest":
             return [*arguments[:end], "-p", f"{__package__}._pytest_plugin", *arguments[end:]]
+        if word.startswith(("-m", "-c")) or not word.startswith("-"):
+            break
     return arguments
 
 
