@@ -16,7 +16,7 @@ PARTS = {"coo": ("data", "row", "col")} | dict.fromkeys(
 
 
 def upload(matrix, kind="matrix", device=0):
-    """CuPy's constructors check their input with kernels, which the simulator lacks."""
+    """Without the checks and conversions of CuPy's constructors, some of which need cuSPARSE."""
     with cupy.cuda.Device(device):
         parts = (gpu.CuPy().array(getattr(matrix, name), device) for name in PARTS[matrix.format])
         cls = getattr(cupyx.scipy.sparse, f"{matrix.format}_{kind}")
@@ -97,10 +97,15 @@ def test_a_wrapped_function_may_return_one():
     assert dense(tc.cupy.wrap(lambda: matrix, writes=())()).tolist() == DENSE.tolist()
 
 
-@pytest.mark.parametrize("form", [*LAYOUTS, "dia", "unsorted"])
+@pytest.mark.parametrize(
+    "form", [*LAYOUTS, "unsorted", pytest.param("dia", marks=pytest.mark.real_gpu)]
+)
 def test_a_large_matrix_is_checked_on_the_device(form):
     original = scipy.sparse.diags([1.0, 2.0, 3.0], [-5, 0, 1], (9000, 9000))
-    matrix = cupyx.scipy.sparse.dia_matrix(original).asformat(form.replace("unsorted", "csr"))
+    if form == "dia":  # CuPy converts it with cuSPARSE
+        matrix = cupyx.scipy.sparse.dia_matrix(original)
+    else:
+        matrix = upload(original.asformat(form.replace("unsorted", "csr")))
     if form == "unsorted":
         matrix.indices[:2], matrix.data[:2] = cupy.array([1, 0]), cupy.array([3.0, 2.0])
     vector = np.arange(9000.0)[:, None]

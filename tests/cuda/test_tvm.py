@@ -12,6 +12,7 @@ from support.gpu import NEW, OLD
 from tvm import te
 
 import tensorconv_ext as tc
+from tensorconv_ext._build import toolkit
 
 
 @pytest.fixture(params=["default", "its own"])
@@ -121,7 +122,8 @@ def test_cuda_without_an_index_is_the_current_device(device):
         assert tc.to_tvm(OLD, device=device).device.index == 1
 
 
-def test_a_compiled_kernel_runs_between_torchs_own(stream, side):
+def test_a_compiled_kernel_runs_between_torchs_own(stream, side, monkeypatch):
+    monkeypatch.setenv("CUDA_PATH", str(toolkit.find().headers[0].parent))  # TVM knows no wheels
     size = 1 << 20
     source = te.placeholder((size,), name="source")
     function = te.create_prim_func([source, te.compute((size,), lambda i: source[i] + 1)])

@@ -30,7 +30,7 @@ def warmed_up(form, device=0):
 
 
 @pytest.fixture(params=kernels.FORMS)
-def add_one(request, kernels_run):
+def add_one(request):
     return warmed_up(request.param)
 
 

@@ -7,7 +7,7 @@ import cupy
 import numpy as np
 import pytest
 import torch
-from cupy.cuda.driver import CUDADriverError
+from cupy_backends.cuda.api.driver import CUDADriverError
 from numba import cuda
 
 from tensorconv_ext import simulator
@@ -25,6 +25,7 @@ __device__ int counter = 5;
 extern "C" __global__ void count(int* out) { *out = ++counter; }
 """
 KIB = 1 << 10
+INVALID_VALUE, TOO_LARGE = 1, 720
 
 
 def launch(kernel, grid=(1,), block=(1,), **options):
@@ -40,8 +41,6 @@ def launch(kernel, grid=(1,), block=(1,), **options):
         ("mark", {"block": (1024,)}, {"block": (4096,)}),
         ("mark", {"block": (32, 32)}, {"block": (32, 33)}),
         ("mark", {"block": (1, 1, 64)}, {"block": (1, 1, 65)}),
-        ("mark", {}, {"block": (0,)}),
-        ("mark", {}, {"grid": (0,)}),
         ("mark", {"grid": (1, 65535)}, {"grid": (1, 65536)}),
         ("mark", {"shared_mem": 48 * KIB}, {"shared_mem": 48 * KIB + 1}),
         ("mark", {}, {"shared_mem": KIB * KIB}),
@@ -56,6 +55,22 @@ def test_a_launch_past_a_limit_is_an_invalid_value(name, most, too_much):
         launch(name, **too_much)
 
 
+def launch_unchecked(call, *grid_and_block):
+    """CuPy's kernels would turn a size of 0 into 1, and shrink a cooperative grid."""
+    kernel, out = cupy.RawModule(code=SOURCE).get_function("mark"), cupy.zeros(1, "i4")
+    arguments = ctypes.pointer(ctypes.c_void_p(out.data.ptr))
+    words = map(ctypes.c_void_p, (kernel.kernel.ptr, *grid_and_block, 0, 0))
+    status = ctypes.CDLL("libcuda.so.1")[call](*words, ctypes.byref(arguments), None)
+    return status, out.item()
+
+
+@pytest.mark.parametrize("empty", range(6))
+def test_an_empty_grid_or_block_is_an_invalid_value(empty):
+    assert launch_unchecked("cuLaunchKernel", *[1] * 6) == (0, 1)
+    sizes = [int(axis != empty) for axis in range(6)]
+    assert launch_unchecked("cuLaunchKernel", *sizes) == (INVALID_VALUE, 0)
+
+
 def test_more_shared_memory_has_to_be_asked_for_and_has_its_own_limit():
     kernel = cupy.RawKernel(SOURCE + "// a module of its own", "mark")
     kernel.max_dynamic_shared_size_bytes = 99 * KIB
@@ -66,14 +81,13 @@ def test_more_shared_memory_has_to_be_asked_for_and_has_its_own_limit():
 
 @pytest.mark.filterwarnings("ignore:.*Grid size")
 def test_numba_gets_the_same_errors():
-    @cuda.jit
-    def synchronized():
-        cuda.cg.this_grid().sync()
-
     with pytest.raises(Exception, match="CUDA_ERROR_INVALID_VALUE"):
         cuda.jit(lambda: None)[1, 4096]()
-    with pytest.raises(Exception, match="CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE"):
-        synchronized[1000, 32]()
+
+
+def test_a_cooperative_grid_has_to_fit_on_the_device():
+    assert launch_unchecked("cuLaunchCooperativeKernel", 96, *[1] * 5) == (0, 1)
+    assert launch_unchecked("cuLaunchCooperativeKernel", 97, *[1] * 5) == (TOO_LARGE, 0)
 
 
 def test_a_stream_of_the_other_device_is_an_invalid_handle():
