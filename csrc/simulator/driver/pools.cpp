@@ -26,7 +26,7 @@ Block* take_freed(Pool& pool, size_t size, const Stream& stream) {
   const auto found = std::find_if(first, last, [&](const auto& entry) {
     const Pool::Freed& freed = entry.second;
     if (freed.capture != (stream.capture ? stream.capture->id : 0)) return false;
-    return freed.mark.stream.get() == &stream || (!freed.capture && freed.mark.reached());
+    return freed.mark.stream.get() == &stream || (!freed.capture && has_passed(freed.mark));
   });
   if (found == last) return nullptr;
   Block* block = find_block(found->second.address);
@@ -61,7 +61,7 @@ Use& end_use(const Block& block) {
 void Pool::trim(size_t keep) {
   for (auto entry = freed.begin(); entry != freed.end() && reserved > keep;) {
     const auto& [size, block] = *entry;
-    if (block.capture || !block.mark.reached()) {
+    if (block.capture || !has_passed(block.mark)) {
       ++entry;
       continue;
     }

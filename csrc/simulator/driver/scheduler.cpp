@@ -108,7 +108,7 @@ void run_until_all(const std::vector<Mark>& marks) {
 // A library's native threads poll all the time. If that ran work, timing would decide whether a
 // race shows.
 bool query(const Mark mark) {
-  if (step_towards(mark, nullptr) == Step::Done) return true;
+  if (has_passed(mark)) return true;
   if (!python::knows_this_thread()) return false;
   const Clock::time_point now = Clock::now();
   if (polls++ == 0) first_poll = now;
@@ -137,6 +137,10 @@ const Event& outside_capture(const Event& event) {
 
 void run_until(Mark mark) {
   run_until_all({std::move(mark)});
+}
+
+bool has_passed(const Mark& mark) {
+  return step_towards(mark, nullptr) == Step::Done;
 }
 
 void run_all_that_can_run() {

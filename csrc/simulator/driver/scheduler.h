@@ -6,6 +6,8 @@
 namespace sim {
 
 void run_until(Mark mark);
+// Whether all that is left before the mark takes no time. That much is then done.
+bool has_passed(const Mark& mark);
 // Without counting as a wait of the host. It leaves kernels that wait for the host.
 void run_all_that_can_run();
 // The same for a few seconds at most, so that work that nobody waited for still shows its faults.
