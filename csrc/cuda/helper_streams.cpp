@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <unordered_map>
 #include <vector>
 
 namespace tc::cuda {
@@ -49,6 +50,13 @@ Stream relay(DeviceIndex device, Stream source, const Event& work) {
   chosen->source = source;
   C10_CUDA_CHECK(cudaStreamWaitEvent(raw(chosen->own), work.get(), 0));
   return chosen->own;
+}
+
+void keep_for_good(Stream stream, const std::shared_ptr<void>& stream_object) {
+  static auto& mutex = *new std::mutex;
+  static auto& kept = *new std::unordered_map<Stream, std::shared_ptr<void>>;
+  const std::lock_guard lock(mutex);
+  if (stream_object) kept.try_emplace(stream, stream_object);
 }
 
 }  // namespace tc::cuda

@@ -1,5 +1,5 @@
-// Streams of our own, which run nothing and stand for the work of other streams. They are never
-// destroyed. Each function needs its device current.
+// Streams that are never destroyed. Ours run nothing and stand for the work of other streams. Their
+// functions need the device current.
 #pragma once
 
 #include "cuda/event.h"
@@ -13,5 +13,8 @@ Stream legacy_follower(DeviceIndex device);
 // A stream that is busy until `work`, an event on `source`, is done. Unlike `source` it can be
 // named at any later time.
 Stream relay(DeviceIndex device, Stream source, const Event& work);
+
+// For another library's stream that torch's allocator will name at some unknown later time.
+void keep_for_good(Stream stream, const std::shared_ptr<void>& stream_object);
 
 }  // namespace tc::cuda

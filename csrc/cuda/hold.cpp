@@ -67,6 +67,7 @@ class DeviceHold final : public Hold, public Pending {
     if (!storage) return false;
     const c10::DataPtr& memory = allocation_of(*storage);
     if (in_torch_allocator(memory)) {
+      if (frees_in_stream_order() && readers.any_captured()) return false;
       readers.pass_to_allocator(memory, storage->nbytes());
       return true;
     }

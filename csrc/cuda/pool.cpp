@@ -2,6 +2,7 @@
 
 #include "cpu/compat/modes.h"
 #include "cuda/backlog.h"
+#include "cuda/helper_streams.h"
 
 #include <ATen/ops/empty.h>
 #include <c10/cuda/CUDAGuard.h>
@@ -20,6 +21,10 @@ class TorchPool final : public Pool {
     const c10::cuda::CUDAStreamGuard on_stream(as_torch_stream(stream, device));
     const BelowModes below;
     return at::empty({bytes}, at::TensorOptions(c10::kByte).device(c10::kCUDA, device));
+  }
+
+  void keep_stream(LastingStream stream) override {
+    if (remembers_streams()) keep_for_good(stream.handle, Owner(Ref::borrow(stream.object)));
   }
 
   void keep_back(const at::Tensor& block, LastingStream stream) override {

@@ -2,11 +2,7 @@
 
 #include "cuda/helper_streams.h"
 
-#include <c10/cuda/CUDACachingAllocator.h>
-
 #include <algorithm>
-#include <mutex>
-#include <unordered_map>
 
 namespace tc::cuda {
 namespace {
@@ -18,21 +14,13 @@ uint64_t this_thread() {
   return number;
 }
 
-// For a stream that torch's allocator will name at some unknown later time.
-void keep_for_good(Stream stream, const std::shared_ptr<void>& stream_object) {
-  static auto& mutex = *new std::mutex;
-  static auto& kept = *new std::unordered_map<Stream, std::shared_ptr<void>>;
-  const std::lock_guard lock(mutex);
-  if (stream_object) kept.try_emplace(stream, stream_object);
-}
-
 void record_with_allocator(const c10::DataPtr& memory, Stream stream) {
   DeviceIndex device = memory.device().index();
   // The allocator aborts on a stream of another device than it was told. An event finds that out.
   if (stream != kLegacyStream && stream != current_stream(device)) {
     device = Event(device, stream).device();
   }
-  c10::cuda::CUDACachingAllocator::recordStream(memory, as_torch_stream(stream, device));
+  record_stream_with_allocator(memory, as_torch_stream(stream, device));
 }
 
 }  // namespace
@@ -121,6 +109,11 @@ bool Readers::mark() {
     streams_.erase(streams_.begin() + i);
   }
   return streams_.empty();
+}
+
+bool Readers::any_captured() const {
+  return std::any_of(streams_.begin(), streams_.end(),
+                     [](const Reader& reader) { return capturing(reader.handle); });
 }
 
 bool Readers::done(BusyStreams& busy) {

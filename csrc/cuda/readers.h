@@ -33,6 +33,8 @@ class Readers {
   // Marks each stream's work by an event. False if a stream is being captured and has to wait.
   bool mark();
 
+  bool any_captured() const;
+
   bool marked() const { return !marks_.empty(); }
 
   // Whether all the work is done. It never blocks.

@@ -17,11 +17,12 @@ def allocate(size: int) -> Any:
         return cupy.cuda.MemoryPointer(cupy.cuda.Memory(0), 0)
     device = cupy.cuda.runtime.getDevice()
     stream = cupy.cuda.get_current_stream(device)
+    handle = stream.ptr or LEGACY_STREAM
     try:
-        if stream.ptr == PER_THREAD_STREAM:  # torch would take all threads' streams for one
+        if handle == PER_THREAD_STREAM:  # torch would take all threads' streams for one
             tensor, lease, address = pool.allocate_for_any(size, device)
         else:
-            tensor, lease, address = pool.allocate(size, device, stream.ptr or LEGACY_STREAM)
+            tensor, lease, address = pool.allocate(size, device, handle, stream)
     except torch.OutOfMemoryError as error:
         in_use = torch.cuda.memory_allocated(device)
         raise cupy.cuda.memory.OutOfMemoryError(size, in_use) from error

@@ -14,18 +14,18 @@ from .streams import LEGACY_STREAM, PER_THREAD_STREAM
 Block = tuple[torch.Tensor, object, int]
 
 
-def allocate(size: int, device: int, stream: int) -> Block:
+def allocate(size: int, device: int, stream: int, stream_object: object = None) -> Block:
     """For use on one stream. Raises torch.OutOfMemoryError."""
     if size >= 1 << 63:
         raise torch.OutOfMemoryError(f"{size} bytes are beyond any memory")
     try:
-        return _C.allocate_block(size, device, stream)
+        return _C.allocate_block(size, device, stream, stream_object)
     except torch.OutOfMemoryError:
         pass
     # The libraries' own allocators also look for garbage before they give up.
     gc.collect()
     _C.finish_releases(device)
-    return _C.allocate_block(size, device, stream)
+    return _C.allocate_block(size, device, stream, stream_object)
 
 
 def allocate_for_any(size: int, device: int, others: Iterable[int] = ()) -> Block:

@@ -1,3 +1,4 @@
+import contextlib
 import gc
 import sys
 
@@ -20,6 +21,15 @@ def pytest_sessionstart():
         tc.as_tensor(gpu.Numba().array(gpu.OLD)[::-1], dtype)
 
 
+def pytest_collection_modifyitems(config, items):
+    def is_unfit(item):
+        marker = item.get_closest_marker("caching_allocator")
+        return gpu.STREAM_ORDERED and marker and all(part in item.name for part in marker.args)
+
+    config.hook.pytest_deselected(items=list(filter(is_unfit, items)))
+    items[:] = [item for item in items if not is_unfit(item)]
+
+
 def pytest_collection_finish():
     gc.freeze()  # each test ends in a collection
 
@@ -33,7 +43,8 @@ def library(request):
 def ordered(request, monkeypatch):
     """Each ordering is tested twice: with its wait, and without it, where the race has to show."""
     monkeypatch.setenv("TENSORCONV_CUDA_SYNC", "1" if request.param == "ordered" else "0")
-    return request.param == "ordered"
+    with contextlib.nullcontext() if request.param == "ordered" else gpu.racing():
+        yield request.param == "ordered"
 
 
 @pytest.fixture

@@ -57,6 +57,7 @@ def test_it_allocates_on_numbas_current_device():
     assert torch.cuda.memory_allocated(1) == before + 512 and tc.as_tensor(array).device.index == 1
 
 
+@pytest.mark.caching_allocator("unordered-Numba-its own")
 @pytest.mark.parametrize("kind", STREAMS)
 @pytest.mark.parametrize("last_owner", ["torch", "Numba"])
 def test_a_new_array_does_not_overwrite_what_its_last_owner_still_reads(kind, last_owner, ordered):

@@ -74,6 +74,7 @@ def test_no_block_is_reused_under_cupys_queued_work(one_pool, allocated, kept_ba
     assert overwritten and result.cpu().tolist() == (OLD if safe else NEW)
 
 
+@pytest.mark.caching_allocator("False")
 @pytest.mark.parametrize("kept_back", [True, False])
 def test_nor_under_the_default_stream_that_an_array_has_moved_on_to(
     one_pool, kept_back, monkeypatch
@@ -91,6 +92,7 @@ def test_nor_under_the_default_stream_that_an_array_has_moved_on_to(
     assert result.cpu().tolist() == (OLD if kept_back else NEW)
 
 
+@pytest.mark.caching_allocator("unordered")
 def test_two_threads_per_thread_streams_are_not_taken_for_one(one_pool, ordered):
     def overwrite():
         with cupy.cuda.Stream.ptds as stream:
@@ -114,7 +116,8 @@ def test_a_wrapped_result_is_plain_torch_memory(one_pool, side):
     add_one(x)
     take_journal()
     result = add_one(add_one(x))
-    assert [entry.what[:7] for entry in take_journal()] == ["kernel:"] * 2
+    assert [entry.what[:7] for entry in take_journal() if entry.what != "free"] == ["kernel:"] * 2
+    gpu.settle()
     assert gpu.bytes_in_use() == before + 512
     assert result.resize_(999)[:8].cpu().tolist() == [3] * 8
 

@@ -97,8 +97,9 @@ def test_torchs_generic_stream_and_a_numpy_integer_name_a_stream(side):
 
 
 def test_an_export_keeps_the_cupy_stream_that_its_consumers_will_wait_for():
+    original = gpu.Torch().array(OLD)
     with cupy.cuda.Stream() as stream, torch.cuda.stream(gpu.as_torch_stream(stream)):
-        exported, alive = tc.export(gpu.Torch().array(OLD)), weakref.ref(stream)
+        exported, alive = tc.export(original), weakref.ref(stream)
     del stream
     assert alive() is not None and tc.as_tensor(exported).cpu().tolist() == OLD
     del exported
@@ -223,7 +224,7 @@ def test_no_deleter_uses_a_stream_that_was_destroyed(side):
 def test_a_tensor_may_outlive_an_external_stream_on_which_it_was_read(size):
     original, stream = torch.empty(size, device="cuda"), gpu.CuPy().stream()
     gpu.stall(stream)
-    with torch.cuda.stream(gpu.as_torch_stream(stream)):
+    with torch.cuda.stream(gpu.allocating_on(stream)):
         tc.stack([original])
         tc.export(original).__dlpack__(stream=stream.ptr)
     handle = stream.ptr
@@ -274,6 +275,7 @@ RELEASES = {
 }
 
 
+@pytest.mark.caching_allocator("default")  # cudaMallocAsync frees by a call on the block's stream
 @pytest.mark.parametrize("made_on", ["side", "default"])
 @pytest.mark.parametrize("route", RELEASES)
 def test_a_release_makes_no_unrelated_stream_wait_with_cupy_or_without(route, made_on):

@@ -102,6 +102,7 @@ def test_cupys_next_write_waits_for_a_copy_that_torch_makes(route, ordered, side
     assert copied.cpu().unique().tolist() == (OLD if ordered else NEW)[:1]
 
 
+@pytest.mark.caching_allocator
 @pytest.mark.parametrize("convert", [tc.to_tvm, tc.tvm.wrap(lambda t: None)])
 def test_on_one_stream_with_tvm_nothing_is_kept_and_nothing_else_waits(convert, side):
     before = gpu.bytes_in_use()

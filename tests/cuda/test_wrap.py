@@ -47,6 +47,7 @@ def test_a_kernel_runs_on_the_stream_that_is_current_at_each_call(add_one):
 def test_the_same_launch_without_wrap_runs_too_early(library):
     warmed_up("cupy ElementwiseKernel"), warmed_up("numba")
     out, (x, _) = tensor(ZEROS), gpu.being_written(gpu.Torch())
+    gpu.KEPT.append(x)
     if library == "cupy":
         kernels.ELEMENTWISE(tc.to_cupy(x), tc.to_cupy(out))
     else:
@@ -60,7 +61,7 @@ def test_the_same_launch_without_wrap_runs_too_early(library):
 def test_a_call_is_one_launch_and_nothing_else(form, where):
     device, theirs = int(where == "device 1"), cupy.cuda.Stream()
     add_one, stream = warmed_up(form, device), torch.cuda.Stream(device)
-    stream = {"default": torch.cuda.default_stream(), "external": gpu.as_torch_stream(theirs)}.get(
+    stream = {"default": torch.cuda.default_stream(), "external": gpu.allocating_on(theirs)}.get(
         where, stream
     )
     x, out = tensor(OLD, device), tensor(ZEROS, device)
@@ -180,6 +181,7 @@ def test_cupys_results_become_tensors_on_the_same_stream():
         assert number == 3 and result.cpu().tolist() == THREES
         assert tc.cupy.wrap(cupy.empty, writes=())(3).is_cuda
         assert kernels.FORMS["cupy ElementwiseKernel"](x, result) is result
+        assert result.cpu().tolist() == THREES
 
 
 @pytest.mark.parametrize("shape", [(), (0, 3), (1, 3)])

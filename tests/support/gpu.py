@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import os
 import time
 from typing import NamedTuple
 
@@ -15,6 +16,9 @@ from tensorconv_ext import simulator
 
 SIMULATOR = ctypes.CDLL(None) if simulator.is_active() else None
 OLD, NEW = [1.0] * 8, [2.0] * 8
+STREAM_ORDERED = torch.cuda.get_allocator_backend() == "cudaMallocAsync"
+# With these settings torch uses a stream on which it has allocated, long after it.
+STREAMS_MUST_LAST = STREAM_ORDERED or "expandable" in os.environ.get("PYTORCH_CUDA_ALLOC_CONF", "")
 
 
 class Entry(NamedTuple):
@@ -44,6 +48,13 @@ def as_torch_stream(stream):
     return torch.cuda.default_stream() if number == 1 else torch.cuda.ExternalStream(number)
 
 
+def allocating_on(stream):
+    """Another library's stream as one of torch, for a test that lets torch allocate on it."""
+    if STREAMS_MUST_LAST:
+        LASTING.append(stream)
+    return as_torch_stream(stream)
+
+
 def stall(stream, *, kept=False):
     """Keeps the stream busy until the test waits for the device, or if `kept` until it settles."""
     stalls.stall(as_torch_stream(stream), kept=kept)
@@ -61,6 +72,11 @@ def settle():
 
 def bytes_in_use():
     """Of torch's allocator, with the freed blocks that it keeps back for another stream's work."""
+    if STREAM_ORDERED:  # its pool gives up all that no stream may still be using
+        from cupy.cuda import runtime
+
+        runtime.memPoolTrimTo(runtime.deviceGetMemPool(torch.cuda.current_device()), 0)
+        return torch.cuda.memory_reserved()
     torch.empty(1, device="cuda")  # it looks at its events only as it allocates
     return torch.cuda.memory_stats()["active_bytes.all.current"]
 
@@ -81,11 +97,24 @@ def captured(stream=None):
 def cap(size):
     """Lets torch's allocator take only that many more bytes."""
     total = torch.cuda.mem_get_info()[1]
-    torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + size) / total)
+    counted = torch.cuda.memory_allocated() if STREAM_ORDERED else torch.cuda.memory_reserved()
+    torch.cuda.set_per_process_memory_fraction((counted + size) / total)
     try:
         yield
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
+
+
+@contextlib.contextmanager
+def racing():
+    """For a race that a test provokes. With cudaMallocAsync its late side may find memory freed."""
+    if not (SIMULATOR and STREAM_ORDERED):
+        yield
+        return
+    with simulator.record() as record:
+        yield
+        settle()
+    assert all("freed" in fault for fault in record.faults), record.faults
 
 
 def soon(condition, seconds=10):
@@ -224,5 +253,5 @@ def on_device(array, library):
     return type("Strided", (), {"__cuda_array_interface__": fields, "memory": memory})()
 
 
-# What pending work needs, until the end of the test.
-KEPT = []
+# What pending work needs, until the end of the test, and what torch needs for good.
+KEPT, LASTING = [], []

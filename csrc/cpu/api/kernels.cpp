@@ -124,11 +124,13 @@ Ref on_device(PyObject*, Call arguments) {
 }
 
 Ref allocate_block(PyObject*, Call call) {
-  static const Signature<3> signature("allocate_block", 3, 3, {"size", "device", "stream"});
-  const auto [size, index, handle] = signature.parse(call);
+  static const Signature<4> signature("allocate_block", 4, 4,
+                                      {"size", "device", "stream", "stream_object"});
+  const auto [size, index, handle, stream_object] = signature.parse(call);
   const DeviceIndex device = parse_index(index);
   const Stream stream = parse_handle(handle);
   const int64_t bytes = *parse_integer(size, "size");
+  if (stream_object != Py_None) pool_if_built()->keep_stream({stream, stream_object});
   // The allocator may wait for the device, and other threads for the allocator.
   at::Tensor block = run_aten([&] { return pool_if_built()->allocate(device, stream, bytes); });
   const Ref owner = lease_storage(block.storage());

@@ -15,7 +15,11 @@ class Pool {
   // Bytes of torch's allocator that are safe to use on `stream` at once.
   virtual at::Tensor allocate(DeviceIndex device, Stream stream, int64_t bytes) = 0;
 
-  // Keeps such a block from reuse under the work that `stream` has queued now. It does nothing at
+  // Keeps a stream of allocations alive for good, if the allocator would use it after their end.
+  // It needs the GIL.
+  virtual void keep_stream(LastingStream stream) = 0;
+
+  // Keeps a block from reuse under the work that `stream` has queued now. It does nothing at
   // exit or in a forked child.
   virtual void keep_back(const at::Tensor& block, LastingStream stream) = 0;
 

@@ -1,5 +1,6 @@
 #include "cuda/compat/torch_cuda.h"
 
+#include <c10/core/AllocatorConfig.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 
 namespace tc::cuda {
@@ -18,6 +19,24 @@ bool allocated_on(const c10::DataPtr& memory, cudaStream_t stream) {
     if (address - segment.address < segment.total_size) return segment.stream == stream;
   }
   return false;
+}
+
+bool frees_in_stream_order() {
+  return c10::cuda::CUDACachingAllocator::get()->name() == "cudaMallocAsync";
+}
+
+bool remembers_streams() {
+  return c10::cuda::CUDACachingAllocator::get()->name() != "native" ||
+         c10::CachingAllocator::AcceleratorAllocatorConfig::use_expandable_segments();
+}
+
+void record_stream_with_allocator(const c10::DataPtr& memory, c10::cuda::CUDAStream stream) {
+  // cudaMallocAsync warns if that is the block's own stream, which it gives no way to ask.
+  struct : c10::WarningHandler {
+    void process(const c10::Warning&) override {}
+  } silent;
+  const c10::WarningUtils::WarningHandlerGuard guard(&silent);
+  c10::cuda::CUDACachingAllocator::recordStream(memory, stream);
 }
 
 }  // namespace tc::cuda

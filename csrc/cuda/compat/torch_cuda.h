@@ -17,6 +17,17 @@ bool in_torch_allocator(const c10::DataPtr& memory);
 // Whether the allocator reuses the block on `stream` only. Listing its segments is slow.
 bool allocated_on(const c10::DataPtr& memory, cudaStream_t stream);
 
+// Whether the allocator is cudaMallocAsync. It frees a block that other streams have used on a
+// stream of its own, which it fails to join to a capture.
+bool frees_in_stream_order();
+
+// Whether the allocator may use the stream of an allocation long after it, as it frees the block or
+// unmaps its segment.
+bool remembers_streams();
+
+// Has the allocator keep the block from reuse under the stream's work.
+void record_stream_with_allocator(const c10::DataPtr& memory, c10::cuda::CUDAStream stream);
+
 // The context of an allocation that `deleter` frees, else null. torch leaves both as they were
 // given.
 inline void* context_if_freed_by(const c10::DataPtr& memory, c10::DeleterFnPtr deleter) {
