@@ -1,4 +1,5 @@
 #include "simulator/ptx/decode/linker.h"
+#include "simulator/ptx/text/device_runtime.h"
 
 namespace sim::ptx {
 
@@ -10,7 +11,7 @@ struct Module::Contents {
 };
 
 Module::Module(std::vector<std::string> units, Memory& memory)
-    : contents_(std::make_unique<Contents>(std::move(units), memory)) {}
+    : contents_(std::make_unique<Contents>(with_device_runtime(std::move(units)), memory)) {}
 
 Module::~Module() = default;
 

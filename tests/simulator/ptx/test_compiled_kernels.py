@@ -6,6 +6,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
+from numba import cuda
 
 from tensorconv_ext import simulator
 
@@ -119,3 +120,19 @@ def test_triton_multiplies_matrices(dtype):
     )
     dot[(1,)](x.to(dtype).cuda(), y.to(dtype).cuda(), out, 128, 32)
     assert torch.equal(out.cpu(), x @ y)
+
+
+@pytest.mark.filterwarnings("ignore:.*Grid size")
+def test_numbas_grid_synchronises():
+    @cuda.jit
+    def rotate(values):
+        grid, at = cuda.cg.this_grid(), cuda.grid(1)
+        for _ in range(3):
+            following = values[(at + 48) % values.size]
+            grid.sync()
+            values[at] = following
+            grid.sync()
+
+    values = cuda.to_device(np.arange(240))
+    rotate[5, 48](values)
+    np.testing.assert_array_equal(values.copy_to_host(), np.roll(np.arange(240), -144))
