@@ -61,6 +61,14 @@ def test_a_stray_lane_among_good_ones_is_found():
     assert "thread (4,0,0)" in fault_of(body)
 
 
+def test_only_a_load_may_reach_past_the_end_of_shared_memory_as_the_compiler_widens_it():
+    body = ".shared .align 16 .u32 three[3]; st.shared.u32 [three+8], 7;"
+    wide = "{%r1, %r2, %r0, %r3}"
+    assert (each_thread(f"{body} ld.shared.v4.u32 {wide}, [three];") == 7).all()
+    assert "out of bounds" in fault_of(f"{body} st.shared.v4.u32 [three], {wide};")
+    assert "out of bounds" in fault_of(f"{body} ld.shared.u32 %r0, [three+12];")
+
+
 def test_what_no_thread_reaches_is_no_fault():
     body = "mov.u32 %r0, 1; bra end; tex.1d.v4.f32.s32 {%r0}, [%d0, {%r1}]; what is this; end:"
     assert (each_thread(body) == 1).all()

@@ -25,11 +25,14 @@ Space resolve(Space named, uint64_t address) {
 }
 
 // The valid addresses around one, in the numbering of the space that the instruction names.
-Span span_around(Warp& warp, Space space, uint64_t address, uint32_t lane) {
+Span span_around(Warp& warp, Access access, Space space, uint64_t address, uint32_t lane) {
   const uint64_t window = space_of(address) == space ? window_of(space) : 0;
   switch (space) {
     case Space::Shared:
-      return {window + kSharedBegin, warp.block->shared.size(), warp.block->shared.data()};
+      // The compiler joins neighbouring loads into a wider one, which may reach past the end.
+      return {window + kSharedBegin,
+              align_up(warp.block->shared_bytes, access.writes ? 1 : access.size),
+              warp.block->shared.data()};
     case Space::Local:
       if (warp.stacks.top[lane] <= kLocalBegin) return {};
       return {window + kLocalBegin, warp.stacks.top[lane] - kLocalBegin,
@@ -55,7 +58,7 @@ Span span_around(Warp& warp, Space space, uint64_t address, uint32_t lane) {
 
 Span checked_span(Warp& warp, Access access, uint64_t address, uint32_t lane) {
   const Space space = resolve(access.space, address);
-  const Span span = span_around(warp, space, address, lane);
+  const Span span = span_around(warp, access, space, address, lane);
   const uint64_t position = address - span.begin;
   if (position >= span.size || span.size - position < access.size) {
     fail(access, address, lane, "is out of bounds");

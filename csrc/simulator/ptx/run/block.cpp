@@ -39,8 +39,9 @@ void Block::start(uint64_t new_index) {
   index = new_index;
   position = position_of(index, configuration.grid);
   const size_t dynamic = configuration.dynamic_shared_bytes;
-  shared.assign(dynamic ? grid_.program.dynamic_shared_offset + dynamic : grid_.kernel.shared_bytes,
-                char(kPoison));
+  shared_bytes =
+      dynamic ? grid_.program.dynamic_shared_offset + dynamic : grid_.kernel.shared_bytes;
+  shared.assign(align_up(shared_bytes, 32), char(kPoison));
   grid_.budget -= shared.size() / 1024;
   unfinished_ = uint32_t(low_bits(warps_.size()));
   barriers_ = {};

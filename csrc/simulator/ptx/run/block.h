@@ -30,7 +30,8 @@ class Block {
   uint64_t index = 0;
   Dim3 position;
   std::vector<char> shared;
-  bool has_spun = false;  // in this round of turns
+  size_t shared_bytes = 0;  // without the padding
+  bool has_spun = false;    // in this round of turns
 
  private:
   struct Barrier {

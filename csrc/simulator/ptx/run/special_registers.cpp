@@ -76,7 +76,7 @@ constexpr Special kSpecials[] = {
     {"%nsmid", fixed<kMultiprocessors>},
     {"%dynamic_smem_size",
      [](const Warp& warp, Row& row) { row.fill(warp.grid.configuration.dynamic_shared_bytes); }},
-    {"%total_smem_size", [](const Warp& warp, Row& row) { row.fill(warp.block->shared.size()); }},
+    {"%total_smem_size", [](const Warp& warp, Row& row) { row.fill(warp.block->shared_bytes); }},
     // Cooperative groups read the address of their workspace from the last two.
     {"%envreg0", fixed<0>},
     {"%envreg1", [](const Warp& warp, Row& row) { row.fill(warp.grid.workspace >> 32); }},
