@@ -28,6 +28,7 @@ _KERNEL_CACHES = {
     "TRITON_CACHE_DIR": "triton",
     "TORCHINDUCTOR_CACHE_DIR": "inductor",
     "PYTORCH_KERNEL_CACHE_PATH": "torch",
+    "TORCH_EXTENSIONS_DIR": "extensions",
 }
 # The interpreter needs the kernels' PTX.
 _KEEP_PTX = {"CUPY_COMPILE_WITH_PTX": "1", "TRITON_DISABLE_LINE_INFO": "0"}
@@ -49,6 +50,8 @@ def _environment(folder: Path) -> dict[str, str]:
     environment = dict(os.environ) | _KEEP_PTX
     environment["LD_PRELOAD"] = " ".join([*others, driver])
     environment["LD_LIBRARY_PATH"] = ":".join([str(folder), *_entries("LD_LIBRARY_PATH")])
+    if "-lineinfo" not in (flags := os.environ.get("NVCC_APPEND_FLAGS", "")):
+        environment["NVCC_APPEND_FLAGS"] = f"{flags} -lineinfo".strip()
     environment["TRITON_LIBCUDA_PATH"] = str(folder)
     environment.pop("CUDA_VISIBLE_DEVICES", None)  # it is about the machine's real GPUs
     for variable, name in _KERNEL_CACHES.items():

@@ -1,6 +1,7 @@
 """A launch that a GPU refuses gets the driver's error, and no kernel silently computes nothing."""
 
 import ctypes
+import os
 import subprocess
 
 import cupy
@@ -117,7 +118,7 @@ def nvcc(folder, source, *options):
     (folder / "source.cu").write_text(source)
     found = toolkit.find()
     command = [found.nvcc, "source.cu", "-o", "built", f"-L{found.runtime.parent}", *options]
-    subprocess.run(command, cwd=folder, check=True)
+    subprocess.run(command, cwd=folder, check=True, env=os.environ | {"NVCC_APPEND_FLAGS": ""})
     return str(folder / "built")
 
 
@@ -127,6 +128,11 @@ def nvcc(folder, source, *options):
 def test_the_ptx_in_a_cubin_or_a_fatbin_runs(tmp_path, options):
     module = cupy.RawModule(path=nvcc(tmp_path, SOURCE, *options.split()))
     assert launch(module.get_function("count")) == 6
+
+
+def test_what_the_program_itself_has_nvcc_compile_keeps_its_ptx(monkeypatch):
+    monkeypatch.setattr(cupy._environment, "get_nvcc_path", lambda: str(toolkit.find().nvcc))
+    assert launch(cupy.RawKernel(SOURCE, "mark", backend="nvcc")) == 1
 
 
 def test_a_kernel_without_ptx_is_a_fault_that_says_how_to_keep_it(tmp_path):
