@@ -8,7 +8,7 @@ import pytest
 
 from .journal import Journal, Result
 
-LONGEST_TEST = 300  # seconds
+LONGEST_TEST = 900  # seconds. The first use of jitify spends minutes in NVRTC.
 
 
 def pytest_addoption(parser):
