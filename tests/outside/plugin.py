@@ -3,12 +3,14 @@
 import faulthandler
 import os
 import random
+import re
 
 import pytest
 
 from .journal import Journal, Result
 
-LONGEST_TEST = 900  # seconds. The first use of jitify spends minutes in NVRTC.
+LONGEST_TEST = 300  # seconds
+USES_JITIFY = re.compile(r"(?<!no-)jitify", re.I).search
 
 
 def pytest_addoption(parser):
@@ -25,6 +27,11 @@ def pytest_configure(config):
 def initialize_from_pytest_config(request):
     """numba-cuda's tests ask for this, but its wheel lacks the conftest.py that defines it."""
     request.cls._dump_failed_filechecks = False
+
+
+def pytest_runtest_setup(item):
+    if USES_JITIFY(item.nodeid):
+        pytest.fail("not run: jitify's first use spends more than ten minutes in NVRTC")
 
 
 def reason_of(report):
