@@ -55,7 +55,9 @@ def _environment(folder: Path) -> dict[str, str]:
     environment["TRITON_LIBCUDA_PATH"] = str(folder)
     environment.pop("CUDA_VISIBLE_DEVICES", None)  # it is about the machine's real GPUs
     for variable, name in _KERNEL_CACHES.items():
-        environment[variable] = str(cache.directory() / "simulator" / "kernels" / name)
+        kernels = cache.directory() / "simulator" / "kernels" / name
+        kernels.mkdir(parents=True, exist_ok=True)  # torch makes no more than the last folder
+        environment[variable] = str(kernels)
     # In a checkout a script would otherwise not find the package that has started it.
     if stamp.PACKAGE.parent == Path.cwd().resolve():
         environment["PYTHONPATH"] = ":".join([*_entries("PYTHONPATH"), str(stamp.PACKAGE.parent)])

@@ -1,7 +1,10 @@
-// Stands in front of NVRTC and nvJitLink, to add -lineinfo. With it a cubin keeps its PTX.
+#include "simulator/loading/compilers.h"
+
 #include <dlfcn.h>
+#include <sys/mman.h>
 
 #include <algorithm>
+#include <cstring>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,6 +12,8 @@
 #include "simulator/driver/entry_points.h"
 
 namespace {
+
+using Compile = int (*)(void*, int, const char* const*);
 
 // The real function: in a library that the caller links to, or else in one that it has opened.
 void* real_function(const void* caller, const std::string& library, const char* name) {
@@ -41,16 +46,46 @@ std::vector<const char*> with_line_info(const char* const* options, size_t count
   return all;
 }
 
-int call_real(const void* caller, const char* library, const char* name, void* first, int count,
-              const char* const* options) {
+int call(Compile real, void* first, int count, const char* const* options) {
   constexpr int kInternalError = 6;  // a failure in both libraries
-  const auto real =
-      reinterpret_cast<int (*)(void*, int, const char**)>(real_function(caller, library, name));
-  std::vector<const char*> all = with_line_info(options, std::max(count, 0));
+  const std::vector<const char*> all = with_line_info(options, std::max(count, 0));
   return real ? real(first, static_cast<int>(all.size()), all.data()) : kInternalError;
 }
 
+int call_real(const void* caller, const char* library, const char* name, void* first, int count,
+              const char* const* options) {
+  return call(reinterpret_cast<Compile>(real_function(caller, library, name)), first, count,
+              options);
+}
+
+// A process may load several releases of NVRTC, and a program belongs to one of them.
+Compile originals[4];
+
+template <int Index>
+int call_original(void* program, int count, const char* const* options) {
+  return call(originals[Index], program, count, options);
+}
+
+constexpr Compile kFronts[] = {call_original<0>, call_original<1>, call_original<2>,
+                               call_original<3>};
+
 }  // namespace
+
+void sim::redirect_compiler(const link_map& object) {
+  static size_t count = 0;
+  if (!std::strstr(object.l_name, "/libnvrtc.so") || count == std::size(kFronts)) return;
+  void* handle = dlopen(object.l_name, RTLD_LAZY | RTLD_NOLOAD);
+  void* function = handle ? dlsym(handle, "nvrtcCompileProgram") : nullptr;
+  Dl_info ignored;
+  void* entry = nullptr;
+  if (!function || !dladdr1(function, &ignored, &entry, RTLD_DL_SYMENT) || !entry) return;
+  Elf64_Addr& value = static_cast<Elf64_Sym*>(entry)->st_value;
+  // The table of symbols may share its page with code or with data, so the page keeps every right.
+  void* page = reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(&value) & -4096);
+  if (mprotect(page, 1, PROT_READ | PROT_WRITE | PROT_EXEC) != 0) return;
+  originals[count] = reinterpret_cast<Compile>(function);
+  value = reinterpret_cast<Elf64_Addr>(kFronts[count++]) - object.l_addr;
+}
 
 EXPORTED(int, nvrtcCompileProgram, (void* program, int count, const char* const* options)) {
   return call_real(__builtin_return_address(0), "libnvrtc.so.", "nvrtcCompileProgram", program,

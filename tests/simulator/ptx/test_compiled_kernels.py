@@ -136,3 +136,9 @@ def test_numbas_grid_synchronises():
     values = cuda.to_device(np.arange(240))
     rotate[5, 48](values)
     np.testing.assert_array_equal(values.copy_to_host(), np.roll(np.arange(240), -144))
+
+
+def test_what_torch_has_nvrtc_compile_runs():
+    source = "template <typename T> T thrice(T x) { return 3 * x; }"
+    x = torch.arange(4.0, device="cuda")
+    assert torch.cuda.jiterator._create_jit_fn(source)(x).tolist() == [0, 3, 6, 9]
