@@ -33,7 +33,8 @@ _FLAGS = [
 _EXACT_AND_FAST = ["-O2", "-ffp-contract=off", "-frounding-math"]
 # Only the calls and the seam to the operators are visible, and no instance of a standard template.
 _EXPORTS = (
-    '{ global: cu*; nv*; sim_*; __cuda*; __gmon_start__; extern "C++" { sim::*; }; local: *; };'
+    '{ global: cu*; nv*; nccl*; sim_*; __cuda*; __gmon_start__; _exit; extern "C++" { sim::*; };'
+    " local: *; };"
 )
 
 

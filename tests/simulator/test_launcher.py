@@ -89,6 +89,16 @@ def test_a_fault_is_printed_and_gives_status_71_even_if_nobody_waits(wait):
     assert (done.returncode, done.stdout) == (71, "went on\n") and "culprit" in done.stderr
 
 
+def test_a_fault_gives_status_71_to_a_forked_child_too():
+    code = DRIVER + textwrap.dedent("""
+        import multiprocessing
+        work = lambda: (launch(STRAY), cuda.cudaDeviceSynchronize())
+        child = multiprocessing.get_context("fork").Process(target=work)
+        child.start(), child.join(), print(child.exitcode)
+    """)
+    assert run("-c", code).stdout == "71\n"
+
+
 def test_a_subprocess_stays_on_it_and_a_forked_child_gets_the_drivers_error():
     code = DRIVER + textwrap.dedent(f"""
         import subprocess

@@ -1,5 +1,6 @@
 #include "simulator/driver/journal.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -15,9 +16,10 @@ constexpr int kFaultStatus = 71;
 auto& faults = lasting<std::vector<std::string>>();
 auto& journal = lasting<std::string>();
 bool journal_on = false;
+bool failed = false;  // whether `faults` has any. _exit may come before the constructors.
 
 [[gnu::destructor]] void fail_on_fault() {
-  if (faults.empty()) return;
+  if (!failed) return;
   std::fflush(nullptr);
   _exit(kFaultStatus);
 }
@@ -36,10 +38,13 @@ void fault(const std::string& message, const Records& records) {
     if (record->open) record->faults.push_back(message);
     taken |= record->open;
   }
-  if (!taken) faults.push_back(message);
+  if (taken) return;
+  faults.push_back(message);
+  failed = true;
 }
 
 std::vector<std::string> take_faults() {
+  failed = false;
   return std::exchange(faults, {});
 }
 
@@ -67,3 +72,8 @@ std::string take_journal() {
 }
 
 }  // namespace sim
+
+// multiprocessing ends a forked child this way, which runs no destructor.
+extern "C" [[gnu::visibility("default")]] void _exit(int status) {
+  for (;;) syscall(SYS_exit_group, status == 0 && sim::failed ? sim::kFaultStatus : status);
+}

@@ -17,6 +17,11 @@ REFUSE("cuFFT", 16, cufftPlanMany)
 REFUSE("cuSOLVER", 9, cusolverDnCreate)
 REFUSE("cuSOLVER", 9, cusolverSpCreate)
 REFUSE("cuSPARSE", 10, cusparseCreate)
+REFUSE("NCCL", 5, ncclCommInitAll)
+REFUSE("NCCL", 5, ncclCommInitRank)
+REFUSE("NCCL", 5, ncclCommInitRankConfig)
+REFUSE("NCCL", 5, ncclCommInitRankScalable)
+REFUSE("NCCL", 5, ncclGetUniqueId)
 
 #define REFUSE_BLAS(name) REFUSE("this part of cuBLAS", sim::cublas::kNotSupported, name)
 
