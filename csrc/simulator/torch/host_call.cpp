@@ -38,6 +38,7 @@ bool accumulates_in_float(const Operator& op) {
                                          "pool", "softmax", "_foreach", "_fused_", "sampl", "loss"};
   if (op.substitute) return true;
   if (op.handle.hasTag(at::Tag::nondeterministic_seeded)) return false;
+  if (op.name().starts_with("aten::_scaled_mm")) return false;  // it takes nothing but float8
   return std::ranges::any_of(kWords, [&](auto word) { return op.name().find(word) != word.npos; });
 }
 
@@ -57,10 +58,11 @@ Values call_as_given(const Operator& op, HostCall call) {
   return {results.begin(), results.end()};
 }
 
-Values call_in_float(const Operator& op, const HostCall& call, at::ScalarType narrow) {
+Values call_widened(const Operator& op, const HostCall& call, at::ScalarType narrow) {
   HostCall wide = call;
-  wide.arguments = map_parts(call.arguments, [](const Tensor& tensor) {
-    return tensor.to(widened(tensor.scalar_type()));
+  wide.arguments = map_parts(call.arguments, [&](const Tensor& tensor) {
+    const at::ScalarType type = tensor.scalar_type();
+    return tensor.to(type == at::kBool && narrow == at::kBool ? at::kLong : widened(type));
   });
   for (size_t i = 0; i < wide.arguments.size(); ++i) {
     c10::IValue& argument = wide.arguments[i];
@@ -83,11 +85,41 @@ Values call_in_float(const Operator& op, const HostCall& call, at::ScalarType na
       given[k].copy_(written[k]);
     }
   }
-  if (!call.places.empty()) return results;
+  if (!call.places.empty() || narrow == at::kBool) return results;
   return map_parts(results, [&](const Tensor& result) {
     if (result.scalar_type() == at::kComplexFloat) return result.to(at::kComplexHalf);
     return result.scalar_type() == at::kFloat ? result.to(c10::toRealValueType(narrow)) : result;
   });
+}
+
+// A GPU gives any value for an integer that is divided by zero, where the CPU's kernels raise.
+void replace_zero_divisors(const Operator& op, Values& arguments) {
+  constexpr std::string_view kDivisions[] = {"aten::floor_divide", "aten::fmod", "aten::remainder"};
+  const std::optional<int> mode = op.handle.schema().argumentIndexWithName("rounding_mode");
+  const bool rounds =
+      (mode && !arguments[*mode].isNone()) ||
+      std::ranges::any_of(kDivisions, [&](auto name) { return op.name().starts_with(name); });
+  const auto is_whole = [](const c10::IValue& value) {
+    return value.isInt() ||
+           (value.isTensor() && c10::isIntegralType(value.toTensor().scalar_type(), true));
+  };
+  if (!rounds || !is_whole(arguments[0]) || !is_whole(arguments[1]) || !arguments[1].isTensor())
+    return;
+  const Tensor divisor = arguments[1].toTensor();
+  if (divisor.eq(0).any().item<bool>()) arguments[1] = divisor.masked_fill(divisor.eq(0), 1);
+}
+
+Values call_in_any_type(const Operator& op, const HostCall& call) {
+  const std::optional<at::ScalarType> narrow = narrow_type(op, call.arguments);
+  if (narrow && accumulates_in_float(op)) return call_widened(op, call, *narrow);
+  try {
+    return call_as_given(op, call);
+  } catch (const c10::Error& error) {
+    // The CPU may lack the type. Any other error comes again.
+    const bool lacks_bool = error.msg().find("not implemented for 'Bool'") != std::string::npos;
+    if (!narrow && !lacks_bool) throw;
+  }
+  return call_widened(op, call, narrow.value_or(at::kBool));
 }
 
 }  // namespace
@@ -105,16 +137,15 @@ Values compute(const Operator& op, HostCall call) {
     if (argument.isDevice()) argument = c10::Device(at::kCPU);
     if (op.parameters()[i].name() == "generator") argument = call.generator;
   }
-  const std::optional<at::ScalarType> narrow = narrow_type(op, call.arguments);
-  if (!narrow) return call_as_given(op, std::move(call));
-  if (!accumulates_in_float(op)) {
-    try {
-      return call_as_given(op, call);
-    } catch (const c10::Error&) {
-      // The CPU may lack the type. Any other error comes again.
-    }
+  replace_zero_divisors(op, call.arguments);
+  try {
+    return call_in_any_type(op, call);
+  } catch (const c10::Error& error) {
+    TORCH_CHECK_NOT_IMPLEMENTED(error.msg().find("not implemented") == std::string::npos,
+                                error.msg(), " (the simulator computes ", op.name(),
+                                " with the CPU's kernel, so this case is not simulated)");
+    throw;
   }
-  return call_in_float(op, call, *narrow);
 }
 
 }  // namespace sim::operators

@@ -191,6 +191,7 @@ Values shaped_on_host(const DeviceCall& call) {
         return part.is_cuda() ? placeholder(part, sparse) : part;
       }));
     }
+    make_outputs_contiguous(call.op, placeholders);
     host_results = compute(call.op, {placeholders});
   }
   for (size_t i = 0; i < placeholders.size(); ++i) {
@@ -224,6 +225,7 @@ Values at_once(const DeviceCall& call) {
     for (size_t i = 0; i < host.arguments.size(); ++i) {
       if (is_replaced(i)) host.arguments[i] = host.arguments[i].toTensor().clone();
     }
+    make_outputs_contiguous(call.op, host.arguments);
     if (seed) host.generator = seed->host_generator();
     host_results = compute(call.op, host);
   }

@@ -134,7 +134,16 @@ Results log_sigmoid_backward(const Call& call) {
 Results histogram(const Call& call) {
   const Values& given = call.arguments;
   const Tensor values = call[0].is_floating_point() ? call[0] : call[0].to(at::kDouble);
-  return {values.histc(given[1].toInt(), given[2].toScalar(), given[3].toScalar())};
+  return {values.histc(given[1].toInt(), given[2].toScalar(), given[3].toScalar())
+              .to(call[0].scalar_type())};
+}
+
+// Only CUDA's kernel takes complex numbers.
+Results sum_without_nans(const Call& call) {
+  const Values& given = call.arguments;
+  const auto axes = given[1].isNone() ? std::vector<int64_t>() : given[1].toIntVector();
+  const Tensor values = call[0].masked_fill(call[0].isnan(), 0);
+  return {values.sum(axes, given[2].toBool(), given[3].toOptional<at::ScalarType>())};
 }
 
 // The products with an `out_dtype`.
@@ -176,6 +185,8 @@ Substitute find_substitute(std::string_view name) {
       {"aten::log_sigmoid_backward.grad_input", log_sigmoid_backward},
       {"aten::mm.dtype", product},
       {"aten::mm.dtype_out", product},
+      {"aten::nansum", sum_without_nans},
+      {"aten::nansum.out", sum_without_nans},
       {"aten::native_batch_norm", batch_norm},
       {"aten::native_batch_norm.out", batch_norm},
       {"aten::native_dropout", native_dropout},

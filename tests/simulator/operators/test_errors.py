@@ -46,3 +46,15 @@ def test_a_bad_index_is_a_fault_once_the_stream_reaches_it():
     (fault,) = record.faults
     assert "aten::index" in fault
     assert "out of bounds" in fault
+
+
+def test_a_case_that_the_cpus_kernel_lacks_names_the_simulator():
+    with pytest.raises(NotImplementedError, match="the simulator computes aten::linalg_lu_factor"):
+        torch.linalg.lu_factor(torch.eye(3, device="cuda"), pivot=False)
+
+
+def test_what_needs_nccl_raises(capfd):
+    model = torch.nn.DataParallel(torch.nn.Linear(3, 3).cuda())
+    with pytest.raises(RuntimeError, match="NCCL"):
+        model(torch.ones(4, 3, device="cuda"))
+    assert "NCCL is not simulated" in capfd.readouterr().err

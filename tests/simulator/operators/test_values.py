@@ -250,3 +250,39 @@ def test_torchvision_s_operators_match_the_cpu():
         return ops.nms(boxes, boxes[:, 3], 0.5), ops.roi_align(image, [boxes], 2)
 
     assert_close(run(boxes.cuda(), image.cuda()), run(boxes, image), check_device=False)
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 4, 5), (2, 4, 4)])
+def test_a_solver_fills_outputs_whose_axes_are_permuted(shape):
+    expected = torch.linalg.lu(sample(*shape))
+    outs = [torch.zeros(x.shape[::-1], device="cuda") for x in expected]
+    outs = [out.permute(*reversed(range(out.dim()))) for out in outs]
+    torch.linalg.lu(sample(*shape).cuda(), out=outs)
+    assert_close(outs, list(expected), check_device=False)
+
+
+def test_types_that_only_cudas_kernels_take():
+    flags = torch.tensor([[True, False], [False, True]], device="cuda")
+    assert flags.abs().tolist() == flags.tolist() and flags.trace().item() == 2
+    numbers = torch.tensor([[1j, float("nan")], [2, 3]], device="cuda")
+    assert numbers.nansum(1).tolist() == [1j, 5] and numbers.nansum().item() == 5 + 1j
+    counts = torch.arange(10, device="cuda").histc(5)
+    assert counts.dtype == torch.int64 and counts.tolist() == [2] * 5
+
+
+def test_a_scaled_product_of_float8():
+    x, scale = sample(16, 16).to(torch.float8_e4m3fn), torch.full((), 2.0, device="cuda")
+    product = torch._scaled_mm(x.cuda(), x.cuda().T, scale, scale, out_dtype=torch.float32)
+    assert_close(product.cpu(), 4 * x.float() @ x.float().T)
+
+
+def divide_whole(x, y):
+    return x.div(y, rounding_mode="trunc")
+
+
+@pytest.mark.parametrize(
+    "divide", [torch.floor_divide, torch.remainder, torch.Tensor.fmod_, torch.div, divide_whole]
+)
+def test_an_integer_division_by_zero_spoils_only_its_own_element(divide):
+    x, divisors = torch.tensor([7, 8, -9]), torch.tensor([2, 0, 4])
+    assert_close(divide(x.cuda(), divisors.cuda()).cpu()[::2], divide(x[::2], divisors[::2]))
