@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 
-CLOSED_LIBRARY = re.compile("cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|nccl", re.I)
+# The refusal of one, or its absence.
+CLOSED_LIBRARY = re.compile(r"CU(BLAS|DNN|FFT|SOLVER|SPARSE)\w*_NOT_SUPPORTED|libcutensor|libnccl")
 
 
 def kind_of(result):
@@ -29,8 +30,8 @@ def print_report(name, journal, goal):
     passed = [result for result in results if result.outcome == "passed"]
     skipped = [result for result in results if result.outcome == "skipped"]
     others = [result for result in results if result.outcome in ("failed", "running")]
-    closed = [result for result in others if CLOSED_LIBRARY.search(result.reason)]
-    failed = [result for result in others if not CLOSED_LIBRARY.search(result.reason)]
+    closed = [result for result in others if CLOSED_LIBRARY.search(result.details)]
+    failed = [result for result in others if not CLOSED_LIBRARY.search(result.details)]
     share = len(passed) / max(len(passed) + len(failed), 1)
     print(
         f"== {name}: {len(results)} of {len(journal.plan())} tests, "
