@@ -105,6 +105,20 @@ def test_flushing_and_saturation(t):
     )
 
 
+def test_every_basic_operation_flushes_its_sources_and_its_result():
+    a, b = combinations("f32", "f32")
+    x, y = flushed(a), flushed(b)
+    for code, expected in {
+        "add.ftz.f32 d, a, b": x + y,
+        "sub.rn.ftz.f32 d, a, b": x - y,
+        "div.rn.ftz.f32 d, a, b": x / y,
+        "rcp.rn.ftz.f32 d, a": 1 / x,
+        "sqrt.rn.ftz.f32 d, a": np.sqrt(x),
+        "fma.rn.ftz.f32 d, a, b, a": evaluate("fma.rn.f32 d, a, b, a", "f32", x, y),
+    }.items():
+        assert_same_floats(evaluate(code, "f32", a, b), flushed(expected))
+
+
 def test_the_hosts_flushing_does_not_reach_a_kernel():
     tiny = np.array([1], np.uint32)
     torch.set_flush_denormal(True)

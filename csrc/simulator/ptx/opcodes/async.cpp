@@ -12,7 +12,7 @@ struct MemoryBarrier {
 
 char* locate_barrier(Warp& warp, const Instruction& instruction, size_t operand, uint32_t lane) {
   const uint64_t address = warp.read(instruction.operands[operand])[lane] + instruction.offset;
-  return locate(warp, {instruction.space, sizeof(MemoryBarrier), true}, address, lane);
+  return locate(warp, {sizeof(MemoryBarrier), instruction.space, true}, address, lane);
 }
 
 void initialise_barrier(Warp& warp, const Instruction& instruction, Mask lanes) {
@@ -99,7 +99,7 @@ void start_copy(Warp& warp, const Instruction& instruction, Mask lanes) {
   const Row& sources = warp.read(operands[1]);
   const uint64_t source_offset = warp.read(operands[2])[0];
   Pointers destinations;
-  locate(warp, {Space::Shared, size, true}, warp.read(operands[0]), instruction.offset, lanes,
+  locate(warp, {size, Space::Shared, true}, warp.read(operands[0]), instruction.offset, lanes,
          destinations);
   Mask reading = 0;
   uint64_t total = 0;
@@ -112,8 +112,8 @@ void start_copy(Warp& warp, const Instruction& instruction, Mask lanes) {
     if (read) {
       const uint64_t address = sources[lane] + source_offset;
       if (address % size) throw Fault{lane, "the global address is misaligned"};
-      locate(warp, {Space::Global, 1}, address + read - 1, lane);
-      source = locate(warp, {Space::Global, 1}, address, lane);
+      locate(warp, {1, Space::Global}, address + read - 1, lane);
+      source = locate(warp, {1, Space::Global}, address, lane);
       reading |= lane_bit(lane);
       total += read;
     }

@@ -73,7 +73,7 @@ void update(Warp& warp, const Instruction& instruction, Mask lanes) {
   const Operand *results = instruction.operands.data(), *values = results + count + 1;
   const Row& bases = warp.read(results[count]);
   Pointers pointers;
-  const Access access{instruction.space, uint32_t(count * sizeof(T)), true};
+  const Access access{uint32_t(count * sizeof(T)), instruction.space, true};
   const Mask global = locate(warp, access, bases, instruction.offset, lanes, pointers);
 
   bool has_changed = false;

@@ -3,6 +3,7 @@
 #include "simulator/ptx/opcodes/floating.h"
 
 #include <cmath>
+#include <limits>
 
 namespace sim::ptx {
 namespace {
@@ -42,17 +43,30 @@ float divide_roughly(float a, float b) {
   return std::abs(b) > 0x1p126f ? a * std::copysign(0.0f, b) : a / b;
 }
 
+float flush(float a) {
+  return std::abs(a) < std::numeric_limits<float>::min() ? std::copysign(0.0f, a) : a;
+}
+
+// Adds .ftz alone to an operation. It deserves fast handlers, since CuPy compiles everything so.
+template <auto F>
+struct Flushing;
+
+template <class... Floats, float (*F)(Floats...)>
+struct Flushing<F> {
+  static float compute(Floats... sources) { return flush(F(flush(sources)...)); }
+};
+
 // Adds the modifiers .ftz and .sat to an operation.
 template <class T, class... Rest>
 uint64_t apply(T (*operation)(T, Rest...), const Instruction& instruction, const Sources& s) {
   constexpr Type kType{"", Type::Float, 8 * sizeof(T), 1, sizeof(T) == 4 ? &kSingle : nullptr};
-  const auto flush = [&](uint64_t bits) {
+  const auto settle = [&](uint64_t bits) {
     return instruction.flushes ? flushed(kType, bits) : bits;
   };
   const T result = [&]<size_t... I>(std::index_sequence<I...>) {
-    return operation(from_register<T>(flush(s[I]))...);
+    return operation(from_register<T>(settle(s[I]))...);
   }(std::index_sequence_for<T, Rest...>{});
-  return flush(to_register(instruction.saturates ? clamp_to_unit(result) : result));
+  return settle(to_register(instruction.saturates ? clamp_to_unit(result) : result));
 }
 
 template <auto F>
@@ -78,19 +92,22 @@ bool is_single(const Decoder& decoder) {
   return decoder.out.type->bits == 32;
 }
 
-bool is_unmodified(const Instruction& instruction) {
-  return instruction.rounding == Rounding::Nearest && !instruction.flushes &&
-         !instruction.saturates;
+bool has_fast_handler(const Decoder& decoder) {
+  const Instruction& out = decoder.out;
+  return out.rounding == Rounding::Nearest && !out.saturates &&
+         (is_single(decoder) || !out.flushes);
 }
 
 template <int Count, auto OfSingle, auto OfDouble>
 void choose_handler(Decoder& decoder) {
   Instruction& out = decoder.out;
   decoder.destination_and_sources(Count);
-  if (is_unmodified(out)) {
-    out.run = is_single(decoder) ? lanewise<OfSingle> : lanewise<OfDouble>;
-  } else {
+  if (!has_fast_handler(decoder)) {
     out.run = is_single(decoder) ? rounded<OfSingle> : rounded<OfDouble>;
+  } else if (out.flushes) {
+    out.run = lanewise<Flushing<OfSingle>::compute>;
+  } else {
+    out.run = is_single(decoder) ? lanewise<OfSingle> : lanewise<OfDouble>;
   }
 }
 
@@ -104,10 +121,11 @@ void decode_basic(Decoder& decoder) {
 
 void decode_fused(Decoder& decoder) {
   decode_basic<3, Single::fused, Double::fused>(decoder);
-  if (is_unmodified(decoder.out) && __builtin_cpu_supports("avx2") &&
+  if (has_fast_handler(decoder) && __builtin_cpu_supports("avx2") &&
       __builtin_cpu_supports("fma")) {
-    decoder.out.run =
-        is_single(decoder) ? with_host_fma<Single::fused> : with_host_fma<Double::fused>;
+    decoder.out.run = decoder.out.flushes  ? with_host_fma<Flushing<Single::fused>::compute>
+                      : is_single(decoder) ? with_host_fma<Single::fused>
+                                           : with_host_fma<Double::fused>;
   }
 }
 

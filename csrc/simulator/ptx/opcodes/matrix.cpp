@@ -117,7 +117,7 @@ void transfer(Warp& warp, const Instruction& instruction, Mask lanes) {
     addresses[lane] = bases[lane] + (row * uint64_t(uint32_t(strides[lane])) + column) * size;
     if (lane + 1 < kWarpSize) return;
     Pointers pointers;
-    locate(warp, {instruction.space, size, Stores}, addresses, instruction.offset, lanes, pointers);
+    locate(warp, {size, instruction.space, Stores}, addresses, instruction.offset, lanes, pointers);
     for (uint32_t each : Lanes{lanes}) {
       uint64_t bits = Stores ? warp.read(operands[1 + index])[each] >> shift : 0;
       if (Stores) {
@@ -136,7 +136,7 @@ void transfer(Warp& warp, const Instruction& instruction, Mask lanes) {
 void load_tiles(Warp& warp, const Instruction& instruction, Mask lanes) {
   require_whole_warp(lanes);
   Pointers rows;
-  locate(warp, {instruction.space, 16}, warp.read(instruction.operands[instruction.count]),
+  locate(warp, {16, instruction.space}, warp.read(instruction.operands[instruction.count]),
          instruction.offset, Mask(low_bits(8 * instruction.count)), rows);
   for (uint32_t tile = 0; tile < instruction.count; ++tile) {
     const auto element = [&](uint32_t row, uint32_t column) {

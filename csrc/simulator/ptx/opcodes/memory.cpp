@@ -20,7 +20,7 @@ void report_poll(Warp& warp, const Instruction& instruction, Mask lanes, const P
 template <class T>
 void load(Warp& warp, const Instruction& instruction, Mask lanes) {
   Pointers pointers;
-  const Access access{instruction.space, uint32_t(instruction.count * sizeof(T))};
+  const Access access{uint32_t(instruction.count * sizeof(T)), instruction.space};
   locate(warp, access, warp.read(instruction.operands.back()), instruction.offset, lanes, pointers);
   if (instruction.role == Role::Polls) report_poll<T>(warp, instruction, lanes, pointers);
   for (uint32_t i = 0; i < instruction.count; ++i) {
@@ -33,7 +33,7 @@ void load(Warp& warp, const Instruction& instruction, Mask lanes) {
 // From a parameter or a constant, at the same address in every lane.
 template <class T>
 void load_uniform(Warp& warp, const Instruction& instruction, Mask lanes) {
-  const Access access{instruction.space, uint32_t(instruction.count * sizeof(T))};
+  const Access access{uint32_t(instruction.count * sizeof(T)), instruction.space};
   const uint64_t address = warp.read(instruction.operands.back())[0] + instruction.offset;
   const char* pointer = locate(warp, access, address, first_lane(lanes));
   for (uint32_t i = 0; i < instruction.count; ++i) {
@@ -46,7 +46,7 @@ void load_uniform(Warp& warp, const Instruction& instruction, Mask lanes) {
 template <class T>
 void store(Warp& warp, const Instruction& instruction, Mask lanes) {
   Pointers pointers;
-  const Access access{instruction.space, uint32_t(instruction.count * sizeof(T)), true};
+  const Access access{uint32_t(instruction.count * sizeof(T)), instruction.space, true};
   const Row& bases = warp.read(instruction.operands.back());
   if (locate(warp, access, bases, instruction.offset, lanes, pointers))
     warp.grid.has_advanced = true;

@@ -24,7 +24,7 @@ struct Caller {
   }
   template <class T>
   T read(uint64_t address) const {
-    return load_as<T>(locate(warp, {Space::Generic, sizeof(T)}, address, lane));
+    return load_as<T>(locate(warp, {sizeof(T), Space::Generic}, address, lane));
   }
   std::string read_string(uint64_t address) const {
     std::string text;

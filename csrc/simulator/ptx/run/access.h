@@ -5,9 +5,10 @@
 
 namespace sim::ptx {
 
+// In this order it fits one register.
 struct Access {
-  Space space;
   uint32_t size;  // a power of two, to which the address has to be aligned
+  Space space;
   bool writes = false;
 };
 
