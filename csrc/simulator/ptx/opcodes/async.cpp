@@ -1,47 +1,45 @@
 // Asynchronous copies to shared memory, and the barriers in shared memory that may track them.
-#include "simulator/ptx/opcodes/memory.h"
+#include "simulator/ptx/opcodes/bulk.h"
+#include "simulator/ptx/opcodes/memory_barrier.h"
 
 namespace sim::ptx {
 namespace {
 
-// The 8 bytes of an mbarrier, whose layout is opaque to kernels.
-struct MemoryBarrier {
-  uint32_t expected : 31, phase : 1;
-  uint32_t pending;
-};
-
-char* locate_barrier(Warp& warp, const Instruction& instruction, size_t operand, uint32_t lane) {
+char* barrier_of(Warp& warp, const Instruction& instruction, size_t operand, uint32_t lane) {
   const uint64_t address = warp.read(instruction.operands[operand])[lane] + instruction.offset;
-  return locate(warp, {sizeof(MemoryBarrier), instruction.space, true}, address, lane);
+  return locate_barrier(warp, instruction.space, address, lane);
 }
 
+// The mode is its mark.
 void initialise_barrier(Warp& warp, const Instruction& instruction, Mask lanes) {
   for (uint32_t lane : Lanes{lanes}) {
     const uint32_t count = warp.read(instruction.operands[1])[lane];
-    store_as(locate_barrier(warp, instruction, 0, lane), MemoryBarrier{count, 0, count});
+    if (count >= 1 << 20) throw Fault{lane, "the mbarrier cannot count this many arrivals"};
+    store_as(barrier_of(warp, instruction, 0, lane),
+             MemoryBarrier{count, count, 0, 0, instruction.mode});
   }
 }
 
-// Returns the state from before.
-uint64_t arrive_at(char* pointer, uint32_t count, bool drops, uint32_t lane) {
-  auto barrier = load_as<MemoryBarrier>(pointer);
-  const auto before = load_as<uint64_t>(pointer);
-  constexpr uint32_t kMostArrivals = 1 << 20;
-  if (barrier.expected >= kMostArrivals) throw Fault{lane, "the mbarrier is not initialised"};
-  if (count > barrier.pending) throw Fault{lane, "the mbarrier does not expect this many arrivals"};
-  if (drops) barrier.expected -= count;
-  barrier.pending -= count;
-  if (barrier.pending == 0) barrier = {barrier.expected, !barrier.phase, barrier.expected};
-  store_as(pointer, barrier);
-  return before;
-}
+enum ArrivalMode : uint32_t { kDrops = 1, kAnnouncesBytes = 2 };
 
-// The mode is 1 if the thread also leaves the barrier for good.
+// The last operand counts the arrivals, or else the bytes that one arrival announces.
 void arrive(Warp& warp, const Instruction& instruction, Mask lanes) {
+  const bool drops = instruction.mode & kDrops, announces = instruction.mode & kAnnouncesBytes;
   for (uint32_t lane : Lanes{lanes}) {
     const uint32_t count = warp.read(instruction.operands[2])[lane];
+    const BarrierChange change{announces ? 1 : count, drops, announces ? count : 0};
     warp.write(instruction.operands[0])[lane] =
-        arrive_at(locate_barrier(warp, instruction, 1, lane), count, instruction.mode, lane);
+        change_barrier(barrier_of(warp, instruction, 1, lane), change, lane);
+  }
+  warp.grid.has_advanced = true;
+}
+
+// The mode is 1 if the bytes have come, and 0 if they are announced.
+void count_bytes(Warp& warp, const Instruction& instruction, Mask lanes) {
+  for (uint32_t lane : Lanes{lanes}) {
+    const int64_t bytes = uint32_t(warp.read(instruction.operands[1])[lane]);
+    change_barrier(barrier_of(warp, instruction, 0, lane),
+                   {.bytes = instruction.mode ? -bytes : bytes}, lane);
   }
   warp.grid.has_advanced = true;
 }
@@ -51,7 +49,7 @@ void test_phase(Warp& warp, const Instruction& instruction, Mask lanes) {
   Mask complete = 0;
   uint64_t finding = 0;
   for (uint32_t lane : Lanes{lanes}) {
-    const char* pointer = locate_barrier(warp, instruction, 1, lane);
+    const char* pointer = barrier_of(warp, instruction, 1, lane);
     const uint64_t given = warp.read(instruction.operands[2])[lane];
     const uint32_t phase = instruction.mode ? given & 1 : std::bit_cast<MemoryBarrier>(given).phase;
     if (load_as<MemoryBarrier>(pointer).phase != phase) complete |= lane_bit(lane);
@@ -65,29 +63,33 @@ void decode_barrier(Decoder& decoder) {
   Instruction& out = decoder.out;
   decoder.take_space();
   decoder.take_ordering();
-  const int action = decoder.require("init inval arrive arrive_drop test_wait try_wait");
+  const int action =
+      decoder.require("init inval arrive arrive_drop test_wait try_wait expect_tx complete_tx");
   if (action < 2) {
     decoder.address();
-    if (action == 0) {
-      decoder.source("u32");
-    } else {
-      decoder.constant(~uint64_t{0});  // a count that marks it as not initialised
-    }
+    action == 0 ? decoder.source("u32") : decoder.constant(0);
+    out.mode = action == 0 ? MemoryBarrier::kInitialised : 0;
     out.run = initialise_barrier;
   } else if (action < 4) {
     decoder.take("noComplete");
     decoder.destination();
     decoder.address();
     decoder.operands_left() ? decoder.source("u32") : decoder.constant(1);
-    out.mode = action == 3;
+    if (action == 3) out.mode |= kDrops;
+    if (decoder.take("expect_tx")) out.mode |= kAnnouncesBytes;
     out.run = arrive;
-  } else {
+  } else if (action < 6) {
     out.mode = decoder.take("parity");
     decoder.predicate_destination();
     decoder.address();
     decoder.source("b64");
     if (decoder.operands_left()) decoder.source("u32");  // for how long it may sleep
     out.run = test_phase;
+  } else {
+    decoder.address();
+    decoder.source("u32");
+    out.mode = action == 7;
+    out.run = count_bytes;
   }
 }
 
@@ -138,7 +140,7 @@ void wait_for_all(Warp& warp, const Instruction&, Mask lanes) {
 void arrive_after_copies(Warp& warp, const Instruction& instruction, Mask lanes) {
   warp.copies.complete_all(lanes);
   for (uint32_t lane : Lanes{lanes}) {
-    arrive_at(locate_barrier(warp, instruction, 0, lane), instruction.mode, false, lane);
+    change_barrier(barrier_of(warp, instruction, 0, lane), {instruction.mode}, lane);
   }
 }
 
@@ -167,7 +169,7 @@ void decode_start_copy(Decoder& decoder) {
 void decode_copy(Decoder& decoder) {
   Instruction& out = decoder.out;
   decoder.require("async");
-  if (decoder.take("bulk")) decoder.refuse("the modifier .bulk");
+  if (decoder.take("bulk")) return decode_bulk_copy(decoder);
   if (decoder.take("commit_group")) {
     out.run = commit_copies;
   } else if (decoder.take("wait_all")) {

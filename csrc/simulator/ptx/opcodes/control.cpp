@@ -69,8 +69,23 @@ void decode_warp_barrier(Decoder& decoder) {
   decoder.out.together = do_nothing;
 }
 
+// A cluster is one block. Its threads count as arrived only once they wait.
+void decode_cluster_barrier(Decoder& decoder) {
+  Instruction& out = decoder.out;
+  decoder.take_ordering();
+  decoder.take("aligned");
+  out.run = do_nothing;
+  if (!decoder.require("arrive wait")) return;
+  out.role = Role::Barrier;
+  out.run = wait_at_barrier;
+  out.target = kClusterBarrier;
+  decoder.constant(kClusterBarrier);
+  decoder.constant(0);
+}
+
 void decode_barrier(Decoder& decoder) {
   if (decoder.take("warp")) return decode_warp_barrier(decoder);
+  if (decoder.take("cluster")) return decode_cluster_barrier(decoder);
   Instruction& out = decoder.out;
   decoder.take("cta");
   out.is_aligned = decoder.take("aligned") || decoder.opcode() == "bar";

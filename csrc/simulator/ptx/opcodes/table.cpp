@@ -11,8 +11,8 @@ Index* make_index() {
   auto* index = new Index;
   for (Opcodes family :
        {kIntegerOpcodes, kBitOpcodes, kFloatOpcodes, kHalfOpcodes, kCompareOpcodes, kConvertOpcodes,
-        kMoveOpcodes, kMemoryOpcodes, kAtomicOpcodes, kAsyncOpcodes, kControlOpcodes, kCallOpcodes,
-        kCollectiveOpcodes, kMatrixOpcodes}) {
+        kMoveOpcodes, kMemoryOpcodes, kAtomicOpcodes, kAsyncOpcodes, kBulkOpcodes, kControlOpcodes,
+        kCallOpcodes, kCollectiveOpcodes, kMatrixOpcodes}) {
     for (const Opcode& opcode : family) index->emplace(opcode.name, &opcode);
   }
   return index;

@@ -18,8 +18,8 @@ struct Opcode {
 using Opcodes = std::span<const Opcode>;
 
 extern const Opcodes kIntegerOpcodes, kBitOpcodes, kFloatOpcodes, kHalfOpcodes, kCompareOpcodes,
-    kConvertOpcodes, kMoveOpcodes, kMemoryOpcodes, kAtomicOpcodes, kAsyncOpcodes, kControlOpcodes,
-    kCallOpcodes, kCollectiveOpcodes, kMatrixOpcodes;
+    kConvertOpcodes, kMoveOpcodes, kMemoryOpcodes, kAtomicOpcodes, kAsyncOpcodes, kBulkOpcodes,
+    kControlOpcodes, kCallOpcodes, kCollectiveOpcodes, kMatrixOpcodes;
 
 // Throws Error if the statement is malformed or not simulated.
 void decode_opcode(Decoder& decoder);

@@ -8,8 +8,6 @@
 namespace sim::ptx {
 namespace {
 
-constexpr uint64_t kSectorBytes = 32;
-
 // Shared and local addresses may come from registers of 32 bits.
 uint64_t significant_bits(Space space) {
   return low_bits(space == Space::Shared || space == Space::Local ? 32 : 64);

@@ -5,6 +5,8 @@
 
 namespace sim::ptx {
 
+constexpr uint64_t kSectorBytes = 32;
+
 // In this order it fits one register.
 struct Access {
   uint32_t size;  // a power of two, to which the address has to be aligned

@@ -96,7 +96,9 @@ void Block::arrive(Warp& warp) {
     check_same_instruction(warp, path, *first.next);
   }
   const uint32_t number = operand_of(warp, first, 0), expected = operand_of(warp, first, 1);
-  if (number >= kBarriers) fail(warp, first, "a block has only 16 barriers");
+  if (number >= kBarriers && first.next->target != kClusterBarrier) {
+    fail(warp, first, "a block has only 16 barriers");
+  }
   if (expected % kWarpSize) fail(warp, first, "the count of threads is not a multiple of 32");
 
   Barrier& barrier = barriers_[number];

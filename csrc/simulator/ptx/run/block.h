@@ -6,6 +6,8 @@
 namespace sim::ptx {
 
 constexpr uint32_t kBarriers = 16;
+// One more, for an instruction that has this as its target.
+constexpr uint32_t kClusterBarrier = kBarriers;
 
 // The mode of a barrier instruction. Its operands are the barrier's number and a count of threads,
 // which is 0 for the whole block. A reduction adds its predicate and its destination.
@@ -52,7 +54,7 @@ class Block {
   uint32_t next_warp_ = 0;
   bool has_run_ = false;     // whether any warp could, in this round
   uint64_t started_at_ = 0;  // the grid's count of instructions when this block last gave way
-  std::array<Barrier, kBarriers> barriers_;
+  std::array<Barrier, kBarriers + 1> barriers_;
 };
 
 }  // namespace sim::ptx
