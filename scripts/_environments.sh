@@ -6,7 +6,9 @@ export PYTHONPATH=$PWD
 unset PYTHONDONTWRITEBYTECODE # each process would compile torch anew
 CPU_TORCH=torch==2.13.0
 CUDA_TORCH=torch==2.14.1
-CUPY=14.2.0
+# One release calls CUDA through cuda.bindings, and the other has a runtime of its own.
+CUPY13=cupy-cuda13x==14.3.0
+CUPY12=cupy-cuda12x==14.2.0
 
 # pyproject.toml's requirements, and those of the extras that are named.
 requirements() {
@@ -50,7 +52,7 @@ cpu_packages() {
 cuda_packages() {
   local packages
   mapfile -t packages < <(requirements test cuda13)
-  install_packages cuda "$CUDA_TORCH" torchvision==0.29.1 "cupy-cuda13x==$CUPY" "${packages[@]}"
+  install_packages cuda "$CUDA_TORCH" torchvision==0.29.1 "$CUPY13" "${packages[@]}"
 }
 
 # The CUDA environment with CuPy and the wheels of CUDA 12 in front of it. PyPI has no recent torch
@@ -59,7 +61,7 @@ cupy12_packages() {
   local ask='import sysconfig; print(sysconfig.get_path("purelib"))' behind
   cuda_packages
   behind=$("$python" -c "$ask")
-  install_packages cupy12 --no-deps "cupy-cuda12x==$CUPY" ninja \
+  install_packages cupy12 --no-deps "$CUPY12" ninja \
     nvidia-cuda-{runtime,nvrtc,nvcc,cccl}-cu12
   echo "import site; site.addsitedir('$behind')" >"$("$python" -c "$ask")/behind.pth"
 }

@@ -67,10 +67,12 @@ DRIVER(cuLogsUnregisterCallback, Nothing, (void*), )
 
 EXPORTED(int, cudaGetLastError, ()) {
   const Entry entry;
+  end_call();
   return std::exchange(last_error(__builtin_return_address(0)), cudaSuccess);
 }
 
 EXPORTED(int, cudaPeekAtLastError, ()) {
   const Entry entry;
+  end_call();
   return last_error(__builtin_return_address(0));
 }

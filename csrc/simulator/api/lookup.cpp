@@ -1,6 +1,11 @@
 // Calls that give the addresses of other calls, and the calls that are refused by name.
+#include <dlfcn.h>
+
+#include <set>
+
 #include "simulator/driver/device.h"
 #include "simulator/driver/entry_points.h"
+#include "simulator/driver/journal.h"
 
 using namespace sim;
 
@@ -10,6 +15,22 @@ void look_up(const char* name, void** out, int version, uint64_t flags, int* res
   put(out,
       driver_entry_point(name, version, flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM));
   put(result, CU_GET_PROC_ADDRESS_SUCCESS);
+}
+
+// NVIDIA's own libraries ask too, and either cope or are refused by name. A runtime that has been
+// redirected asks when it looks for an error's text.
+void refuse_private_interface(const void* caller) {
+  static auto& told = lasting<std::set<std::string>>();
+  Dl_info object{};
+  const std::string path = dladdr(caller, &object) ? object.dli_fname : "";
+  const std::string name = path.substr(path.rfind('/') + 1);
+  const bool is_expected =
+      static_runtime_at(caller) || name.starts_with("libnv") || name.starts_with("libcu");
+  if (!is_expected && told.insert(path).second) {
+    tell("the CUDA runtime inside " + path +
+         " cannot be redirected; link it with `-cudart shared`, or do not strip it");
+  }
+  throw Refusal{cudaErrorNotSupported};
 }
 
 }  // namespace
@@ -25,7 +46,11 @@ RUNTIME(cudaGetDriverEntryPoint, Nothing, (const char* name, void** out, uint64_
     look_up(name, out, 12000, flags, result))
 // The driver's private interface. NVRTC crashes without the symbol, and copes with a refusal. A copy
 // of the runtime that has not been redirected fails to start here.
-DRIVER(cuGetExportTable, Nothing, (const void** out, const void*), put(out, nullptr); throw Refusal{cudaErrorNotSupported})
+EXPORTED(int, cuGetExportTable, (const void** out, const void*)) {
+  put(out, nullptr);
+  const void* caller = __builtin_return_address(0);
+  return run_call("cuGetExportTable", Needs::Nothing, nullptr, [&] { refuse_private_interface(caller); });
+}
 
 // Libraries link to these, and would not load without them.
 NOT_SIMULATED(cuTensorMapEncodeTiled)

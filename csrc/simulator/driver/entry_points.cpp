@@ -115,10 +115,14 @@ Status status_of_exception() {
 
 Status& last_error(const void* caller) {
   thread_local auto& errors = lasting<std::map<const void*, Status>>();
+  return errors[static_runtime_at(caller)];
+}
+
+const void* static_runtime_at(const void* code) {
   for (const auto& [begin, end] : static_runtimes()) {
-    if (begin <= caller && caller < end) return errors[begin];
+    if (begin <= code && code < end) return begin;
   }
-  return errors[nullptr];
+  return nullptr;
 }
 
 void add_static_runtime(const void* begin, const void* end) {

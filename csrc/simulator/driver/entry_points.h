@@ -22,6 +22,8 @@ Status status_of_exception();
 // Each copy of the runtime in the process has a last error of its own. `caller` tells which one.
 Status& last_error(const void* caller);
 void add_static_runtime(const void* begin, const void* end);
+// The beginning of the one that has this code, or null.
+const void* static_runtime_at(const void* code);
 
 // Whether the current call came through its variant for per-thread default streams.
 bool null_stream_is_per_thread();

@@ -1,7 +1,6 @@
 #include "simulator/loading/compilers.h"
 
 #include <dlfcn.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <cstring>
@@ -10,6 +9,7 @@
 #include <vector>
 
 #include "simulator/driver/entry_points.h"
+#include "simulator/loading/symbols.h"
 
 namespace {
 
@@ -74,17 +74,10 @@ constexpr Compile kFronts[] = {call_original<0>, call_original<1>, call_original
 void sim::redirect_compiler(const link_map& object) {
   static size_t count = 0;
   if (!std::strstr(object.l_name, "/libnvrtc.so") || count == std::size(kFronts)) return;
-  void* handle = dlopen(object.l_name, RTLD_LAZY | RTLD_NOLOAD);
-  void* function = handle ? dlsym(handle, "nvrtcCompileProgram") : nullptr;
-  Dl_info ignored;
-  void* entry = nullptr;
-  if (!function || !dladdr1(function, &ignored, &entry, RTLD_DL_SYMENT) || !entry) return;
-  Elf64_Addr& value = static_cast<Elf64_Sym*>(entry)->st_value;
-  // The table of symbols may share its page with code or with data, so the page keeps every right.
-  void* page = reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(&value) & -4096);
-  if (mprotect(page, 1, PROT_READ | PROT_WRITE | PROT_EXEC) != 0) return;
-  originals[count] = reinterpret_cast<Compile>(function);
-  value = reinterpret_cast<Elf64_Addr>(kFronts[count++]) - object.l_addr;
+  const void* front = reinterpret_cast<const void*>(kFronts[count]);
+  if (void* original = replace_symbol(object, "nvrtcCompileProgram", front)) {
+    originals[count++] = reinterpret_cast<Compile>(original);
+  }
 }
 
 EXPORTED(int, nvrtcCompileProgram, (void* program, int count, const char* const* options)) {

@@ -6,6 +6,7 @@
 
 #include "simulator/driver/entry_points.h"
 #include "simulator/driver/journal.h"
+#include "simulator/loading/bindings.h"
 #include "simulator/loading/compilers.h"
 #include "simulator/loading/static_runtime.h"
 #include "torch_folder.h"
@@ -47,6 +48,7 @@ EXPORTED(void, __gmon_start__, ()) {
   const link_map* self = object_at(reinterpret_cast<void*>(object_at));
   if (!object || object == self) return;
   sim::redirect_static_runtime(*object);
+  sim::redirect_bindings(*object);
   sim::redirect_compiler(*object);
   static Override override_operators = nullptr;
   if (std::string_view(object->l_name).ends_with("/libtorch_python.so")) {

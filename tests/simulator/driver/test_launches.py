@@ -160,6 +160,13 @@ def test_a_users_library_with_a_static_runtime_runs_and_keeps_its_errors_to_itse
     assert (x + 1).tolist() == [1, 4, 7, 10]
 
 
+def test_a_stripped_static_runtime_fails_and_is_named(tmp_path, capfd):
+    source = 'extern "C" int run() { return cudaFree(nullptr); }'
+    path = nvcc(tmp_path, source, "-shared", "-Xcompiler=-fPIC", "-Xlinker=-s")
+    assert ctypes.CDLL(path).run() != 0
+    assert f"the CUDA runtime inside {path} cannot be redirected" in capfd.readouterr().err
+
+
 def test_cub_and_thrust_run_inside_cupys_own_modules():
     values = np.random.default_rng(0).permutation(20_000)
     array = cupy.array(values)
