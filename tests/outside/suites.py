@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-import tarfile
+import tempfile
 from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
@@ -13,28 +13,39 @@ WORK = Path(__file__).resolve().parents[2] / "build" / "outside"
 REQUIREMENTS = WORK / "requirements"  # of the suites, kept out of the project's environments
 
 
-def pip(*arguments):
+def pip(*arguments, **options):
     command = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check", *arguments]
-    # CuPy's stub mode lets pip read the sdist's metadata without a toolkit.
-    subprocess.run(command, check=True, env=os.environ | {"CUPY_INSTALL_USE_STUB": "1"})
+    return subprocess.run(command, **options)
+
+
+def fetch_cupys_tests(version, target):
+    """pip unpacks the sdist, and then fails to read its metadata without a system toolkit."""
+    with tempfile.TemporaryDirectory(dir=WORK) as folder:
+        arguments = ["--no-deps", "--no-clean", "--no-build-isolation", "--no-binary=cupy"]
+        arguments += ["--dest", folder, f"cupy=={version}"]
+        environment = os.environ | {"TMPDIR": folder}
+        told = pip(
+            "download", *arguments, env=environment, stderr=subprocess.PIPE, text=True
+        ).stderr
+        unpacked = next(Path(folder).glob("*/cupy*/tests"), None)
+        if not unpacked:
+            sys.exit(f"error: pip does not give CuPy's sdist:\n{told}")
+        target.parent.mkdir(exist_ok=True)
+        unpacked.rename(target)
 
 
 def numba_tests():
     if not (REQUIREMENTS / "filecheck").exists():
-        pip("install", "--no-deps", "--target", REQUIREMENTS, "filecheck==1.*")
+        pip("install", "--no-deps", "--target", REQUIREMENTS, "filecheck==1.*", check=True)
     return ["--pyargs", "numba.cuda.tests.cudapy"]
 
 
 def cupy_tests():
     (wheel,) = set(metadata.packages_distributions()["cupy"])
     version = metadata.version(wheel)
-    release = f"cupy-{version}"
-    tests = WORK / release / "tests"
+    tests = WORK / f"cupy-{version}" / "tests"
     if not tests.exists():
-        pip("download", "--no-deps", "--dest", WORK, "--no-binary", "cupy", f"cupy=={version}")
-        with tarfile.open(WORK / f"{release}.tar.gz") as archive:
-            wanted = [member for member in archive if member.name.startswith(f"{release}/tests/")]
-            archive.extractall(WORK, [member for member in wanted if member.isfile()])
+        fetch_cupys_tests(version, tests)
     folders = ("core_tests", "math_tests", "manipulation_tests")
     return [str(tests / "cupy_tests" / folder) for folder in folders]
 
