@@ -182,6 +182,15 @@ LIBRARY_API cublasGemmEx(Handle* handle, int transa, int transb, int m, int n, i
   return GEMM(factor_type(compute_type, c_type), a_type, b_type, c_type);
 }
 
+LIBRARY_API cublasGemmBatchedEx(Handle* handle, int transa, int transb, int m, int n, int k,
+                                const void* alpha, const void* a, cudaDataType a_type, int lda,
+                                const void* b, cudaDataType b_type, int ldb, const void* beta,
+                                void* c, cudaDataType c_type, int ldc, int count, int compute_type,
+                                int /*algorithm*/) {
+  return GEMM(factor_type(compute_type, c_type), a_type, b_type, c_type, .count = count,
+              .by_pointers = true);
+}
+
 LIBRARY_API cublasGemmStridedBatchedEx(Handle* handle, int transa, int transb, int m, int n, int k,
                                        const void* alpha, const void* a, cudaDataType a_type,
                                        int lda, int64_t a_step, const void* b, cudaDataType b_type,

@@ -4,6 +4,7 @@ import ctypes
 
 import cupy
 import cupy.cublas
+import ml_dtypes
 import numpy as np
 import pytest
 from cupy_backends.cuda.libs import cublas
@@ -115,3 +116,11 @@ def test_a_function_of_the_real_library_refuses_the_handle():
     x = cupy.empty(2, "f4")
     at = ctypes.c_void_p(x.data.ptr)
     assert real.cublasSswap_v2(handle, 2, at, 1, at, 1) != 0
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_a_broadcast_batch_of_halves(dtype):
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-4, 5, shape).astype(float) for shape in ((3, 1, 4, 5), (2, 5, 6)))
+    found = cupy.asarray(a.astype(dtype)) @ cupy.asarray(b.astype(dtype))
+    np.testing.assert_array_equal(found.get().astype(float), a @ b)
