@@ -20,6 +20,7 @@ from .memory import Array, Buffer, Loan
 STEPS = 20
 DTYPES = [np.dtype(t) for t in (np.float32, np.uint8, np.int64, np.complex64, ml_dtypes.bfloat16)]
 SHAPES = [(1, 4), (2, 3), (3, 2)]
+FREES_IN_STREAM_ORDER = torch.cuda.get_allocator_backend() == "cudaMallocAsync"
 
 
 class RaceError(AssertionError):
@@ -198,6 +199,9 @@ class Program:
                 tc.record_stream(array.real, self.random.choice(named))
             else:
                 loan.safe_on[0].wait_for(lane)
+        # torch then frees its block on the other thread's per-thread stream, which follows nothing.
+        if on_thread and FREES_IN_STREAM_ORDER and array.buffer.lane.kind == "per-thread":
+            array.buffer.lane.drain()
         self.say("drop", array, "on another thread" if on_thread else f"under {current}")
         current.use_in_torch()
         self.arrays.remove(array)
