@@ -26,9 +26,9 @@ def source_root() -> Path:
 
 def source_files(*, simulator: bool = False) -> list[Path]:
     """Those of the extension, or those of the simulator, which has a build of its own."""
-    apart = source_root() / "simulator"
-    found = (p for p in source_root().rglob("*") if p.suffix in (".h", ".cpp", ".cu"))
-    return sorted(path for path in found if path.is_relative_to(apart) == simulator)
+    tops = [top for top in source_root().iterdir() if (top.name == "simulator") == simulator]
+    found = (path for top in tops for path in (top, *top.rglob("*")))
+    return sorted(path for path in found if path.suffix in (".h", ".cpp", ".cu"))
 
 
 def extra_flags() -> list[str]:
