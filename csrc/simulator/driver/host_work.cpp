@@ -1,6 +1,6 @@
 #include "simulator/driver/host_work.h"
 
-#include "simulator/driver/host_functions.h"
+#include "simulator/driver/entry_points.h"
 #include "simulator/driver/memory.h"
 #include "simulator/driver/streams.h"
 
@@ -14,9 +14,7 @@ thread_local Rehearsal* innermost = nullptr;
 cudaError_t launch_on_host(cudaStream_t stream, std::string name, std::function<void()> compute) {
   const Entry entry;
   try {
-    start();
-    check_not_in_host_function(name.c_str());
-    use_context();
+    prepare_call(name.c_str(), Needs::AnyContext);
     require(stream_of(stream).device == current_device(), cudaErrorInvalidResourceHandle);
     const auto run = [compute = std::move(compute)](Work& work) {
       try {

@@ -101,7 +101,6 @@ void append_from_cubin(const char* image, std::vector<std::string>& units) {
 // The entries of that kind for one architecture: the newest that the device has, or else the
 // oldest.
 std::vector<const char*> best_entries(const char* fatbin, uint16_t kind) {
-  constexpr int kOwn = 10 * ptx::kMajor + ptx::kMinor;
   const auto header = read<FatbinHeader>(fatbin);
   const char* const end = fatbin + header.header_size + header.size;
   std::vector<const char*> best;
@@ -110,7 +109,8 @@ std::vector<const char*> best_entries(const char* fatbin, uint16_t kind) {
     const auto entry = read<FatbinEntry>(at);
     require(entry.header_size >= sizeof(entry), cudaErrorInvalidKernelImage);
     const int architecture = static_cast<int>(entry.architecture);
-    const int distance = architecture <= kOwn ? kOwn - architecture : architecture;
+    const int distance =
+        architecture <= ptx::kCapability ? ptx::kCapability - architecture : architecture;
     if (entry.kind == kind && distance <= least_distance) {
       if (distance < least_distance) best.clear();
       least_distance = distance;

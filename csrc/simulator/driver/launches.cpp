@@ -129,7 +129,6 @@ void launch(Function& function, const LaunchCall& call, Status bad_shape) {
 }
 
 int function_attribute(const Function& function, CUfunction_attribute attribute, int device) {
-  constexpr int kCapability = 10 * ptx::kMajor + ptx::kMinor;
   const ptx::Kernel& kernel = described(function, device);
   switch (attribute) {
     case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
@@ -144,9 +143,10 @@ int function_attribute(const Function& function, CUfunction_attribute attribute,
       return kRegistersPerThread;
     case CU_FUNC_ATTRIBUTE_PTX_VERSION:
       // CUB's host code chooses its tuning by this, and refuses one that it was not built for.
-      return kernel.target ? kernel.target : function.library->machine_code().value_or(kCapability);
+      return kernel.target ? kernel.target
+                           : function.library->machine_code().value_or(ptx::kCapability);
     case CU_FUNC_ATTRIBUTE_BINARY_VERSION:
-      return kCapability;
+      return ptx::kCapability;
     case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES:
       return max_dynamic_shared(function, device);
     case CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT:

@@ -29,5 +29,6 @@ constexpr uint32_t kLargestStack = 512 << 10;
 
 // What memory holds before it is written: no plausible number, index or pointer.
 constexpr unsigned char kPoison = 0xcd;
+constexpr uint32_t kPoisonWord = kPoison * 0x01010101u;
 
 }  // namespace sim::ptx

@@ -13,7 +13,7 @@
 namespace sim::ptx {
 
 // The compute capability that the simulated devices report.
-constexpr int kMajor = 8, kMinor = 9;
+constexpr int kMajor = 8, kMinor = 9, kCapability = 10 * kMajor + kMinor;
 constexpr uint32_t kWarpSize = 32;
 constexpr uint32_t kMultiprocessors = 4;
 

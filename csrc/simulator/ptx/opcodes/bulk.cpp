@@ -46,7 +46,7 @@ void copy(const Operands& operands, bool stores, Chooses chooses) {
     for (uint32_t offset = start; offset < start + kChunk; ++offset, ++near) {
       if (chooses(offset)) {
         char* far = locate(warp, {1, Space::Global, stores}, global + offset, lane);
-        stores ? * far = *near : * near = *far;
+        std::memcpy(stores ? far : near, stores ? near : far, 1);
         ++touched;
       } else if (!stores) {
         *near = char(kPoison);
@@ -97,7 +97,7 @@ void tell_not_cancelled(Warp& warp, const Instruction& instruction, Mask lanes) 
 void give_no_block(Warp& warp, const Instruction& instruction, Mask lanes) {
   for (uint32_t i = 0; i < instruction.count; ++i) {
     for (uint32_t lane : Lanes{lanes}) {
-      warp.write(instruction.operands[i])[lane] = kPoison * 0x01010101u;
+      warp.write(instruction.operands[i])[lane] = kPoisonWord;
     }
   }
 }

@@ -29,7 +29,7 @@ void shuffle(Warp& warp, const Instruction& instruction, Mask lanes) {
     const bool is_in_range = Mode == kUp ? sources[Mode] >= bound : sources[Mode] <= bound;
     const int source = is_in_range ? sources[Mode] : own;
     // What a lane that takes no part gives is undefined.
-    results[lane] = lanes >> source & 1 ? values[source] : kPoison * 0x01010101u;
+    results[lane] = lanes >> source & 1 ? values[source] : kPoisonWord;
     in_range |= Mask{is_in_range} << lane;
   }
   warp.set(operands[1], lanes, in_range);
@@ -100,9 +100,7 @@ void active_mask(Warp& warp, const Instruction& instruction, Mask lanes) {
 void finish(Decoder& decoder, Handler together) {
   decoder.require("sync");
   decoder.source("b32");
-  decoder.out.role = Role::Collective;
-  decoder.out.run = meet;
-  decoder.out.together = together;
+  make_collective(decoder.out, together);
 }
 
 void decode_shuffle(Decoder& decoder) {

@@ -64,9 +64,7 @@ void decode_branch_by_index(Decoder& decoder) {
 void decode_warp_barrier(Decoder& decoder) {
   decoder.require("sync");
   decoder.source("b32");
-  decoder.out.role = Role::Collective;
-  decoder.out.run = meet;
-  decoder.out.together = do_nothing;
+  make_collective(decoder.out, do_nothing);
 }
 
 // A cluster is one block. Its threads count as arrived only once they wait.

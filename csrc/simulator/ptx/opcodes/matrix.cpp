@@ -167,9 +167,7 @@ void finish(Decoder& decoder, Handler together) {
   decoder.take("aligned");
   decoder.constant(kAllLanes);
   decoder.out.is_aligned = true;
-  decoder.out.role = Role::Collective;
-  decoder.out.run = meet;
-  decoder.out.together = together;
+  make_collective(decoder.out, together);
 }
 
 constexpr std::string_view kFactorTypes = "f16 bf16 tf32 f64 s8 u8 s4 u4 e4m3 e5m2";

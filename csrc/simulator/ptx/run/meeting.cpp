@@ -47,8 +47,6 @@ void execute_apart(Warp& warp, const Positions& positions, Mask lanes) {
   }
 }
 
-}  // namespace
-
 void meet(Warp& warp, const Instruction& instruction, Mask lanes) {
   const Row& masks = warp.read(instruction.operands.back());
   uint64_t named = 0, named_by_all = kAllLanes;
@@ -62,6 +60,14 @@ void meet(Warp& warp, const Instruction& instruction, Mask lanes) {
   if (!(named & warp.live & ~lanes)) return instruction.together(warp, instruction, lanes);
   warp.wait(lanes, instruction);
   hold_meetings(warp);
+}
+
+}  // namespace
+
+void make_collective(Instruction& instruction, Handler together) {
+  instruction.role = Role::Collective;
+  instruction.run = meet;
+  instruction.together = together;
 }
 
 void hold_meetings(Warp& warp) {

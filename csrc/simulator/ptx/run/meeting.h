@@ -5,9 +5,9 @@
 
 namespace sim::ptx {
 
-// The handler of every collective. It calls the instruction's `together` once all the lanes that
-// the last operand names have come or exited.
-void meet(Warp& warp, const Instruction& instruction, Mask lanes);
+// The instruction then calls `together` once all the lanes that its last operand names have come or
+// exited.
+void make_collective(Instruction& instruction, Handler together);
 
 // Executes the collectives whose lanes are all waiting.
 void hold_meetings(Warp& warp);
