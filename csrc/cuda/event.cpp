@@ -9,11 +9,11 @@ namespace tc::cuda {
 namespace {
 
 // Never destroyed: the runtime may be gone by the time static destructors run.
-struct Pool {
+struct EventPool {
   std::mutex mutex;
   std::vector<cudaEvent_t> idle[C10_COMPILE_TIME_MAX_GPUS];
 };
-Pool& pool = *new Pool;
+EventPool& pool = *new EventPool;
 
 cudaEvent_t take_event(DeviceIndex device) {
   {

@@ -136,7 +136,7 @@ void hand_over(ArrowArray& array, PyObject* self) {
 
 // The capsule releases the structure unless a consumer has taken it.
 template <class Struct>
-Ref make_capsule(std::unique_ptr<Offered<Struct>> owned, const char* name) {
+Ref arrow_capsule(std::unique_ptr<Offered<Struct>> owned, const char* name) {
   Ref capsule = checked(PyCapsule_New(owned.get(), name, [](PyObject* self) {
     delete static_cast<Offered<Struct>*>(PyCapsule_GetPointer(self, PyCapsule_GetName(self)));
   }));
@@ -162,8 +162,8 @@ Ref export_arrow_array(PyObject* self) {
   auto array = std::make_unique<Offered<ArrowArray>>();
   describe(*schema, arrow_format(*find_dtype(view.dtype)), "", IntArrayRef(view.shape).slice(1));
   hand_over(*array, self);
-  return checked(PyTuple_Pack(2, make_capsule(std::move(schema), "arrow_schema").get(),
-                              make_capsule(std::move(array), "arrow_array").get()));
+  return checked(PyTuple_Pack(2, arrow_capsule(std::move(schema), "arrow_schema").get(),
+                              arrow_capsule(std::move(array), "arrow_array").get()));
 }
 
 }  // namespace tc

@@ -67,7 +67,7 @@ void read_columns(Source& source, PyObject* array, PyObject* places) {
   }
 }
 
-void read_table(Source& source, PyObject* table) {
+void read_adapted_table(Source& source, PyObject* table) {
   read_description(source, table);
   if (source.view.shape.size() != 2) misfit(source);
   Ref pairs = checked(PySequence_Tuple(get_attr(table, TC_NAME("columns")).get()));
@@ -104,7 +104,7 @@ bool read_adapted(Source& source, const ReadOptions& options, PyObject* adapt) {
   if (const Ref value = field(TC_NAME("value"))) {
     read_value(source, value.get(), options);
   } else if (const Ref table = field(TC_NAME("table"))) {
-    read_table(source, table.get());
+    read_adapted_table(source, table.get());
   } else if (Ref lazy = field(TC_NAME("lazy"))) {
     read_description(source, lazy.get());
     source.stand_in = std::move(lazy);

@@ -7,7 +7,7 @@
 namespace tc {
 namespace {
 
-constexpr const char* kProtocol = name_of(Protocol::ArrayInterface);
+constexpr const char* kHostInterface = name_of(Protocol::ArrayInterface);
 
 void read_data_buffer(Source& source, const InterfaceDict& dict, const Ref& data,
                       Ref memory_owner) {
@@ -32,9 +32,9 @@ void read_data_buffer(Source& source, const InterfaceDict& dict, const Ref& data
   ForeignView& view = source.view;
   view.data = static_cast<char*>(buffer.buf) + offset;
   view.readonly = buffer.readonly;
-  const Extent extent = finish_view(source, kProtocol);
+  const Extent extent = finish_view(source, kHostInterface);
   if (extent.begin < -offset || extent.end > buffer.len - offset) {
-    refuse(PyExc_ValueError, "the ", kProtocol, " of ", type_name(source.origin.get()),
+    refuse(PyExc_ValueError, "the ", kHostInterface, " of ", type_name(source.origin.get()),
            " reaches outside its data: shape ", tuple_text(view.shape), ", strides ",
            tuple_text(view.strides), " and offset ", offset, " do not fit in ", buffer.len,
            " bytes");
@@ -43,7 +43,7 @@ void read_data_buffer(Source& source, const InterfaceDict& dict, const Ref& data
   view.owner = Owner::of(std::move(held));
 }
 
-void read_fields(Source& source, const InterfaceDict& dict) {
+void read_host_fields(Source& source, const InterfaceDict& dict) {
   dict.read_layout();
   if (const Ref version = dict.optional(TC_NAME("version"))) {
     dict.integer(TC_NAME("version"), version.get());
@@ -65,7 +65,7 @@ void read_fields(Source& source, const InterfaceDict& dict) {
     dict.malformed(TC_NAME("offset"), offset.get(),
                    "but it only applies to a buffer; add it to the pointer");
   }
-  finish_view(source, kProtocol);
+  finish_view(source, kHostInterface);
   if (memory_owner) source.view.owner = Owner(std::move(memory_owner));
 }
 
@@ -74,14 +74,14 @@ void read_fields(Source& source, const InterfaceDict& dict) {
 bool read_array_interface(Source& source, const ReadOptions&) {
   Ref dict = ask_for(source.object(), Protocol::ArrayInterface);
   if (!dict) return false;
-  read_fields(source, InterfaceDict(source, kProtocol, std::move(dict)));
+  read_host_fields(source, InterfaceDict(source, kHostInterface, std::move(dict)));
   return true;
 }
 
 void read_array_interface_dict(Source& source) {
-  read_fields(source, InterfaceDict(source, kProtocol, Ref::borrow(source.object())));
+  read_host_fields(source, InterfaceDict(source, kHostInterface, Ref::borrow(source.object())));
   if (is_device_memory(source.view.data)) {
-    refuse(PyExc_ValueError, kProtocol,
+    refuse(PyExc_ValueError, kHostInterface,
            "['data'] of this dict points to CUDA memory; use from_cuda_array_interface()");
   }
 }

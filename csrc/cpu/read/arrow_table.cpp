@@ -8,7 +8,7 @@ namespace {
 
 // `read_chunk` takes a chunk and its number. `null_rows` are those of the table around the column.
 template <class ReadChunk>
-ColumnBlocks read_chunks(ArrowColumn& reader, const ArrowSchema& schema, const ArrowChunks& chunks,
+ColumnBlocks read_blocks(ArrowColumn& reader, const ArrowSchema& schema, const ArrowChunks& chunks,
                          bool takes_nulls, int64_t null_rows, ReadChunk read_chunk) {
   ColumnBlocks column;
   std::vector<Block>& blocks = column.blocks;
@@ -73,7 +73,7 @@ ArrowTable::ArrowTable(PyObject* origin, const ArrowChunks& chunks, const ArrowO
 ColumnBlocks ArrowTable::read_column(int64_t column) const {
   ArrowColumn reader(origin_, column_name(origin_, chunks_.schema, column), options_);
   const ArrowSchema& schema = *chunks_.schema.children[column];
-  return read_chunks(reader, schema, chunks_, options_.by_column, null_rows_,
+  return read_blocks(reader, schema, chunks_, options_.by_column, null_rows_,
                      [&](const ArrowArray& chunk, size_t number) {
                        Block block =
                            reader.read(schema, chunk.children[column], chunk.offset, chunk.length);
@@ -85,7 +85,7 @@ ColumnBlocks ArrowTable::read_column(int64_t column) const {
 ColumnBlocks read_only_column(PyObject* origin, const ArrowChunks& chunks,
                               const ArrowOptions& options) {
   ArrowColumn reader(origin, nullptr, options);
-  return read_chunks(reader, chunks.schema, chunks, options.by_column, 0,
+  return read_blocks(reader, chunks.schema, chunks, options.by_column, 0,
                      [&](const ArrowArray& chunk, size_t) {
                        return reader.read(chunks.schema, &chunk, 0, chunk.length);
                      });

@@ -7,7 +7,7 @@
 namespace tc {
 namespace {
 
-constexpr const char* kProtocol = name_of(Protocol::Buffer);
+constexpr const char* kBuffer = name_of(Protocol::Buffer);
 
 struct Format {
   std::string_view letters;
@@ -71,7 +71,7 @@ bool read_buffer(Source& source, const ReadOptions&) {
   if (long_doubles && PySequence_Check(source.object())) return false;
   source.seen_readonly |= buffer.readonly != 0;
   parse_format(source, buffer);
-  check_ndim(source, kProtocol, buffer.ndim);
+  check_ndim(source, kBuffer, buffer.ndim);
   const auto malformed = [&](const char* fault) {
     refuse(PyExc_ValueError, "the buffer of ", type_name(source.origin.get()), " ", fault);
   };
@@ -87,7 +87,7 @@ bool read_buffer(Source& source, const ReadOptions&) {
   }
   if (buffer.strides) view.strides.assign(buffer.strides, buffer.strides + buffer.ndim);
   view.data = static_cast<char*>(buffer.buf);
-  finish_view(source, kProtocol);
+  finish_view(source, kBuffer);
   if (count_elements(view.shape) * buffer.itemsize > buffer.len) {
     malformed("has a shape that exceeds its length");
   }
@@ -132,7 +132,7 @@ void read_raw_bytes(Source& source, ScalarType dtype, int64_t count, int64_t off
   view.data = static_cast<char*>(buffer.buf) + offset;
   view.shape.push_back(count < 0 ? available / size : count);
   adopt(view, std::move(held));
-  finish_view(source, kProtocol);
+  finish_view(source, kBuffer);
 }
 
 bool is_untyped_bytes(PyObject* object) {

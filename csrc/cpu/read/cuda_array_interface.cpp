@@ -10,7 +10,7 @@
 namespace tc {
 namespace {
 
-constexpr const char* kProtocol = name_of(Protocol::CudaArrayInterface);
+constexpr const char* kCudaInterface = name_of(Protocol::CudaArrayInterface);
 constexpr int64_t kNewestVersion = 3;
 
 Ref ask_interface(const Source& source) {
@@ -45,20 +45,20 @@ Stream read_stream(const InterfaceDict& dict) {
 void read_stream_on_its_device(Source& source, Cuda& cuda) {
   cuda.on_device(source.view.device.index(), [&] {
     if (Ref dict = ask_interface(source)) {
-      source.view.stream = read_stream(InterfaceDict(source, kProtocol, std::move(dict)));
+      source.view.stream = read_stream(InterfaceDict(source, kCudaInterface, std::move(dict)));
     }
   });
 }
 
 // Returns the version.
-int64_t read_fields(Source& source, const InterfaceDict& dict) {
+int64_t read_cuda_fields(Source& source, const InterfaceDict& dict) {
   ForeignView& view = source.view;
   const int64_t version = read_version(dict);
   dict.read_layout();
   const Ref data = dict.required(TC_NAME("data"));
   dict.read_pointer(data.get());
   view.stream = read_stream(dict);
-  finish_view(source, kProtocol);
+  finish_view(source, kCudaInterface);
 
   Cuda& cuda = start_cuda(source.origin.get());
   Ref memory_owner = dict.memory_owner();
@@ -105,7 +105,7 @@ bool read_attributes(Source& source) {
   view.device = c10::Device(c10::kCUDA, found->device);
   view.owner = Owner(Ref::borrow(array));
   source.view = std::move(view);
-  finish_view(source, kProtocol);
+  finish_view(source, kCudaInterface);
   return true;
 }
 
@@ -127,7 +127,7 @@ void prefer_dlpack(Source& source, const ReadOptions& options) {
 bool read_cuda_array_interface(Source& source, const ReadOptions& options) {
   PyObject* object = source.object();
   if (Py_TYPE(object) == ExportObject::type) {
-    return find_dtype(exported_view(object).dtype)->kind && read_own_export(source, kProtocol);
+    return find_dtype(exported_view(object).dtype)->kind && read_own_export(source, kCudaInterface);
   }
   const TypeInfo info = classify(object);
   const bool plain = info.library->plain_type == reinterpret_cast<PyObject*>(Py_TYPE(object));
@@ -137,7 +137,7 @@ bool read_cuda_array_interface(Source& source, const ReadOptions& options) {
     Ref dict = ask_interface(source);
     if (!dict) return false;
     source.seen_on_device = true;
-    version = read_fields(source, InterfaceDict(source, kProtocol, std::move(dict)));
+    version = read_cuda_fields(source, InterfaceDict(source, kCudaInterface, std::move(dict)));
   }
   ForeignView& view = source.view;
   apply_stream_quirks(source, *info.library);
@@ -150,7 +150,7 @@ bool read_cuda_array_interface(Source& source, const ReadOptions& options) {
 }
 
 void read_cuda_array_interface_dict(Source& source) {
-  read_fields(source, InterfaceDict(source, kProtocol, Ref::borrow(source.object())));
+  read_cuda_fields(source, InterfaceDict(source, kCudaInterface, Ref::borrow(source.object())));
 }
 
 CudaInterfaceFacts peek_cuda_array_interface(const Source& source) {
@@ -159,7 +159,7 @@ CudaInterfaceFacts peek_cuda_array_interface(const Source& source) {
   try {
     Ref fields = ask_interface(peeked);
     if (!fields) return {};
-    const InterfaceDict dict(peeked, kProtocol, std::move(fields));
+    const InterfaceDict dict(peeked, kCudaInterface, std::move(fields));
     dict.read_pointer(dict.required(TC_NAME("data")).get());
     const Stream stream = read_stream(dict);
     return {stream != kNoStream || read_version(dict) == kNewestVersion, stream,

@@ -9,7 +9,7 @@
 namespace tc {
 namespace {
 
-constexpr const char* kProtocol = name_of(Protocol::Dlpack);
+constexpr const char* kDlpack = name_of(Protocol::Dlpack);
 
 template <class Managed>
 void call_deleter(void* payload) {
@@ -46,7 +46,7 @@ bool is_wrapped_negative(int64_t elements, uint64_t item_size) {
 void read_tensor(Source& source, const DLTensor& tensor) {
   ForeignView& view = source.view;
   const bool on_cuda = is_cuda(source, tensor.device.device_type);
-  check_ndim(source, kProtocol, tensor.ndim);
+  check_ndim(source, kDlpack, tensor.ndim);
   if (tensor.ndim > 0 && !tensor.shape) fail(source, PyExc_ValueError, "has axes but no shape");
   const DType* row = find_dtype(tensor.dtype);
   if (!row) {
@@ -73,7 +73,7 @@ void read_tensor(Source& source, const DLTensor& tensor) {
     fail(source, PyExc_ValueError, "has a byte_offset that overflows");
   }
   view.data = reinterpret_cast<char*>(address);
-  finish_view(source, kProtocol);
+  finish_view(source, kDlpack);
   if (!on_cuda) return;
 
   Cuda& cuda = start_cuda(source.origin.get());
@@ -231,7 +231,7 @@ void read_capsule(Source& source, PyObject* capsule) {
 }
 
 bool read_dlpack(Source& source, const ReadOptions& options) {
-  if (read_own_export(source, kProtocol)) return true;
+  if (read_own_export(source, kDlpack)) return true;
   const Ref method = ask_for(source.object(), Protocol::Dlpack);
   if (!method) return false;
   if (const std::optional<DeviceIndex> device = ask_dlpack_device(source)) {
