@@ -151,8 +151,4 @@ Cuda* cuda_if_built() {
   return &backend;
 }
 
-const char* why_no_cuda() {
-  return nullptr;
-}
-
 }  // namespace tc

@@ -7,28 +7,12 @@ import re
 
 from . import _compat
 
-_GENERATIONS = {
-    "Maxwell": "5.0 5.2+PTX",
-    "Pascal": "6.0 6.1+PTX",
-    "Volta": "7.0+PTX",
-    "Turing": "7.5+PTX",
-    "Ampere": "8.0 8.6+PTX",
-    "Ada": "8.9+PTX",
-    "Hopper": "9.0+PTX",
-    "Blackwell": "10.0 10.3 12.0 12.1+PTX",
-    "Maxwell+Tegra": "5.3",
-    "Volta+Tegra": "7.2",
-    "Ampere+Tegra": "8.7",
-    "Blackwell+Tegra": "11.0",
-    # The default covers this machine's GPUs too, and asking for them would start CUDA at import.
-    "native": "",
-}
-
 
 def requested() -> list[str]:
     """The entries of TORCH_CUDA_ARCH_LIST, whatever their order and their separators."""
     words = os.environ.get("TORCH_CUDA_ARCH_LIST", "").replace(";", " ").split()
-    return sorted({entry for word in words for entry in _GENERATIONS.get(word, word).split()})
+    # The default covers this machine's GPUs too, and torch's "native" fails where there are none.
+    return sorted(set(words) - {"native"})
 
 
 def _of_torch() -> list[str]:
@@ -40,15 +24,12 @@ def _of_torch() -> list[str]:
     return [f"{n // 10}.{n % 10}{'+PTX' if n == oldest[0] else ''}" for n in oldest]
 
 
-def nvcc_flags() -> list[str]:
-    flags = []
-    for entry in requested() or _of_torch():
-        if not (found := re.fullmatch(r"(\d+)\.(\d[af]?)(\+PTX)?", entry)):
+def for_torch() -> str:
+    """The TORCH_CUDA_ARCH_LIST that cpp_extension gets. It knows the names of the generations."""
+    for entry in requested():
+        if not re.fullmatch(r"\d+\.\d[af]?(\+PTX)?|[A-Z][A-Za-z+]+", entry):
             raise ImportError(
                 f"tensorconv_ext cannot compile for {entry!r} in TORCH_CUDA_ARCH_LIST; list "
                 "compute capabilities, as in '8.0;9.0+PTX'"
             )
-        number = found[1] + found[2]
-        codes = f"[sm_{number},compute_{number}]" if found[3] else f"sm_{number}"
-        flags.append(f"-gencode=arch=compute_{number},code={codes}")
-    return flags
+    return ";".join(requested() or _of_torch())

@@ -1,21 +1,23 @@
-"""Builds the module into the user's cache, once, however many processes ask at the same time."""
+"""The user's cache: one build at a time, however many processes ask, and whatever befalls it."""
 
 from __future__ import annotations
 
 import contextlib
 import errno
 import fcntl
-import functools
 import os
 import shutil
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import recipe, running, seal, stamp
-from .toolkit import NoCudaError, Toolkit
+from . import running, seal
 
+LOG = "build.log"
 _DISK_FULL = {errno.ENOSPC: "No space left on device", errno.EDQUOT: "Disk quota exceeded"}
+# What a build meets when the cache is deleted under it, and how often it then starts again.
+_DELETED, _ATTEMPTS = (errno.ENOENT, errno.ESTALE), 8
 
 
 def directory() -> Path:
@@ -26,32 +28,45 @@ def directory() -> Path:
     )
 
 
-def log_path() -> Path:
-    """Of the last build for this environment."""
-    return directory() / stamp.environment_key() / "build.log"
+def _work_folder(home: Path, *, afresh: bool) -> Path:
+    """The folder of the last build, if that ran to its end, and else an empty one.
+
+    A build that was killed may have left half an object file, and compilers that still run. They
+    write to absolute paths, so each new folder gets a name that has never been used.
+    """
+    home.mkdir(parents=True, exist_ok=True)
+    if not afresh and (finished := next(home.glob("*/finished"), None)):
+        return finished.replace(finished.with_name("running")).parent
+    for leftover in home.iterdir():
+        shutil.rmtree(leftover, ignore_errors=True)
+    work = Path(tempfile.mkdtemp(prefix="work-", dir=home))
+    work.chmod(home.stat().st_mode)  # several users may share the cache
+    (work / "running").touch()
+    return work
 
 
 def compile_in(
-    work: Path, prepare: Callable[[Path], None], lock: int, *, afresh: bool, what: str
-) -> None:
-    """Runs the file for ninja that `prepare` writes. The objects of the last run are kept."""
-    # A build that was killed may have left half an object file.
-    unfinished, log = work / "unfinished", work / "build.log"
-    if work.exists() and (unfinished.exists() or afresh):
-        shutil.rmtree(work)
-    prepare(work)
-    unfinished.touch()
-    status, lines = running.run_ninja(work, lock)
+    home: Path, make: Callable[[Path], running.Outcome], *, afresh: bool, what: str
+) -> Path:
+    """Calls `make` with a folder in `home`, and returns that folder. It keeps its objects."""
+    work = _work_folder(home, afresh=afresh)
+    try:
+        status, output = make(work)
+    except ImportError:  # it refused to start, and has touched no object
+        (work / "running").replace(work / "finished")
+        raise
     for number, message in _DISK_FULL.items():
-        if status != 0 and any(message in line for line in lines):
+        if status != 0 and message in output:
             raise OSError(number, message)
-    log.write_text("".join(lines))
-    if status >= 0:
-        unfinished.unlink()
+    (home / LOG).write_text(output, encoding="utf-8")
+    # If the folder has been deleted, this raises FileNotFoundError and the build starts again.
+    (work / "running").replace(work / ("finished" if status >= 0 else "killed"))
     if status != 0:
         raise ImportError(
-            f"{what} failed to compile: {running.first_error(lines)}\nThe full log is {log}"
+            f"{what} failed to compile: {running.first_error(output)}\n"
+            f"The full log is {home / LOG}"
         )
+    return work
 
 
 def publish(made: Path, binary: Path) -> None:
@@ -67,45 +82,35 @@ def _advice(error: OSError) -> str:
             f"the disk is full ({error.strerror}); free 400 MB, or set TENSORCONV_CACHE_DIR (now "
             f"{directory()}) and TMPDIR to a disk that has room"
         )
-    if error.filename == "ninja":
-        return f"cannot run ninja ({error.strerror}); run `pip install --force-reinstall ninja`"
     return (
-        f"cannot write to {directory()} ({error.strerror}); set TENSORCONV_CACHE_DIR to a writable "
-        "directory"
+        f"cannot write to {directory()} ({error}); set TENSORCONV_CACHE_DIR to a writable directory"
     )
 
 
 @contextlib.contextmanager
-def locked(key: str, need: str) -> Iterator[int]:
-    """Lets one process at a time build. `need` starts the message if the cache cannot be written."""
-    try:
-        directory().mkdir(parents=True, exist_ok=True)
-        with (directory() / f"{key}.lock").open("w") as lock:
-            # The kernel drops this lock when its holder dies.
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield lock.fileno()
-    except OSError as error:
-        raise ImportError(f"{need}, but {_advice(error)}") from error
+def _locked(path: Path) -> Iterator[None]:
+    """The kernel drops the lock when this process dies. No compiler inherits it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            # The lock of a deleted file keeps nobody out.
+            if not os.path.samestat(os.fstat(lock.fileno()), path.stat()):
+                raise FileNotFoundError(errno.ENOENT, "it keeps being deleted")
+            yield
+        finally:
+            fcntl.flock(lock, fcntl.LOCK_UN)  # a fork on another thread shares the open file
 
 
-def build(name: str, cuda: Toolkit | NoCudaError) -> Path:
-    """The cache's binary of that name, which is compiled unless it is there and intact."""
-    import torch
-
-    key, binary, version = stamp.environment_key(), directory() / name, torch.__version__
-    with locked(key, f"tensorconv_ext must compile itself for torch {version}") as lock:
-        if seal.is_intact(binary):
-            return binary
-        # Whatever damaged a binary may have damaged its objects too.
-        if damaged := binary.exists():
-            tell(f"{binary} is damaged")
-        tell(f"compiling for torch {version} into {directory()} (once, a few minutes)")
-        work, prepare = directory() / key, functools.partial(recipe.prepare, cuda=cuda)
-        compile_in(work, prepare, lock, afresh=damaged, what="tensorconv_ext")
-        publish(work / recipe.OUTPUT, binary)
-        if stamp.is_installed():  # its sources do not change, and this file is over 100 MB
-            (work / f"{recipe.PRECOMPILED}.gch").unlink()
-    return binary
+def alone(key: str, need: str, build: Callable[[], None]) -> None:
+    """Calls `build` in one process at a time. `need` starts the message if the cache is unusable."""
+    for attempt in range(1, _ATTEMPTS + 1):
+        try:
+            with _locked(directory() / f"{key}.lock"):
+                return build()
+        except OSError as error:
+            if error.errno not in _DELETED or attempt == _ATTEMPTS:
+                raise ImportError(f"{need}, but {_advice(error)}") from error
 
 
 def tell(message: str) -> None:

@@ -1,4 +1,4 @@
-"""What the builds of the extension and of the simulator share: the compiler and ninja's rules."""
+"""What the builds of the extension and of the simulator share: the compiler and the sources."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import os
 import shlex
 import shutil
 import sysconfig
-from collections.abc import Iterable
 from pathlib import Path
 
 from . import stamp
@@ -44,23 +43,3 @@ def mirror_sources(work: Path, files: list[Path]) -> list[str]:
     for name, path in zip(names, files, strict=True):
         write_if_changed(work / name, path.read_bytes())
     return [name.as_posix() for name in names if name.suffix != ".h"]
-
-
-def system_headers(folders: Iterable[object]) -> list[str]:
-    """As system headers, they raise no warnings. Naming /usr/include would break libstdc++."""
-    names = dict.fromkeys(map(str, folders))
-    return [flag for name in names if name != "/usr/include" for flag in ("-isystem", name)]
-
-
-def for_ninja(command: Iterable[object]) -> str:
-    return shlex.join(map(str, command)).replace("$", "$$")
-
-
-def compile_rule(name: str, command: str) -> list[str]:
-    return [
-        f"rule {name}",
-        f"  command = {command} -MMD -MF $out.d -c $in -o $out",
-        "  depfile = $out.d",
-        "  deps = gcc",
-        "  description = $in",
-    ]

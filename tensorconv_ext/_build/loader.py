@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
-from . import cache, seal, stamp, toolkit
+from . import cache, extension, seal, stamp, toolkit
 from .toolkit import NoCudaError, Toolkit
 
 NAME = "tensorconv_ext._C"
@@ -54,7 +54,8 @@ def _best_possible(current: str, cuda: Toolkit | NoCudaError) -> Path:
         kind = stamp.HOST
     else:
         kind = stamp.with_kernel() if cuda.nvcc else stamp.WITHOUT_KERNEL
-    return next(_intact(current, kind), None) or cache.build(stamp.binary_name(current, kind), cuda)
+    name, found = stamp.binary_name(current, kind), cuda if isinstance(cuda, Toolkit) else None
+    return next(_intact(current, kind), None) or extension.build(name, found)
 
 
 def find_or_build() -> Path:
@@ -82,6 +83,13 @@ def build_ahead() -> Path:
     return next(_with_cuda(current), None) or _best_possible(current, cuda)
 
 
+def _why_no_cuda() -> str:
+    """For a binary without it. That may have been built elsewhere, so the reason is not in it."""
+    if isinstance(cuda := _cuda(), NoCudaError):
+        return str(cuda)
+    return "the build with CUDA failed; `python -m tensorconv_ext build` tells why"
+
+
 @functools.cache
 def _module() -> ModuleType:
     path = str(find_or_build())
@@ -90,6 +98,7 @@ def _module() -> ModuleType:
         importlib.machinery.ModuleSpec(NAME, loader, origin=path)
     )
     module.__file__ = path
+    vars(module)["why_no_cuda"] = _why_no_cuda() if path.endswith(f"-{stamp.HOST}.so") else None
     loader.exec_module(module)
     return module
 

@@ -1,18 +1,23 @@
-"""How the module is compiled, as a file for ninja."""
+"""The one recipe, for setup.py and for the first import: torch.utils.cpp_extension's build.
+
+It runs in a process of its own, which `extension.py` starts. cpp_extension reads CUDA_HOME once, as
+it is imported, and setuptools changes the logging and the import system of its process.
+"""
 
 from __future__ import annotations
 
-import json
-import os
-import sysconfig
+import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from . import architectures, compiling, stamp
-from .toolkit import NoCudaError, Toolkit
+import numpy
+from setuptools import Distribution, Extension
+from setuptools.errors import LinkError
+from torch.utils.cpp_extension import BuildExtension, CppExtension, CUDAExtension
 
-OUTPUT = "_C.so"
-PRECOMPILED = "csrc/precompiled.h"
 CXX_FLAGS = [
+    "-std=c++20",
     "-O3",
     "-g0",
     "-DNDEBUG",
@@ -20,87 +25,69 @@ CXX_FLAGS = [
     "-Wextra",
     "-Winvalid-pch",
     "-pipe",
-    "-fPIC",
     "-fwrapv",
     "-fvisibility=hidden",
     "-fno-strict-aliasing",  # elements are read and written through the types that dtypes name
 ]
-NVCC_FLAGS = [
-    "-O3",
-    "--compiler-options=-fPIC",
-    "--expt-relaxed-constexpr",
-    # c10's 16-bit floats bring their own operators and conversions.
-    *(f"-D__CUDA_NO_{name}_OPERATORS__" for name in ("HALF", "HALF2")),
-    *(f"-D__CUDA_NO_{name}_CONVERSIONS__" for name in ("HALF", "BFLOAT16")),
-]
-_WITH_NVCC = ("csrc/cuda/gather_kernel.cu", "csrc/cuda/gather_with_kernel.cpp")
-_WITHOUT_NVCC = "csrc/cuda/gather_with_operators.cpp"
-_WITHOUT_CUDA = "csrc/cpu/device/without_cuda.cpp"
+# No path belongs here: torch leaves out the GPUs if any flag holds "arch", as "research" does.
+NVCC_FLAGS = ["-std=c++20", "-O3"]
 
 
-def _is_compiled(source: str, cuda: Toolkit | NoCudaError) -> bool:
-    if isinstance(cuda, NoCudaError):
-        return not source.startswith("csrc/cuda/")
-    return source not in (_WITHOUT_CUDA, *((_WITHOUT_NVCC,) if cuda.nvcc else _WITH_NVCC))
+class BuildWithPrecompiledHeader(BuildExtension):
+    """Parses torch's headers once, and takes no warnings from headers that are not ours."""
+
+    def build_extension(self, extension: Any) -> None:
+        ours, *theirs = extension.include_dirs
+        flags = extension.extra_compile_args
+        # Naming /usr/include would break libstdc++.
+        for folder in dict.fromkeys([*theirs, *self.include_dirs]):
+            flags["cxx"] += ["-isystem", folder] if folder != "/usr/include" else []
+        # torch writes these into a file for ninja, where a dollar starts a variable.
+        for words in (flags["cxx"], extension.include_dirs, self.compiler.include_dirs):
+            words[:] = [word.replace("$", "$$") for word in words]
+
+        header = Path(ours, "precompiled.h")
+        self.compiler.src_extensions = [*self.compiler.src_extensions, header.suffix]
+        (compiled,) = self.compiler.compile(
+            [str(header)],
+            output_dir=str(Path(self.build_temp, "header")),
+            macros=extension.define_macros,
+            include_dirs=extension.include_dirs,
+            extra_preargs=["-x", "c++-header"],
+            extra_postargs=flags,
+        )
+        beside = header.with_suffix(".h.gch")
+        beside.unlink(missing_ok=True)
+        beside.symlink_to(compiled)
+        flags["cxx"] += ["-include", str(header)]
+        super().build_extension(extension)
 
 
-def _commands(cuda: Toolkit | NoCudaError) -> dict[str, list[str]]:
-    """The command of each of ninja's rules, but for its files."""
-    import numpy
-    import torch
-
-    home, compiler = Path(torch.__file__).parent, compiling.cxx()
-    folders = [home / "include", home / "include/torch/csrc/api/include", numpy.get_include()]
-    folders += map(sysconfig.get_path, ("include", "platinclude"))
-    abi = f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"
-    common = ["-std=c++20", abi, "-Icsrc", *compiling.system_headers(folders)]
+def describe(
+    work: str, sources: list[str], cuda_headers: list[str], extra_flags: list[str]
+) -> Extension:
     # at::parallel_for is compiled into its caller, and runs on one thread without OpenMP.
-    shared = ["-fopenmp", *stamp.extra_flags()]
-    # What a distribution or conda sets comes first, so that our standard and optimization win.
-    inherited = [*compiling.words("CPPFLAGS"), *compiling.words("CXXFLAGS", os.environ.get("CFLAGS", ""))]
-    flags = [*inherited, *common, *CXX_FLAGS, *shared]
-    host = [*compiler, "-include", PRECOMPILED, *flags]
-    commands = {
-        "header": [*compiler, *flags, "-x", "c++-header"],
-        "host": host,
-        "link": [*compiler, "-shared", *inherited, *compiling.words("LDFLAGS"), *shared],
-        "libraries": [f"-L{home / 'lib'}", "-lshm", "-lc10", "-ltorch_cpu", "-ltorch_python"],
-    }
-    if isinstance(cuda, Toolkit):
-        # Only csrc/cuda sees the toolkit, so that another toolkit recompiles nothing else.
-        headers = compiling.system_headers(cuda.headers)
-        commands["cuda"] = [*host, *headers]
-        commands["libraries"] += ["-lc10_cuda", "-ltorch_cuda", str(cuda.runtime)]
-        if cuda.nvcc:
-            chosen = ["-ccbin", os.environ["CC"]] if os.environ.get("CC") else []
-            nvcc = compiling.words("PYTORCH_NVCC") or [str(cuda.nvcc)]
-            gpus = architectures.nvcc_flags()
-            commands["kernel"] = [*nvcc, *chosen, *common, *headers, *NVCC_FLAGS, *gpus]
-    return commands
+    shared = ["-fopenmp", *extra_flags]
+    make: Callable[..., Extension] = CUDAExtension if cuda_headers else CppExtension
+    return make(
+        "_C",
+        sources,
+        include_dirs=[str(Path(work, "csrc")), numpy.get_include(), *cuda_headers],
+        libraries=["shm"],
+        extra_compile_args={"cxx": [*CXX_FLAGS, *shared], "nvcc": NVCC_FLAGS},
+        extra_link_args=shared,
+    )
 
 
-def prepare(work: Path, cuda: Toolkit | NoCudaError) -> None:
-    """After this, ninja makes OUTPUT in `work`. No path names that folder, so it can be moved."""
-    commands = {name: compiling.for_ninja(words) for name, words in _commands(cuda).items()}
-    link, libraries = commands.pop("link"), commands.pop("libraries")
-    lines = ["rule link", f"  command = {link} $in {libraries} -o $out", "  description = $out"]
-    for rule, command in commands.items():
-        lines += compiling.compile_rule(rule, command)
-    lines.append(f"build {PRECOMPILED}.gch: header {PRECOMPILED}")
-
-    objects = {
-        source: Path("objects", source).with_suffix(".o")
-        for source in compiling.mirror_sources(work, stamp.source_files())
-        if _is_compiled(source, cuda)
-    }
-    for source, made in objects.items():
-        if source.endswith(".cu"):
-            lines.append(f"build {made}: kernel {source}")
-        else:
-            rule = "cuda" if source.startswith("csrc/cuda/") else "host"
-            lines.append(f"build {made}: {rule} {source} | {PRECOMPILED}.gch")
-    lines.append(f"build {OUTPUT}: link {' '.join(map(str, objects.values()))}")
-    compiling.write_if_changed(work / "build.ninja", os.fsencode("\n".join([*lines, ""])))
-    if isinstance(cuda, NoCudaError):
-        definition = f"#define TC_WHY_NO_CUDA {json.dumps(str(cuda))}\n"
-        compiling.write_if_changed(work / "csrc" / "why_no_cuda.h", definition.encode())
+def build(work: str, sources: list[str], cuda_headers: list[str], extra_flags: list[str]) -> None:
+    """Makes _C.so in `work`. Without `cuda_headers` it has no CUDA."""
+    extension = describe(work, sources, cuda_headers, extra_flags)
+    command = BuildWithPrecompiledHeader(
+        Distribution({"ext_modules": [extension]}), no_python_abi_suffix=True
+    )
+    command.build_lib, command.build_temp = work, str(Path(work, "objects"))
+    command.ensure_finalized()
+    try:
+        command.run()
+    except (RuntimeError, LinkError) as error:
+        sys.exit(str(error))  # a traceback would bury the compiler's message

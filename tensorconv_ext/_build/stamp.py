@@ -35,6 +35,10 @@ def extra_flags() -> list[str]:
     return os.environ.get("TENSORCONV_CXXFLAGS", "").split()
 
 
+def key_of(*facts: object) -> str:
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:12]
+
+
 def environment_key() -> str:
     """Names the torch, CUDA, Python and NumPy that a binary works with."""
     import numpy
@@ -48,16 +52,16 @@ def environment_key() -> str:
         numpy.__version__.partition(".")[0],
         extra_flags(),
     ]
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
+    return key_of(*facts)
 
 
-def digest_of(recipe: Path, sources: list[Path]) -> str:
-    files = [recipe, PACKAGE / "_build" / "compiling.py", *sources]
+def digest_of(files: list[Path]) -> str:
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:12]
 
 
 def current() -> str:
-    return f"{environment_key()}-{digest_of(PACKAGE / '_build' / 'recipe.py', source_files())}"
+    recipe = [Path(__file__).with_name(name) for name in ("recipe.py", "extension.py")]
+    return f"{environment_key()}-{digest_of([*recipe, *source_files()])}"
 
 
 def with_kernel() -> str:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import json
 import os
+import shlex
 import sysconfig
+from collections.abc import Iterable
 from pathlib import Path
 
-from .._build import cache, compiling, seal, stamp, toolkit
+from .._build import cache, compiling, running, seal, stamp, toolkit
 
 DRIVER = "libcuda.so.1"
 OPERATORS = "libsimulated_torch.so"
@@ -38,22 +39,42 @@ _EXPORTS = (
 )
 
 
+def _system_headers(folders: Iterable[object]) -> list[str]:
+    """As system headers, they raise no warnings. Naming /usr/include would break libstdc++."""
+    names = dict.fromkeys(map(str, folders))
+    return [flag for name in names if name != "/usr/include" for flag in ("-isystem", name)]
+
+
+def _for_ninja(command: Iterable[object]) -> str:
+    return shlex.join(map(str, command)).replace("$", "$$")
+
+
+def _compile_rule(name: str, command: str) -> list[str]:
+    return [
+        f"rule {name}",
+        f"  command = {command} -MMD -MF $out.d -c $in -o $out",
+        "  depfile = $out.d",
+        "  deps = gcc",
+        "  description = $in",
+    ]
+
+
 def _prepare(work: Path, torch_folder: Path) -> None:
     import torch
 
     cuda, compiler, libraries = toolkit.find(), compiling.cxx(), torch_folder / "lib"
     headers = [*cuda.headers, *map(sysconfig.get_path, ("include", "platinclude"))]
     abi = f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"
-    common = [*compiler, *_FLAGS, abi, *compiling.system_headers(headers)]
+    common = [*compiler, *_FLAGS, abi, *_system_headers(headers)]
     rules = {
         "driver": [*common, "-O1"],
         "computing": [*common, *_EXACT_AND_FAST],
-        "torch": [*common, "-O1", *compiling.system_headers([torch_folder / "include"])],
+        "torch": [*common, "-O1", *_system_headers([torch_folder / "include"])],
     }
     rule_of_folder = {"ptx": "computing", "libraries": "computing", "torch": "torch"}
-    lines = ["rule link", f"  command = {compiling.for_ninja(compiler)} -shared $in $flags -o $out"]
+    lines = ["rule link", f"  command = {_for_ninja(compiler)} -shared $in $flags -o $out"]
     for rule, command in rules.items():
-        lines += compiling.compile_rule(rule, compiling.for_ninja(command))
+        lines += _compile_rule(rule, _for_ninja(command))
 
     objects: dict[str, list[str]] = {DRIVER: [], OPERATORS: [DRIVER]}
     for source in compiling.mirror_sources(work, stamp.source_files(simulator=True)):
@@ -66,7 +87,7 @@ def _prepare(work: Path, torch_folder: Path) -> None:
     }
     for library, parts in objects.items():
         lines.append(f"build {library}: link {' '.join(parts)}")
-        lines.append(f"  flags = {compiling.for_ninja(flags[library])}")
+        lines.append(f"  flags = {_for_ninja(flags[library])}")
 
     definition = f"#define SIM_TORCH_FOLDER {json.dumps(str(libraries), ensure_ascii=False)}\n"
     compiling.write_if_changed(work / "csrc" / "torch_folder.h", os.fsencode(definition))
@@ -74,43 +95,47 @@ def _prepare(work: Path, torch_folder: Path) -> None:
     compiling.write_if_changed(work / "build.ninja", os.fsencode("\n".join([*lines, ""])))
 
 
-def _key(*facts: object) -> str:
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
+def _make(work: Path, torch_folder: Path) -> running.Outcome:
+    _prepare(work, torch_folder)
+    jobs = os.environ.get("MAX_JOBS", "")
+    return running.run(["ninja", *(["-j", jobs] if jobs.isdigit() else [])], work)
 
 
 def _environment_key(torch_folder: Path) -> str:
     """Importing torch to ask for its version would add seconds to every start."""
     version = (torch_folder / "version.py").read_bytes()
-    return _key(torch_folder, version, sysconfig.get_config_var("SOABI"))
+    return stamp.key_of(torch_folder, version, sysconfig.get_config_var("SOABI"))
 
 
-def work_folder(torch_folder: Path) -> Path:
+def home(torch_folder: Path) -> Path:
     """Each checkout has its own objects, so that two never undo each other's."""
-    key = _key(_environment_key(torch_folder), stamp.source_root())
+    key = stamp.key_of(_environment_key(torch_folder), stamp.source_root())
     return cache.directory() / "simulator" / f"objects-{key}"
 
 
 def find_or_build(torch_folder: Path) -> Path:
     """The folder with the libraries."""
     key = _environment_key(torch_folder)
-    sources = stamp.digest_of(Path(__file__), stamp.source_files(simulator=True))
+    sources = stamp.digest_of([Path(__file__), *stamp.source_files(simulator=True)])
     folder = cache.directory() / "simulator" / f"{key}-{sources}"
 
     def is_complete() -> bool:
         return all(seal.is_intact(folder / name) for name in (DRIVER, OPERATORS, *_OTHER_NAMES))
 
-    if is_complete():
-        return folder
-    with cache.locked(f"simulator-{key}", "it must compile itself") as lock:
-        if not is_complete():
-            cache.tell(f"compiling the simulator into {folder.parent} (once, about a minute)")
-            work, damaged = work_folder(torch_folder), (folder / DRIVER).exists()
-            prepare = functools.partial(_prepare, torch_folder=torch_folder)
-            cache.compile_in(work, prepare, lock, afresh=damaged, what="it")
-            folder.mkdir(exist_ok=True)
-            for name in _OTHER_NAMES:
-                (folder / name).unlink(missing_ok=True)
-                (folder / name).symlink_to(DRIVER)
-            for name in (OPERATORS, DRIVER):
-                cache.publish(work / name, folder / name)
+    def compile_unless_there() -> None:
+        if is_complete():
+            return
+        cache.tell(f"compiling the simulator into {folder.parent} (once, about a minute)")
+        make = functools.partial(_make, torch_folder=torch_folder)
+        damaged = (folder / DRIVER).exists()
+        work = cache.compile_in(home(torch_folder), make, afresh=damaged, what="it")
+        folder.mkdir(exist_ok=True)
+        for name in _OTHER_NAMES:
+            (folder / name).unlink(missing_ok=True)
+            (folder / name).symlink_to(DRIVER)
+        for name in (OPERATORS, DRIVER):
+            cache.publish(work / name, folder / name)
+
+    if not is_complete():
+        cache.alone(f"simulator-{key}", "it must compile itself", compile_unless_there)
     return folder

@@ -29,7 +29,7 @@ SOURCES = [path for path in (ROOT / "csrc/cpu/copy").glob("*.cpp") if path.name 
 @pytest.fixture(scope="module")
 def copy(tmp_path_factory):
     program = tmp_path_factory.mktemp("aarch64") / "driver"
-    compiler = [*shlex.split(os.environ["AARCH64_CXX"]), "-std=c++20", *CXX_FLAGS, "-Werror"]
+    compiler = [*shlex.split(os.environ["AARCH64_CXX"]), *CXX_FLAGS, "-Werror"]
     headers = [f"-I{ROOT / 'csrc'}", "-isystem", Path(torch.__file__).parent / "include"]
     sources = [Path(__file__).with_name("driver.cpp"), *SOURCES]
     subprocess.run([*compiler, *headers, *sources, "-static", "-o", program], check=True)

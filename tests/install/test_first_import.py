@@ -44,14 +44,14 @@ def test_after_damage_and_a_killed_build_eight_imports_at_once_build_once(uncomp
     victim.communicate()
     os.close(screen)
     assert b"is damaged" in shown
-    next(cache.rglob("*.o")).write_bytes(b"half an object")
+    next(cache.rglob("units/*.o")).write_bytes(b"half an object")
     damaged.unlink()  # so that only the killed build can be the reason for starting clean
 
     imports = [uncompiled.start("-c", CONVERSION, **variables) for _ in range(8)]
     outputs, errors = zip(*(process.communicate() for process in imports), strict=True)
     assert [process.returncode for process in imports] == [0] * 8, errors
     assert len(set(outputs)) == 1 and "".join(errors).count("compiling") == 1
-    assert not any(cache.rglob("*.gch"))
+    assert not any(cache.rglob("precompiled.o"))
     # So the installation may be read-only.
     assert {path for path in package.rglob("*") if "__pycache__" not in path.parts} == before
 

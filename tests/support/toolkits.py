@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -35,7 +34,13 @@ with torch.cuda.stream(torch.cuda.Stream()):
     assert record.launches and not record.faults
     assert all({launched!r} in launch.name for launch in record.launches), record.launches
 """
+# The package takes the `_build` that sees no toolkit.
 REFUSAL = """
+import sys
+sys.path.append(sys.argv[1])
+from _build import toolkit
+toolkit._system_homes, toolkit.in_wheels = lambda version: [], lambda major: None
+sys.modules["tensorconv_ext._build"] = sys.modules["_build"]
 import numpy, pytest, tensorconv_ext as tc
 class DeviceArray:
     __cuda_array_interface__ = numpy.ones(1).__array_interface__
@@ -49,18 +54,14 @@ print(caught.value)
 
 
 class Build:
-    """A cache that starts from the objects of this process's own binary, where those exist.
-
-    Only csrc/cuda depends on the toolkit, so only that is compiled again.
-    """
+    """An empty cache. These builds are not about the optimizer."""
 
     def __init__(self, folder):
-        self.work = folder / cache.log_path().parent.name
-        if cache.log_path().exists():
-            shutil.copytree(cache.log_path().parent, self.work)
+        self.folder = folder
         # The simulator needs only the PTX. Its own build is the same for every toolkit.
         (folder / "simulator").symlink_to(cache.directory() / "simulator")
         variables = {"TENSORCONV_CACHE_DIR": str(folder), "TORCH_CUDA_ARCH_LIST": "8.0+PTX"}
+        variables["TENSORCONV_CXXFLAGS"] = "-O0"
         self.environment = os.environ | variables | {"PYTHONPATH": f"{ROOT}:{ROOT / 'tests'}"}
 
     def run(self, *arguments, **variables):
@@ -73,20 +74,23 @@ class Build:
         """Returns what it told the user. `choice` is code that runs first."""
         done = self.run("-c", BUILD.format(choice=choice), ROOT / "tensorconv_ext")
         self.binary = Path(done.stdout.strip())
-        assert not re.search(r"warning( #[0-9A-Z-]+)?:", (self.work / "build.log").read_text())
+        (log,) = self.folder.glob(f"*/{cache.LOG}")
+        self.log = log.read_text()
+        assert not re.search(r"warning( #[0-9A-Z-]+)?:", self.log)
         return done.stderr
 
     def build_without_cuda(self):
         return self.build("toolkit.in_wheels = lambda major: None")
 
     def refuse_a_device_array(self):
-        """Returns the error. Without a compiler the import cannot replace the binary."""
-        return self.run("-c", REFUSAL, CXX="missing").stdout
+        """Returns the error."""
+        return self.run("-c", REFUSAL, ROOT / "tensorconv_ext").stdout
 
     def cuda_paths(self):
         """Every path of a toolkit that the compilers and the linker were given."""
-        words = (self.work / "build.ninja").read_text().split()
-        paths = [Path(word) for word in words if word.startswith("/")]
+        paths = {Path(word) for word in re.findall(r"(?:^|\s|-[IL])(/\S+)", self.log)}
+        paths |= set(self.folder.glob("*/*/cuda-*/lib64/libcudart.so"))
+        paths = {path.resolve() for path in paths}
         is_part = re.compile(r"nvcc|libcudart\..*").fullmatch
         headers = ("cuda_runtime_api.h", "crt", "thrust")
         return [str(p) for p in paths if is_part(p.name) or any((p / h).exists() for h in headers)]

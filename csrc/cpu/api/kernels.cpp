@@ -100,7 +100,7 @@ DeviceIndex parse_index(PyObject* value) {
   const int64_t index = *parse_integer(value, "device");
   if (!cuda_if_built()) {
     refuse(PyExc_TypeError,
-           "this needs CUDA, but tensorconv_ext was built without it: ", why_no_cuda());
+           "this needs CUDA, but tensorconv_ext was built without it: ", why_no_cuda);
   }
   if (index < 0 || index >= start_cuda(value).device_count()) {
     refuse(PyExc_ValueError, "there is no CUDA device ", index);

@@ -69,8 +69,7 @@ Ref fill(PyObject* module) {
   };
   for (PyMethodDef* table : tables) checked(PyModule_AddFunctions(module, table));
   for (PyTypeObject* type : {export_type(), taken_type()}) checked(PyModule_AddType(module, type));
-  const Ref why = checked(Py_BuildValue("z", why_no_cuda()));
-  checked(PyModule_AddObjectRef(module, "why_no_cuda", why.get()));
+  if (!cuda_if_built()) why_no_cuda = utf8(get_attr(module, TC_NAME("why_no_cuda")).release());
   checked(PyModule_AddObjectRef(module, "copy_on_write", kHasCopyOnWrite ? Py_True : Py_False));
   return Ref::borrow(Py_None);
 }

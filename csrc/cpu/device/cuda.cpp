@@ -36,7 +36,7 @@ Cuda& start_cuda(PyObject* source) {
   Cuda* cuda = cuda_if_built();
   if (!cuda) {
     refuse(PyExc_TypeError, "this ", type_name(source),
-           " is in CUDA memory, but tensorconv_ext was built without CUDA: ", why_no_cuda());
+           " is in CUDA memory, but tensorconv_ext was built without CUDA: ", why_no_cuda);
   }
   start_device(c10::kCUDA);
   hold_cap();  // a release could not report a bad setting

@@ -94,8 +94,8 @@ class Cuda {
 // Null in a build without CUDA.
 Cuda* cuda_if_built();
 
-// Why the build has no CUDA, and what to do about it. Null if it has.
-const char* why_no_cuda();
+// Why the build has no CUDA, and what to do about it. The loader gives it to the module.
+inline const char* why_no_cuda = nullptr;
 
 // Starts torch's CUDA state. In a build without CUDA it raises, naming `source`.
 Cuda& start_cuda(PyObject* source);

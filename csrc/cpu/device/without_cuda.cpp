@@ -1,7 +1,5 @@
-// Built in place of csrc/cuda/. The build recipe defines the reason.
+// Built in place of csrc/cuda/.
 #include "cpu/device/pool.h"
-
-#include "why_no_cuda.h"
 
 namespace tc {
 
@@ -11,10 +9,6 @@ Cuda* cuda_if_built() {
 
 Pool* pool_if_built() {
   return nullptr;
-}
-
-const char* why_no_cuda() {
-  return TC_WHY_NO_CUDA;
 }
 
 }  // namespace tc

@@ -89,7 +89,7 @@ void check_transfer(c10::Device from, c10::Device to) {
 at::Tensor wrap_memory(const ForeignView& view, Owner owner) {
   const int shift = __builtin_ctzll(item_size(view.dtype));
   const int64_t low_bits = (int64_t{1} << shift) - 1;
-  Dims strides(view.strides.begin(), view.strides.end());
+  Dims strides = view.strides;
   for (size_t axis = 0; axis < strides.size(); ++axis) {
     // The plan lets such a stride through only on an axis of length 1, where it means nothing.
     const int64_t stride = view.strides[axis];

@@ -174,7 +174,8 @@ at::Tensor pad_through_aten(const PadLayout& layout, std::vector<Source>& rows,
                          : copy_foreign(row, layout.dtype, layout.device, request));
   }
   const auto joined = [&] {
-    Dims shape(layout.shape.begin() + 1, layout.shape.end());
+    Dims shape = layout.shape;
+    shape.erase(shape.begin());
     shape[0] -= *std::min_element(layout.lengths.begin(), layout.lengths.end());
     const at::Tensor widest_gap = filler(layout, shape);
     std::vector<at::Tensor> parts;

@@ -31,7 +31,7 @@ void RowShape::add(size_t row, IntArrayRef shape) {
   }
   if (shape.size() == 1 && shape[0] == 0) return;
   if (first_.empty()) {
-    first_ = Dims(shape);
+    first_.assign(shape.begin(), shape.end());
     first_row_ = row;
   } else if (shape.slice(1) != rest()) {
     refuse(PyExc_ValueError, "ragged input: ", name_, "[", row, "] has shape ", tuple_text(shape),
