@@ -8,7 +8,7 @@ import shutil
 import sysconfig
 from pathlib import Path
 
-from . import stamp
+from . import sources, stamp
 
 
 def words(variable: str, default: str = "") -> list[str]:
@@ -39,7 +39,7 @@ def write_if_changed(path: Path, content: bytes) -> None:
 
 def mirror_sources(work: Path, files: list[Path]) -> list[str]:
     """Copy the sources by content, so that ninja recompiles only what really changed."""
-    names = [Path("csrc") / path.relative_to(stamp.source_root()) for path in files]
+    names = [Path("csrc") / path.relative_to(sources.root()) for path in files]
     for name, path in zip(names, files, strict=True):
         write_if_changed(work / name, path.read_bytes())
     return [name.as_posix() for name in names if name.suffix != ".h"]

@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import architectures, cache, compiling, running, seal, stamp
+from . import architectures, cache, compiling, running, seal, sources, stamp
 from .toolkit import Toolkit
 
 _RECIPE = Path(__file__).with_name("recipe.py")
@@ -36,11 +36,11 @@ def _is_compiled(source: str, cuda: Toolkit | None) -> bool:
 
 def _write_units(work: Path, cuda: Toolkit | None) -> list[Path]:
     """One translation unit for each folder: most of a small file's time goes to torch's templates."""
-    sources = compiling.mirror_sources(work, stamp.source_files())
+    mirrored = compiling.mirror_sources(work, sources.files())
     # ninja does not learn that an object depends on the precompiled header.
     first_line = f"// {stamp.digest_of([work / 'csrc/precompiled.h'])}\n"
     units: dict[Path, str] = collections.defaultdict(lambda: first_line)
-    for source in sources:
+    for source in mirrored:
         if source != _KERNEL and _is_compiled(source, cuda):
             _, side, folder, *_ = source.split("/")
             unit = work / "units" / f"{folder if side == 'cpu' else side}.cpp"
@@ -150,7 +150,7 @@ def build(name: str, cuda: Toolkit | None) -> Path:
         make = functools.partial(run_recipe, cuda=cuda)
         work = cache.compile_in(home(), make, afresh=damaged, what="tensorconv_ext")
         cache.publish(work / "_C.so", binary)
-        if stamp.is_installed():  # its sources do not change, and this file is over 100 MB
+        if sources.is_installed():  # its sources do not change, and this file is over 100 MB
             for header in work.glob("objects/header/**/*.o"):
                 header.unlink(missing_ok=True)
 

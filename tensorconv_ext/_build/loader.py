@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
-from . import cache, extension, seal, stamp, toolkit
+from . import cache, extension, seal, sources, stamp, toolkit
 from .toolkit import NoCudaError, Toolkit
 
 NAME = "tensorconv_ext._C"
@@ -19,16 +19,16 @@ NAME = "tensorconv_ext._C"
 
 def _intact(current: str, kind: str) -> Iterator[Path]:
     """The package's own binary of that kind, then the cache's."""
-    for folder in (stamp.PACKAGE, cache.directory()):
+    for folder in (sources.PACKAGE, cache.directory()):
         binary = folder / stamp.binary_name(current, kind)
-        if seal.is_intact(binary, repackaged=folder == stamp.PACKAGE):
+        if seal.is_intact(binary, repackaged=folder == sources.PACKAGE):
             yield binary
 
 
 def _with_cuda(current: str) -> Iterator[Path]:
     yield from _intact(current, stamp.with_kernel())
     # Whoever built the wheel chose its GPUs, and this machine may have no compiler.
-    shipped = stamp.PACKAGE.glob(stamp.binary_name(current, "cuda*"))
+    shipped = sources.PACKAGE.glob(stamp.binary_name(current, "cuda*"))
     yield from (binary for binary in shipped if seal.is_intact(binary, repackaged=True))
     yield from _intact(current, stamp.WITHOUT_KERNEL)
 

@@ -7,28 +7,11 @@ import os
 import sysconfig
 from pathlib import Path
 
-from . import architectures
+from . import architectures, sources
 
-PACKAGE = Path(__file__).resolve().parents[1]
 # The kinds of binary, besides those that with_kernel() names.
 HOST = "host"
 WITHOUT_KERNEL = "cuda-operators"
-
-
-def is_installed() -> bool:
-    return (PACKAGE / "csrc").is_dir()
-
-
-def source_root() -> Path:
-    """The C++ sources: inside an installed package, beside it in a checkout."""
-    return (PACKAGE if is_installed() else PACKAGE.parent) / "csrc"
-
-
-def source_files(*, simulator: bool = False) -> list[Path]:
-    """Those of the extension, or those of the simulator, which has a build of its own."""
-    tops = [top for top in source_root().iterdir() if (top.name == "simulator") == simulator]
-    found = (path for top in tops for path in (top, *top.rglob("*")))
-    return sorted(path for path in found if path.suffix in (".h", ".cpp", ".cu"))
 
 
 def extra_flags() -> list[str]:
@@ -61,7 +44,7 @@ def digest_of(files: list[Path]) -> str:
 
 def current() -> str:
     recipe = [Path(__file__).with_name(name) for name in ("recipe.py", "extension.py")]
-    return f"{environment_key()}-{digest_of([*recipe, *source_files()])}"
+    return f"{environment_key()}-{digest_of([*recipe, *sources.files()])}"
 
 
 def with_kernel() -> str:

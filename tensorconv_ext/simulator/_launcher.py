@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from .._build import cache, stamp
+from .._build import cache, sources
 from .._build.toolkit import NoCudaError
 from . import _recipe, _requirements
 
@@ -59,8 +59,8 @@ def _environment(folder: Path) -> dict[str, str]:
         kernels.mkdir(parents=True, exist_ok=True)  # torch makes no more than the last folder
         environment[variable] = str(kernels)
     # In a checkout a script would otherwise not find the package that has started it.
-    if stamp.PACKAGE.parent == Path.cwd().resolve():
-        environment["PYTHONPATH"] = ":".join([*_entries("PYTHONPATH"), str(stamp.PACKAGE.parent)])
+    if sources.PACKAGE.parent == Path.cwd().resolve():
+        environment["PYTHONPATH"] = ":".join([*_entries("PYTHONPATH"), str(sources.PACKAGE.parent)])
     return environment
 
 

@@ -10,7 +10,7 @@ import sysconfig
 from collections.abc import Iterable
 from pathlib import Path
 
-from .._build import cache, compiling, running, seal, stamp, toolkit
+from .._build import cache, compiling, running, seal, sources, stamp, toolkit
 
 DRIVER = "libcuda.so.1"
 OPERATORS = "libsimulated_torch.so"
@@ -77,7 +77,7 @@ def _prepare(work: Path, torch_folder: Path) -> None:
         lines += _compile_rule(rule, _for_ninja(command))
 
     objects: dict[str, list[str]] = {DRIVER: [], OPERATORS: [DRIVER]}
-    for source in compiling.mirror_sources(work, stamp.source_files(simulator=True)):
+    for source in compiling.mirror_sources(work, sources.files(simulator=True)):
         rule, made = rule_of_folder.get(Path(source).parts[2], "driver"), f"objects/{source}.o"
         lines.append(f"build {made}: {rule} {source}")
         objects[OPERATORS if rule == "torch" else DRIVER].append(made)
@@ -109,15 +109,15 @@ def _environment_key(torch_folder: Path) -> str:
 
 def home(torch_folder: Path) -> Path:
     """Each checkout has its own objects, so that two never undo each other's."""
-    key = stamp.key_of(_environment_key(torch_folder), stamp.source_root())
+    key = stamp.key_of(_environment_key(torch_folder), sources.root())
     return cache.directory() / "simulator" / f"objects-{key}"
 
 
 def find_or_build(torch_folder: Path) -> Path:
     """The folder with the libraries."""
     key = _environment_key(torch_folder)
-    sources = stamp.digest_of([Path(__file__), *stamp.source_files(simulator=True)])
-    folder = cache.directory() / "simulator" / f"{key}-{sources}"
+    digest = stamp.digest_of([Path(__file__), *sources.files(simulator=True)])
+    folder = cache.directory() / "simulator" / f"{key}-{digest}"
 
     def is_complete() -> bool:
         return all(seal.is_intact(folder / name) for name in (DRIVER, OPERATORS, *_OTHER_NAMES))

@@ -9,7 +9,16 @@ import torch
 from support.recipes import script
 
 import tensorconv_ext as tc
-from tensorconv_ext._build import cache, compiling, extension, loader, running, seal, stamp, toolkit
+from tensorconv_ext._build import (
+    cache,
+    compiling,
+    extension,
+    loader,
+    running,
+    seal,
+    sources,
+    toolkit,
+)
 
 
 def make_believe(work, cuda):
@@ -35,7 +44,7 @@ def machine(tmp_path, monkeypatch):
     """One with a torch for CUDA 13, no toolkit, an empty cache and a package of few sources."""
     script(tmp_path / "csrc" / "cpu" / "module.cpp")
     (tmp_path / "package").mkdir()
-    monkeypatch.setattr(stamp, "PACKAGE", tmp_path / "package")
+    monkeypatch.setattr(sources, "PACKAGE", tmp_path / "package")
     monkeypatch.setattr(extension, "run_recipe", make_believe)
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     monkeypatch.setattr(toolkit, "_system_homes", lambda version: [tmp_path / "system"])
@@ -80,7 +89,7 @@ def test_other_gpus_get_another_binary_but_a_wheels_own_loads(tmp_path, monkeypa
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "12.0 9.0+PTX")
     assert loader.find_or_build() == second
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "7.5")
-    shipped = first.rename(stamp.PACKAGE / first.name)
+    shipped = first.rename(sources.PACKAGE / first.name)
     assert loader.find_or_build() == shipped
 
 
@@ -112,7 +121,7 @@ DAMAGE = {
 def test_a_damaged_binary_is_built_again(damage, shipped):
     binary = loader.find_or_build()
     content = binary.read_bytes()
-    damaged = binary.rename(stamp.PACKAGE / binary.name) if shipped else binary
+    damaged = binary.rename(sources.PACKAGE / binary.name) if shipped else binary
     damaged.write_bytes(DAMAGE[damage](content))
     assert loader.find_or_build() == binary and binary.read_bytes() == content
 

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from support.processes import ROOT
-from tensorconv_ext._build import loader, stamp
+from tensorconv_ext._build import loader, sources
 
 # What it makes holds its command. Its list of dependencies has the files that a unit includes.
 COMPILER = r"""#!/bin/sh
@@ -54,7 +54,7 @@ class Recipe:
     def __init__(self, folder, monkeypatch):
         self.folder, self.monkeypatch, self.compiler = folder, monkeypatch, script(folder / "c++")
         shutil.copytree(ROOT / "csrc", folder / "csrc")
-        monkeypatch.setattr(stamp, "PACKAGE", folder / "package")
+        monkeypatch.setattr(sources, "PACKAGE", folder / "package")
         self.set(TENSORCONV_CACHE_DIR=folder / "cache", TORCH_NO_COMPILER_WRAPPER=1)
         self.set(CXX=self.compiler, PYTORCH_NVCC=self.compiler)
 
