@@ -95,13 +95,18 @@ at::Tensor wrap_memory(const ForeignView& view, Owner owner) {
     const int64_t stride = view.strides[axis];
     strides[axis] = stride < 0 || (stride & low_bits) ? 1 : stride >> shift;
   }
+  at::Tensor tensor;
+  const auto wrap = [&] {
+    const auto options = at::TensorOptions().dtype(view.dtype).device(view.device);
+    tensor = at::from_blob(view.data, view.shape, strides, nullptr, options, view.device);
+  };
+  view.device.is_cuda() ? cuda_if_built()->on_device(view.device.index(), wrap) : wrap();
+  // As the storage's context, the owner can be found again, and costs no allocation as a deleter
+  // would.
   const ReleaseFn deleter = owner.get_deleter();
-  return at::for_blob(view.data, view.shape)
-      .strides(strides)
-      .context(owner.release(), deleter)
-      .options(at::TensorOptions().dtype(view.dtype).device(view.device))
-      .target_device(view.device)
-      .make_tensor();
+  impl_of(tensor.storage())
+      ->set_data_ptr_noswap({view.data, owner.release(), deleter, view.device});
+  return tensor;
 }
 
 at::Tensor copy_foreign(Source& source, ScalarType dtype, c10::Device device,
