@@ -1,6 +1,10 @@
-"""Compiles the extension if torch can be imported. If not, the first import does it."""
+"""Compiles the extension if torch can be imported. If not, the first import does it.
+
+Both use tensorconv_ext/_build/recipe.py, which has the CppExtension and the CUDAExtension.
+"""
 
 import importlib.util
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -10,6 +14,10 @@ from setuptools.command.build_ext import build_ext
 from setuptools.command.build_py import build_py
 
 ROOT = Path(__file__).resolve().parent
+sys.path.append(str(ROOT / "tensorconv_ext"))
+importlib.import_module("_build")  # it refuses other systems than Linux
+# scripts/build-wheel has compiled these, each in an environment of its own.
+GIVEN = [path for path in os.environ.get("TENSORCONV_BINARIES", "").split("\n") if path]
 # The binary works only with the torch that it is compiled against, so that has to be the user's.
 CAN_COMPILE = all(map(importlib.util.find_spec, ("torch", "numpy", "ninja")))
 
@@ -21,18 +29,18 @@ class ShipSources(build_py):
             shipped = Path(self.build_lib, "tensorconv_ext", "csrc")
             shutil.rmtree(shipped, ignore_errors=True)
             shutil.copytree(ROOT / "csrc", shipped)
+            for stale in shipped.parent.glob("_C-*.so"):
+                stale.unlink()
 
 
-class ShipBinary(build_ext):
+class ShipBinaries(build_ext):
     def run(self) -> None:
-        sys.path.append(str(ROOT / "tensorconv_ext"))
-        binary = importlib.import_module("_build.loader").build_ahead()
+        binaries = GIVEN or [importlib.import_module("_build.choice").build_to_ship()]
         if not self.editable_mode:
             package = Path(self.build_lib, "tensorconv_ext")
             package.mkdir(parents=True, exist_ok=True)
-            for stale in package.glob("_C-*.so"):
-                stale.unlink()
-            shutil.copy(binary, package)
+            for binary in binaries:
+                shutil.copy(binary, package)
 
     def get_outputs(self) -> list[str]:
         return []
@@ -42,7 +50,7 @@ class ShipBinary(build_ext):
 
 
 setup(
-    # The sources are listed by tensorconv_ext/_build/recipe.py. This marks the wheel as compiled.
-    ext_modules=[Extension("tensorconv_ext._C", [])] if CAN_COMPILE else [],
-    cmdclass={"build_py": ShipSources, "build_ext": ShipBinary},
+    # This only marks the wheel as compiled.
+    ext_modules=[Extension("tensorconv_ext._C", [])] if GIVEN or CAN_COMPILE else [],
+    cmdclass={"build_py": ShipSources, "build_ext": ShipBinaries},
 )

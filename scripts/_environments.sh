@@ -89,7 +89,7 @@ sanitized_environment() {
   # The simulator needs only the PTX.
   export TORCH_CUDA_ARCH_LIST=8.0+PTX
   "$python" -c '
-import sys; sys.path.append("tensorconv_ext"); from _build import loader; loader.find_or_build()'
+import sys; sys.path.append("tensorconv_ext"); from _build import choice; choice.find_or_build()'
   # Python is not built with ASan, whose hook for C++ exceptions needs libstdc++ from the start.
   LD_PRELOAD="$(${CXX:-c++} -print-file-name=libasan.so) $(${CXX:-c++} -print-file-name=libstdc++.so)"
   export LD_PRELOAD PYTHONMALLOC=malloc UBSAN_OPTIONS=print_stacktrace=1

@@ -6,14 +6,14 @@ import argparse
 import sys
 
 from . import _report
-from ._build import loader
+from ._build import choice
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tensorconv_ext", description=__doc__)
     parser.add_argument("command", nargs="?", choices=["build"])
     if parser.parse_args().command == "build":
-        print(loader.build_ahead())
+        print(choice.build_ahead())
         return 0
     return 0 if _report.report() else 1
 

@@ -36,6 +36,12 @@ void widen(GatherArgs& args) {
   }
 }
 
+// A wheel's binary has the GPUs of whoever built it.
+bool lacks_this_gpu(cudaError_t status) {
+  return (status == cudaErrorNoKernelImageForDevice || status == cudaErrorUnsupportedPtxVersion) &&
+         !succeeded(status);
+}
+
 void launch(const CopyJob& job, const char* src, char* dst, size_t first_axis, Stream stream) {
   const int ndim = static_cast<int>(job.shape.size() - first_axis);
   if (ndim > kGatherDims) {
@@ -60,7 +66,11 @@ void launch(const CopyJob& job, const char* src, char* dst, size_t first_axis, S
   args.from = job.from;
   args.to = job.to;
   if (!args.casts) widen(args);
-  C10_CUDA_CHECK(launch_gather(args, raw(stream)));
+  const cudaError_t status = launch_gather(args, raw(stream));
+  TORCH_CHECK(!lacks_this_gpu(status),
+              "this build of tensorconv_ext has no kernel for the GPU; run ",
+              "`python -m tensorconv_ext build`, with the GPU in TORCH_CUDA_ARCH_LIST");
+  C10_CUDA_CHECK(status);
 }
 
 }  // namespace

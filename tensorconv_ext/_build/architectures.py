@@ -8,7 +8,7 @@ import re
 from . import _compat
 
 
-def requested() -> list[str]:
+def _requested() -> list[str]:
     """The entries of TORCH_CUDA_ARCH_LIST, whatever their order and their separators."""
     words = os.environ.get("TORCH_CUDA_ARCH_LIST", "").replace(";", " ").split()
     # The default covers this machine's GPUs too, and torch's "native" fails where there are none.
@@ -24,12 +24,16 @@ def _of_torch() -> list[str]:
     return [f"{n // 10}.{n % 10}{'+PTX' if n == oldest[0] else ''}" for n in oldest]
 
 
+def wanted() -> list[str]:
+    return _requested() or _of_torch()
+
+
 def for_torch() -> str:
     """The TORCH_CUDA_ARCH_LIST that cpp_extension gets. It knows the names of the generations."""
-    for entry in requested():
+    for entry in _requested():
         if not re.fullmatch(r"\d+\.\d[af]?(\+PTX)?|[A-Z][A-Za-z+]+", entry):
             raise ImportError(
                 f"tensorconv_ext cannot compile for {entry!r} in TORCH_CUDA_ARCH_LIST; list "
                 "compute capabilities, as in '8.0;9.0+PTX'"
             )
-    return ";".join(requested() or _of_torch())
+    return ";".join(wanted())

@@ -62,6 +62,12 @@ def in_wheels(major: int) -> Toolkit | None:
     return _assemble([home for home in dict.fromkeys(homes) if home.is_dir()], major)
 
 
+def requirement(version: str) -> str:
+    """From CUDA 13 on nvcc is three wheels, which pip would take from different releases."""
+    parts = "nvcc,cccl" if version.startswith("12.") else "nvcc,cccl,crt,nvvm"
+    return f"cuda-toolkit[{parts}]=={version}.*"
+
+
 def find() -> Toolkit:
     """The toolkit for torch's major release of CUDA. One with nvcc is preferred."""
     import torch
@@ -73,10 +79,8 @@ def find() -> Toolkit:
     candidates = [*(_assemble([home], major) for home in _system_homes(version)), in_wheels(major)]
     if found := [candidate for candidate in candidates if candidate]:
         return next((candidate for candidate in found if candidate.nvcc), found[0])
-    # From CUDA 13 on nvcc is three wheels, which pip would take from different releases.
-    parts = "nvcc,cccl" if major == 12 else "nvcc,cccl,crt,nvvm"
     raise NoCudaError(
         f"no CUDA {major} toolkit was found; run "
-        f'`pip install "cuda-toolkit[{parts}]=={version}.*" && python -m tensorconv_ext build`, '
+        f'`pip install "{requirement(version)}" && python -m tensorconv_ext build`, '
         "or point CUDA_HOME at one"
     )

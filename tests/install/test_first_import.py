@@ -14,7 +14,7 @@ NAME_OF_THE_BINARY = """
 import sys
 sys.path.append(sys.argv[1])
 from _build import stamp
-print(stamp.binary_name(stamp.current(), stamp.HOST))
+print(stamp.current().of_kind(stamp.HOST).name)
 """
 
 

@@ -1,9 +1,11 @@
 """Which binary is loaded, and when one is built. A stand-in takes the recipe's place."""
 
 import os
+import shutil
 import subprocess
 import sys
 
+import numpy
 import pytest
 import torch
 from support.recipes import script
@@ -11,6 +13,7 @@ from support.recipes import script
 import tensorconv_ext as tc
 from tensorconv_ext._build import (
     cache,
+    choice,
     compiling,
     extension,
     loader,
@@ -53,7 +56,7 @@ def machine(tmp_path, monkeypatch):
     monkeypatch.setenv("TENSORCONV_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("CXX", str(script(tmp_path / "c++")))
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "8.0")
-    loader._tell_of_missing_cuda.cache_clear()
+    choice._tell_of_missing_cuda.cache_clear()
 
 
 def test_a_matching_system_toolkit_comes_before_the_wheels(tmp_path):
@@ -71,40 +74,128 @@ def test_the_wheels_of_cuda_12_give_a_build_without_the_kernel(tmp_path, monkeyp
     monkeypatch.setattr(torch.version, "cuda", "12.8")
     make_toolkit(tmp_path / "site/nvidia/cuda_runtime", 12, ["runtime"])
     make_toolkit(tmp_path / "site/nvidia/cuda_nvcc", 12, ["crt"])
-    link = loader.find_or_build().read_bytes()
+    link = choice.find_or_build().read_bytes()
     assert b"libcudart.so.12" in link and b"bin/nvcc" not in link
     make_toolkit(tmp_path / "system", 12)
-    assert b"bin/nvcc" in loader.build_ahead().read_bytes()
-    assert loader.find_or_build() == loader.build_ahead()
+    assert b"bin/nvcc" in choice.build_ahead().read_bytes()
+    assert choice.find_or_build() == choice.build_ahead()
 
 
 def test_other_gpus_get_another_binary_but_a_wheels_own_loads(tmp_path, monkeypatch):
     make_toolkit(tmp_path / "system", 13)
-    first = loader.find_or_build()
+    first = choice.find_or_build()
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "9.0+PTX;12.0")
-    second = loader.find_or_build()
+    second = choice.find_or_build()
     assert second != first
 
     monkeypatch.setenv("CXX", "missing")
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "12.0 9.0+PTX")
-    assert loader.find_or_build() == second
+    assert choice.find_or_build() == second
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "7.5")
     shipped = first.rename(sources.PACKAGE / first.name)
-    assert loader.find_or_build() == shipped
+    assert choice.find_or_build() == shipped
 
 
 def test_a_build_without_cuda_warns_once_and_outlives_a_failed_upgrade(
     tmp_path, monkeypatch, capsys
 ):
-    host = loader.find_or_build()
-    assert loader.build_ahead() == host
+    host = choice.find_or_build()
+    assert choice.build_ahead() == host
     assert (
         capsys.readouterr().err.count('pip install "cuda-toolkit[nvcc,cccl,crt,nvvm]==13.0.*"') == 1
     )
     make_toolkit(tmp_path / "system", 13)
     monkeypatch.setenv("CXX", "missing")
     with pytest.warns(RuntimeWarning, match="The build without CUDA is used"):
-        assert loader.find_or_build() == host
+        assert choice.find_or_build() == host
+
+
+def ship():
+    """Builds a binary for the machine as it is now, and moves it into the package."""
+    binary = choice.build_to_ship()
+    return binary.rename(sources.PACKAGE / binary.name)
+
+
+def become(monkeypatch, version, cuda="13.0", numpy_version="2.4.0", **of_torch):
+    monkeypatch.setattr(torch, "__version__", version)
+    monkeypatch.setattr(numpy, "__version__", numpy_version)
+    for name, value in {"cuda": cuda, **of_torch}.items():
+        monkeypatch.setattr(torch.version, name, value)
+
+
+def test_each_torch_picks_its_own_of_a_wheels_binaries(tmp_path, monkeypatch):
+    torches = [("2.13.0", None), ("2.13.0", "12.8"), ("2.13.0", "13.0"), ("2.14.1", "13.0")]
+    shipped = []
+    for version, cuda in torches:
+        make_toolkit(tmp_path / "system", int(float(cuda or 13)))
+        become(monkeypatch, version, cuda)
+        shipped.append(ship())
+        shutil.rmtree(tmp_path / "system")
+    monkeypatch.setenv("CXX", "missing")
+    for (version, cuda), binary in zip(torches, shipped, strict=True):
+        become(monkeypatch, version, cuda)
+        assert choice.find_or_build() == binary
+    become(monkeypatch, "2.13.0", "14.0")  # and no toolkit, so nothing better could be built
+    assert choice.find_or_build() == shipped[0]
+
+    become(monkeypatch, "2.14.1+cpu", None)
+    with pytest.raises(ImportError, match=r"(?s)install g.*for torch 2.13.0 .*this torch 2.14.1"):
+        choice.find_or_build()
+    monkeypatch.setenv("CXX", str(tmp_path / "c++"))
+    assert choice.find_or_build().parent == cache.directory()
+
+
+@pytest.mark.parametrize("where", ["package", "cache"])
+@pytest.mark.parametrize(
+    ("built", "version", "facts", "works"),
+    [
+        ("2.14.1", "2.14.1+cu132", {"cuda": "13.2", "git_version": "other"}, True),
+        ("2.14.1+cu130", "2.14.1", {"numpy_version": "1.26.4"}, True),
+        ("2.15.0a0+gitabc", "2.15.0a0+ours", {}, True),
+        ("2.14.1", "2.14.0", {}, False),
+        ("2.14.1", "2.14.1", {"cuda": "12.8"}, False),
+        ("2.14.1", "2.14.1", {"cuda": None}, False),
+        ("2.14.1", "2.14.1", {"numpy_version": "3.0.0"}, False),
+        ("2.14.1", "2.14.1", {"debug": True}, False),
+        ("2.15.0a0", "2.15.0a0", {"git_version": "other"}, False),
+    ],
+)
+def test_only_the_abi_refuses_a_binary(tmp_path, monkeypatch, where, built, version, facts, works):
+    make_toolkit(tmp_path / "system", 13)
+    become(monkeypatch, built)
+    binary = ship() if where == "package" else choice.find_or_build()
+    become(monkeypatch, version, **facts)
+    assert (choice.find_or_build() == binary) == works
+
+
+def test_a_wheels_flags_hold_but_those_of_a_cached_build_do_not(monkeypatch):
+    monkeypatch.setenv("TENSORCONV_CXXFLAGS", "-O1")
+    cached = choice.find_or_build()
+    monkeypatch.delenv("TENSORCONV_CXXFLAGS")
+    plain = choice.find_or_build()
+    assert plain != cached
+    plain.unlink()
+    shipped = cached.rename(sources.PACKAGE / cached.name)
+    assert choice.find_or_build() == shipped
+
+    monkeypatch.setenv("TENSORCONV_CXXFLAGS", "-O2")
+    assert choice.find_or_build().parent == cache.directory()
+    monkeypatch.setenv("TENSORCONV_CXXFLAGS", "-O0")
+    monkeypatch.setenv("CXX", "missing")
+    with pytest.warns(RuntimeWarning, match="The build without TENSORCONV_CXXFLAGS is used"):
+        assert choice.find_or_build() == shipped
+
+
+def test_a_binary_that_does_not_load_gives_way_to_a_new_one(monkeypatch):
+    """What the stand-in makes is intact, but no library."""
+    monkeypatch.setattr(choice, "unloadable", {})
+    shipped = ship()
+    with monkeypatch.context() as without_compiler:
+        without_compiler.setenv("CXX", "missing")
+        with pytest.raises(ImportError, match=rf"(?s)install g\+\+.*does not load: {shipped}"):
+            loader._open()
+    with pytest.raises(ImportError, match=f"^{cache.directory()}/_C-"):
+        loader._open()
 
 
 DAMAGE = {
@@ -119,11 +210,11 @@ DAMAGE = {
 @pytest.mark.parametrize("damage", DAMAGE)
 @pytest.mark.parametrize("shipped", [False, True])
 def test_a_damaged_binary_is_built_again(damage, shipped):
-    binary = loader.find_or_build()
+    binary = choice.find_or_build()
     content = binary.read_bytes()
     damaged = binary.rename(sources.PACKAGE / binary.name) if shipped else binary
     damaged.write_bytes(DAMAGE[damage](content))
-    assert loader.find_or_build() == binary and binary.read_bytes() == content
+    assert choice.find_or_build() == binary and binary.read_bytes() == content
 
 
 def test_a_wheels_binary_may_be_stripped_but_not_cut_short(tmp_path):
@@ -139,7 +230,7 @@ def test_a_full_disk_is_named_and_the_next_build_starts_clean():
     log.parent.mkdir(parents=True)
     log.symlink_to("/dev/full")
     with pytest.raises(ImportError, match="the disk is full.*TENSORCONV_CACHE_DIR"):
-        loader.find_or_build()
+        choice.find_or_build()
     log.unlink()
     leftover = script(next(log.parent.iterdir()) / "half.o")
-    assert seal.is_intact(loader.find_or_build()) and not leftover.exists()
+    assert seal.is_intact(choice.find_or_build()) and not leftover.exists()

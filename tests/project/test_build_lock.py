@@ -13,8 +13,8 @@ from support.processes import ROOT
 BUILD = f"""
 import sys
 sys.path.append({str(ROOT / "tensorconv_ext")!r})
-from _build import loader, seal
-assert seal.is_intact(loader.find_or_build())
+from _build import choice, seal
+assert seal.is_intact(choice.find_or_build())
 """
 # It makes each file that is asked for, once the test has opened the gate.
 COMPILER = """#!/bin/sh

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from support.processes import ROOT
-from tensorconv_ext._build import loader, sources
+from tensorconv_ext._build import choice, sources
 
 # What it makes holds its command. Its list of dependencies has the files that a unit includes.
 COMPILER = r"""#!/bin/sh
@@ -73,5 +73,5 @@ class Recipe:
         return {Path(line.partition(" -o ")[2].split()[0]).stem: line for line in lines}
 
     def build(self):
-        self.binary = loader.find_or_build()
+        self.binary = choice.find_or_build()
         return self.commands()

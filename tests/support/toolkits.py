@@ -12,10 +12,10 @@ from tensorconv_ext._build import cache
 BUILD = """
 import sys
 sys.path.append(sys.argv[1])
-from _build import loader, toolkit
+from _build import choice, toolkit
 toolkit._system_homes = lambda version: []
 {choice}
-print(loader.find_or_build())
+print(choice.find_or_build())
 """
 # A CuPy array is shared, ordered after its stream's work, and handed back. Then it is reversed.
 CONVERSION = """

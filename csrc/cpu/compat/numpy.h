@@ -5,6 +5,8 @@
 #include "cpu/core/python.h"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+// A binary that was built with NumPy 2 also works with 1.26, whose API is that of 1.25.
+#define NPY_TARGET_VERSION NPY_1_25_API_VERSION
 #define PY_ARRAY_UNIQUE_SYMBOL tensorconv_numpy_api
 #ifndef TC_DEFINE_NUMPY_API
 #define NO_IMPORT_ARRAY
