@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
@@ -40,8 +39,9 @@ class Environment:
         subprocess.run([python, "-m", "venv", *options, home], check=True)
         self.packages = next(home.glob("lib/*/site-packages"))
         if beside_torch:
-            (self.packages / "outer.pth").write_text(sysconfig.get_path("purelib"))
-            (home / "bin" / "ninja").symlink_to(Path(sysconfig.get_path("scripts"), "ninja"))
+            outer = Path(python).parents[1]
+            (self.packages / "outer.pth").write_text(str(next(outer.glob("lib/*/site-packages"))))
+            (home / "bin" / "ninja").symlink_to(outer / "bin" / "ninja")
 
     def start(self, *arguments, stderr=subprocess.PIPE, **variables):
         inherited = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
