@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import importlib
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -25,6 +26,7 @@ _ADAPTERS = {
     ("ctypes", "c_wchar_p"): "ctypes_pointers",
     ("cupy", "ndarray"): "cupy_arrays",
     ("cupyx", _compat.SCIPY_SPARSE_BASE): "cupy_sparse",
+    ("cupyx", "spmatrix"): "cupy_sparse",  # the only base in CuPy 14.0 and 14.1
     ("dask", "Array"): "dask_arrays",
     ("datasets", "Column"): "datasets_columns",
     ("h5py", "Dataset"): "hdf5",
@@ -36,14 +38,15 @@ _ADAPTERS = {
     ("pandas", "Index"): "pandas_data",
     ("pandas", "Series"): "pandas_data",
     ("pint", "PlainQuantity"): "pint_quantities",
+    ("pint", "Quantity"): "pint_quantities",  # the only base before pint 0.20
     ("polars", "DataFrame"): "polars_data",
     ("polars", "Series"): "polars_data",
     ("pyarrow", _ANY_CLASS): "pyarrow_data",
     ("scipy", _compat.SCIPY_SPARSE_BASE): "scipy_sparse",
+    ("scipy", "spmatrix"): "scipy_sparse",  # the only base before SciPy 1.11
     ("tensorflow", _ANY_CLASS): "tensorflow_tensors",
     ("torch", "TypedStorage"): "storage",
     ("torch", "UntypedStorage"): "storage",
-    ("tvm_ffi", "Tensor"): "tvm_tensors",
     ("xarray", "DataArray"): "xarray_data",
     ("xarray", "Variable"): "xarray_data",
     ("zarr", "Array"): "zarr_arrays",
@@ -65,6 +68,9 @@ def _library(name: str) -> Library:
 def adapter_name(cls: type) -> str | None:
     if issubclass(cls, ctypes.Array) and cls.__getitem__ is not ctypes.Array.__getitem__:
         return "ctypes_items"
+    # Before its release 0.1.3 the class names "core" as its module, as any project's might.
+    if getattr(sys.modules.get("tvm_ffi"), "Tensor", None) in cls.__mro__:
+        return "tvm_tensors"
     for base in cls.__mro__:
         package = str(getattr(base, "__module__", "")).partition(".")[0]
         if name := _ADAPTERS.get((package, base.__name__)) or _ADAPTERS.get((package, _ANY_CLASS)):

@@ -38,7 +38,7 @@ class _TorchMemory(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):  # t
             self.deallocations.memory_capacity, self.started = self.get_memory_info().total, True
 
     def memalloc(self, size: int) -> Any:
-        device = self.context.device.id
+        device = int(self.context.device.id)
         try:
             streams = [_C.current_stream(device), *given_out(device)]
             block = pool.allocate_for_any(size, device, streams)
@@ -51,7 +51,7 @@ class _TorchMemory(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):  # t
 
     def get_memory_info(self) -> Any:
         """What torch has cached counts as free."""
-        device = self.context.device.id
+        device = int(self.context.device.id)
         free, total = torch.cuda.mem_get_info(device)
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return cuda.MemoryInfo(free=free + cached, total=total)

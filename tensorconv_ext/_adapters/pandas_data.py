@@ -15,6 +15,8 @@ from .records import Adapted, Library
 
 PROTOCOL = "pandas"
 _NULLABLE = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
+# NumpyExtensionArray, which had another name before pandas 2.1.
+_WRAPPED = type(pd.Series([0]).array)
 _LABELLED = (pd.Series, pd.Index)
 _SMALL_BLOCK, _SHORTEST_COLUMN = 1 << 13, 16
 _NULL_TYPES = frozenset(map(type, (None, pd.NA, pd.NaT)))
@@ -40,7 +42,7 @@ def unpack(array: Any) -> Column | None:
     dtype = array.dtype
     if isinstance(dtype, pd.StringDtype | pd.IntervalDtype | pd.PeriodDtype):
         return None
-    if isinstance(array, np.ndarray | pd.arrays.NumpyExtensionArray):
+    if isinstance(array, np.ndarray | _WRAPPED):
         values = np.asarray(array)
         if values.dtype != object or _NULL_TYPES.isdisjoint(map(type, values)):
             return Column(values)
@@ -50,7 +52,8 @@ def unpack(array: Any) -> Column | None:
     if isinstance(dtype, pd.SparseDtype):
         return Column(np.asarray(array), fresh=True)
     if isinstance(array, pd.arrays.DatetimeArray | pd.arrays.TimedeltaArray):
-        return Column(np.asarray(array, f"{dtype.kind}8[{array.unit}]"))
+        unit = getattr(array, "unit", "ns")  # the only one before pandas 2
+        return Column(np.asarray(array, f"{dtype.kind}8[{unit}]"))
     if dtype.kind in "biufc":
         nulls = np.asarray(array.isna())
         plain = array.fillna(dtype.type(0)) if nulls.any() else array
@@ -89,6 +92,16 @@ def _is_text(values: npt.NDArray[Any]) -> bool:
 
 def is_arrow(array: Any) -> bool:
     return isinstance(array.dtype, pd.ArrowDtype)
+
+
+def column_of(data: Any) -> Any:
+    """For pad(): the array of a Series or of a frame's only column, and Arrow's if it has one."""
+    if isinstance(data, pd.DataFrame) and data.shape[1] == 1 and data.dtypes.iloc[0].kind == "O":
+        data = data.iloc[:, 0]
+    if not isinstance(data, pd.Series | pd.arrays.ArrowExtensionArray):
+        return data
+    array = getattr(data, "array", data)
+    return array.__arrow_array__() if is_arrow(array) else array
 
 
 def _frame_column(array: Any, name: object, dtype: torch.dtype | None) -> npt.NDArray[Any]:

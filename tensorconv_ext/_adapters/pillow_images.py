@@ -55,9 +55,11 @@ def describe_mode(mode: str) -> tuple[int, np.dtype[Any]]:
     """Its number of channels, and the dtype of each."""
     from PIL import Image, ImageMode
 
-    if mode not in Image.MODES:
-        raise ValueError(f"mode is {mode!r}, but it must be one of {', '.join(Image.MODES)}")
-    described = ImageMode.getmode(mode)
+    try:
+        described = ImageMode.getmode(mode)  # an old Pillow has more modes than MODES lists
+    except (KeyError, TypeError):
+        known = ", ".join(Image.MODES)
+        raise ValueError(f"mode is {mode!r}, but it must be one of {known}") from None
     return len(described.bands), np.dtype(described.typestr)
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+import pint.util
 import torch
 
 from .records import Adapted, Library
 
 
 def _unit(quantity: Any) -> object:
-    return quantity.units if quantity.unit_items() else None
+    return quantity.units if pint.util.to_units_container(quantity) else None
 
 
 def adapt(quantity: Any, dtype: torch.dtype | None) -> Adapted:

@@ -32,6 +32,11 @@ def holds_objects(data: Any) -> bool:
     return "object" in _compat.polars_dtype_names(data)
 
 
+def objects_as_list(data: Any) -> Any:
+    """For pad(). Anything but a Series of objects comes back as it is."""
+    return data.to_list() if isinstance(data, pl.Series) and holds_objects(data) else data
+
+
 def _objects(series: Any, what: str) -> frames.Array:
     if count := series.null_count():
         raise frames.has_nulls(what, count, "fill_null")

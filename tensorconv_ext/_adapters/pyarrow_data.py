@@ -16,12 +16,22 @@ _DTYPES = {
     pa.from_numpy_dtype(dtype).id: dtype
     for dtype in map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split())
 }
+_EXPORTS_CHUNKS = hasattr(pa.ChunkedArray, "__arrow_c_stream__")  # from pyarrow 16 on
 _MANY_CHUNKS = 8
 _SHORT_BATCH = 384  # rows
 
 
+def exportable(data: Any) -> Any:
+    """A ChunkedArray without Arrow's C interface as an Array. Its __array__ makes nulls NaN."""
+    if _EXPORTS_CHUNKS or type(data) is not pa.ChunkedArray:
+        return data
+    return data.chunk(0) if data.num_chunks == 1 else data.combine_chunks()
+
+
 def _from_chunks(column: Any) -> Adapted | None:
     chunks = column.num_chunks
+    if not _EXPORTS_CHUNKS:
+        return Adapted(PROTOCOL, exportable(column), chunks != 1)
     if chunks < _MANY_CHUNKS or len(column) > chunks * SHORT_CHUNK or column.null_count:
         return None
     if (dtype := _DTYPES.get(column.type.id)) is None:

@@ -48,7 +48,7 @@ def from_padded(samples: Sequence[Any], fields: dict[str, Any]) -> Any:
 def is_text(value: object) -> bool:
     """Whether it is the wrapper of an entry that is no tensor."""
     library = sys.modules.get("tensordict")
-    return library is not None and bool(library.is_non_tensor(value))
+    return library is not None and bool(library.utils.is_non_tensor(value))
 
 
 def stack(samples: Sequence[Any]) -> Any:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import ValuesView
 from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 
 from .. import _C
-from .._adapters.lookup import adapter_name
+from .._adapters.lookup import adapter, adapter_name
 
 if TYPE_CHECKING:
     from .._C import _Device
@@ -21,20 +20,15 @@ def _rows_of(items: Any) -> object:
         return items
     if isinstance(items, ValuesView):
         return list(items)
-    if adapter_name(type(items)) == "datasets_columns":  # each access to one is a query
+    name = adapter_name(type(items))
+    if name == "datasets_columns":  # each access to one is a query
         return _rows_of(items[:])
-    polars = sys.modules.get("polars")
-    if polars and isinstance(items, polars.Series) and items.dtype == polars.Object:
-        return items.to_list()
-    pandas = sys.modules.get("pandas")
-    if pandas is None:
-        return items
-    if isinstance(items, pandas.DataFrame) and items.shape[1] == 1:  # it stands for that column
-        items = items.iloc[:, 0] if items.dtypes.iloc[0].kind == "O" else items
-    if not isinstance(items, pandas.Series | pandas.arrays.ArrowExtensionArray):
-        return items
-    array = getattr(items, "array", items)
-    return array.__arrow_array__() if isinstance(items.dtype, pandas.ArrowDtype) else array
+    if name == "pandas_data":
+        items = adapter(name).column_of(items)
+        name = adapter_name(type(items))
+    if name == "polars_data":
+        return adapter(name).objects_as_list(items)
+    return adapter(name).exportable(items) if name == "pyarrow_data" else items
 
 
 def pad(

@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 
 TEXT = (str, bytes, os.PathLike)
+_ARROW_TEXT = ("string", "large_string", "string_view")
 
 
 def _is_arrow_text(kind: Any) -> bool:
-    types = sys.modules["pyarrow"].types
     while hasattr(kind, "value_type"):  # of a list, a dictionary or a run
         kind = kind.value_type
-    forms = (types.is_string, types.is_large_string, types.is_string_view)
-    return any(is_form(kind) for is_form in forms)
+    return str(kind) in _ARROW_TEXT
 
 
 def _is_polars_text(kind: Any) -> bool:
@@ -38,7 +37,7 @@ def _is_pandas_text(column: Any) -> bool:
 def _is_text_feature(feature: Any) -> bool:
     while hasattr(feature, "feature"):  # of a list
         feature = feature.feature
-    return getattr(feature, "dtype", None) in ("string", "large_string", "string_view")
+    return getattr(feature, "dtype", None) in _ARROW_TEXT
 
 
 def are_text_rows(rows: Iterable[Any]) -> bool:
