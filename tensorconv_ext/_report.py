@@ -12,7 +12,7 @@ import torch
 
 import tensorconv_ext as tc
 
-from . import _C
+from . import _C, _floors
 
 
 class Library(NamedTuple):
@@ -39,6 +39,9 @@ def _round_trip(library: Library) -> str:
     package = library.module.partition(".")[0]
     if importlib.util.find_spec(package) is None:
         return "not installed"
+    if (module := {"numba": "numba_cuda"}.get(package, package)) in _floors.FLOORS:
+        for found in _floors.installed(module).values():  # also where no round trip can run
+            _floors.require(module, found)
     if library.device == "cuda" and (_C.why_no_cuda or not torch.cuda.is_available()):
         return "installed, but there is no CUDA to check it with"
     values = [[1, 2, 3], [4, 5, 6]]

@@ -5,13 +5,17 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import dask
 import numpy as np
 import torch
 from dask.array.utils import meta_from_array
 
+from .. import _floors
 from .records import Adapted, Lazy, Library
 
 PROTOCOL = "dask"
+# For an array of one chunk, compute() then returns that chunk itself, which the graph may keep.
+_GIVES_ITS_CHUNK = _floors.is_before(dask.__version__, "2025.3")
 
 
 def adapt(array: Any, dtype: torch.dtype | None) -> Adapted:
@@ -23,7 +27,8 @@ def adapt(array: Any, dtype: torch.dtype | None) -> Adapted:
         return Adapted(PROTOCOL, array.compute())
 
     def load() -> Any:
-        return np.asanyarray(array.compute())
+        values = np.asanyarray(array.compute())
+        return values.copy() if _GIVES_ITS_CHUNK and array.npartitions == 1 else values
 
     lazy = Lazy(array.shape, array.dtype, load, lambda: [((0,) * array.ndim, load())])
     return Adapted(PROTOCOL, lazy=lazy)

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .. import _compat
+from .. import _compat, _floors
 from .records import Library
 
 _ANY_CLASS = "*"
@@ -47,9 +47,22 @@ _ADAPTERS = {
     ("tensorflow", _ANY_CLASS): "tensorflow_tensors",
     ("torch", "TypedStorage"): "storage",
     ("torch", "UntypedStorage"): "storage",
+    ("tvm", "NDArray"): "tvm_ndarrays",
     ("xarray", "DataArray"): "xarray_data",
     ("xarray", "Variable"): "xarray_data",
     ("zarr", "Array"): "zarr_arrays",
+}
+# The library whose floor is checked before an adapter is imported.
+_NEEDS = {
+    "cupy_arrays": "cupy",
+    "cupy_kernels": "cupy",
+    "cupy_pool": "cupy",
+    "cupy_sparse": "cupy",
+    "jax_arrays": "jax",
+    "pandas_data": "pandas",
+    "polars_data": "polars",
+    "pyarrow_data": "pyarrow",
+    "tvm_ndarrays": "tvm",
 }
 # The adapters that have a `stream_object`, by a module whose import shows that it is needed.
 _STREAM_ADAPTERS = {"cupy.cuda.memory": "cupy_arrays"}
@@ -57,6 +70,8 @@ _STREAM_ADAPTERS = {"cupy.cuda.memory": "cupy_arrays"}
 
 @functools.cache
 def adapter(name: str) -> Any:
+    if name in _NEEDS:
+        _floors.require(_NEEDS[name])
     return importlib.import_module(f".{name}", __package__)
 
 
@@ -84,8 +99,15 @@ def library_of(cls: type) -> Library | None:
     return None if name is None else _library(name)
 
 
+def _stream_library(name: str) -> Library:
+    """Any library's device array leads here, so a release below the floor is passed over."""
+    if _floors.is_too_old(_NEEDS[name]):
+        return Library(stream_object=lambda handle, device: None)
+    return _library(name)
+
+
 def stream_libraries() -> dict[str, Callable[[], Library]]:
-    return {module: functools.partial(_library, name) for module, name in _STREAM_ADAPTERS.items()}
+    return {key: functools.partial(_stream_library, name) for key, name in _STREAM_ADAPTERS.items()}
 
 
 @functools.cache
@@ -95,4 +117,5 @@ def tvm_adapter() -> Any:
         importlib.import_module("tvm")  # gives tvm_ffi's tensors their TVM class
     except ModuleNotFoundError as error:
         raise ImportError("this needs Apache TVM; install the package apache-tvm") from error
+    _floors.require("tvm")
     return adapter("tvm_tensors")

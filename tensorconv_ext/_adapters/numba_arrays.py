@@ -9,14 +9,21 @@ from typing import Any
 import torch
 from numba import cuda
 
-from .. import _C
+from .. import _C, _floors
 from .._kernels.streams import LEGACY_STREAM, handle_of, stream_object_of
 from .._kernels.target import DEVICE_DTYPES
 from .records import Library
 
 
+def require_floor() -> None:
+    """For all that makes Numba's objects. Reading an array takes only its CUDA interface."""
+    if getattr(cuda, "implementation", None) == "NVIDIA":  # else it is the one inside Numba
+        _floors.require("numba_cuda")
+
+
 @functools.cache
 def _gpu(device: int) -> Any:
+    require_floor()
     gpu = cuda.gpus[device]
     # As Numba makes its record of a context, it drops the current one unless that is the same.
     _C.on_device(device, gpu.get_primary_context)

@@ -15,7 +15,7 @@ from .._kernels.launch import Launcher, named_after
 from .._kernels.streams import refuse_other_stream
 from .._kernels.target import DEVICE_DTYPES, Target
 from .._kernels.writes import Writes, WritesOption, positional_names
-from .numba_arrays import make_array
+from .numba_arrays import make_array, require_floor
 from .numba_streams import stream_for_launch
 
 # Numba's look at a new array costs as much as the launch. A kernel keeps no array, so one that owns
@@ -51,6 +51,7 @@ class Kernel:
     """A wrapped @cuda.jit kernel. It is launched as the kernel is, but on torch's stream."""
 
     def __init__(self, kernel: Any, writes: WritesOption) -> None:
+        require_floor()
         self._kernel, self._signature = kernel, inspect.signature(kernel.py_func)
         self._launch = Launcher(_TARGET, Writes(writes, positional_names(kernel.py_func))).launch
         named_after(kernel.py_func, self)

@@ -11,6 +11,7 @@ from numba import cuda
 
 from .. import _C
 from .._kernels import pool
+from .numba_arrays import require_floor
 from .numba_streams import given_out
 
 
@@ -58,6 +59,7 @@ class _TorchMemory(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):  # t
 
 
 def install() -> None:
+    require_floor()
     # A context keeps the manager that it was made with, and Numba ignores a later one in silence.
     for gpu in cuda.gpus:
         context = gpu.primary_context

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from .. import _C
+from .. import _C, _floors
 
 _WORTH_IT = 128 * 128  # pixels
 
@@ -60,6 +60,8 @@ def describe_mode(mode: str) -> tuple[int, np.dtype[Any]]:
     except (KeyError, TypeError):
         known = ", ".join(Image.MODES)
         raise ValueError(f"mode is {mode!r}, but it must be one of {known}") from None
+    if not hasattr(described, "typestr"):
+        _floors.require("PIL")
     return len(described.bands), np.dtype(described.typestr)
 
 

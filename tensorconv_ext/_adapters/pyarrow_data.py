@@ -28,6 +28,10 @@ def exportable(data: Any) -> Any:
     return data.chunk(0) if data.num_chunks == 1 else data.combine_chunks()
 
 
+def table_of(column: Any, name: str) -> Any:
+    return pa.table([column], [name])
+
+
 def _from_chunks(column: Any) -> Adapted | None:
     chunks = column.num_chunks
     if not _EXPORTS_CHUNKS:

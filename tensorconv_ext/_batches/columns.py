@@ -11,7 +11,7 @@ import torch
 
 from .. import _C
 from .._adapters import _compat
-from .._adapters.lookup import adapter
+from .._adapters.lookup import adapter, library_of
 from .column_values import ColumnReader
 
 
@@ -70,6 +70,7 @@ def columns(
             fields[i]: reader.convert(fields[i], np.asanyarray(table[fields[i]]))
             for i in _choose(table, list(fields), wanted)
         }
+    library_of(type(table))  # raises for a release that is too old to have Arrow's C interface
     raise TypeError(
         "columns() takes an Arrow table, a pandas or polars DataFrame, NumPy records or an xarray "
         f"Dataset, not {type(table).__name__}; {_way_out(table)}"
@@ -145,7 +146,7 @@ def _pandas_column(array: Any, name: Hashable, reader: ColumnReader) -> torch.Te
     if type(array) is np.ndarray and array.dtype.kind in "biufc":
         return _C.as_tensor(pandas_data.read_only(array), None, reader.device)
     if pandas_data.is_arrow(array):
-        table = sys.modules["pyarrow"].table([array.__arrow_array__()], [str(name)])
+        table = adapter("pyarrow_data").table_of(array.__arrow_array__(), str(name))
         return _arrow_column(table, name, reader)
     if not (column := pandas_data.unpack(array)):
         raise reader.no_numbers(name, f"has the dtype {array.dtype}")

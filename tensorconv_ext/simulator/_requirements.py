@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import importlib.metadata
 import importlib.util
 import platform
-import re
 import sys
 from pathlib import Path
 
-# The first release that works, and the first that is not known to.
-_RELEASES = {
-    "torch": ((2, 11), None),
-    "cupy": ((14, 0), (15, 0)),
-    "cupy-cuda12x": ((14, 0), (15, 0)),
-    "cupy-cuda13x": ((14, 0), (15, 0)),
-    "numba-cuda": ((0, 30), None),
-}
+from .. import _floors
+
+# The first major release that is not known to work.
+_CEILINGS = {"cupy": 15}
 _EXTRA = 'install the extra `cuda13` or `cuda12` of tensorconv_ext, as in `pip install ".[cuda13]"`'
 
 
@@ -31,15 +25,15 @@ def check_platform() -> None:
 
 
 def check_libraries() -> None:
-    for name, (first, end) in _RELEASES.items():
-        try:
-            version = importlib.metadata.version(name)
-        except importlib.metadata.PackageNotFoundError:
+    for module, floor in _floors.FLOORS.items():
+        if floor.simulator is None:
             continue
-        release = tuple(map(int, re.findall(r"\d+", version)[:2]))
-        if release < first or (end and release >= end):
-            wanted = f"{name}>={first[0]}.{first[1]}" + (f",<{end[0]}" if end else "")
-            raise UnsupportedError(f'it does not support {name} {version}; install "{wanted}"')
+        end = _CEILINGS.get(module)
+        for name, version in _floors.installed(module).items():
+            too_new = end and not _floors.is_before(version, f"{end}.0")
+            if too_new or _floors.is_before(version, floor.simulator):
+                wanted = f"{name}>={floor.simulator}" + (f",<{end}" if end else "")
+                raise UnsupportedError(f'it does not support {name} {version}; install "{wanted}"')
 
 
 def torch_folder() -> Path:
