@@ -1,4 +1,4 @@
-// Compiled once, and included before every translation unit: parsing torch's headers is most of a build.
+// Compiled once, and included before every unit: parsing torch's headers is most of a build.
 // Nothing of ours belongs here, since a change to this header recompiles everything.
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
