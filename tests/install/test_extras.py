@@ -7,12 +7,10 @@ import sys
 import zipfile
 
 import pytest
-import tomllib
 from packaging.requirements import Requirement
-from support.installs import Environment
-from support.processes import ROOT
+from support.installs import Environment, project_metadata
 
-PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+PROJECT = project_metadata()
 PARTS = {
     "cccl": "nvidia-cuda-cccl",
     "crt": "nvidia-cuda-crt",

@@ -60,7 +60,7 @@ CASES = [
         assert tc.tree.as_tensor([pa.array([1]), "a"])[0].tolist() == [1]
         assert tc.as_tensor(scipy.sparse.csr_matrix([[1]])).layout == torch.sparse_csr
         """,
-        marks=SLOW,  # another major release of NumPy takes a build
+        marks=SLOW,
     ),
 ]
 

@@ -5,8 +5,8 @@ import sys
 import types
 
 import pytest
-import tomllib
 from packaging.requirements import Requirement
+from support.installs import project_metadata
 from support.processes import ROOT, run_python
 
 from tensorconv_ext import _floors
@@ -14,7 +14,7 @@ from tensorconv_ext._floors import FLOORS
 
 
 def test_pyproject_has_the_same_floors():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    project = project_metadata()
     groups = [project["dependencies"], *project["optional-dependencies"].values()]
     for floor in FLOORS.values():
         naming = [[r for r in map(Requirement, g) if r.name in floor.distributions] for g in groups]
@@ -27,7 +27,7 @@ def test_pyproject_has_the_same_floors():
 
 
 def test_the_docs_have_the_same_floors():
-    page = (ROOT / "docs" / "versions.md").read_text()
+    page = (ROOT / "docs" / "versions.md").read_text().partition("## No floor")[0]
     rows = dict(re.findall(r"^\| ([\w -]+) \| ([\d.]+) \|", page, re.M))
     assert rows == {floor.name: floor.version for floor in FLOORS.values()}
 

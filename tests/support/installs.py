@@ -7,6 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from setuptools.config import pyprojecttoml
+
+from support.processes import ROOT
 
 CONVERSION = """
 import numpy, torch, tensorconv_ext as tc
@@ -20,6 +23,11 @@ WHICH_TORCH = """
 import importlib.metadata, importlib.util
 print(importlib.metadata.version("torch"), importlib.util.find_spec("torch").origin)
 """
+
+
+def project_metadata():
+    """Python 3.10 has no tomllib."""
+    return pyprojecttoml.load_file(ROOT / "pyproject.toml")["project"]
 
 
 def interpreter(version):
