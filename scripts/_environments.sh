@@ -15,8 +15,11 @@ requirements() {
   "${PYTHON:-python3}" - "$@" <<'EOF'
 import ast, re, sys
 text = open("pyproject.toml").read()
-for key in ("dependencies", *sys.argv[1:]):
-    print(*ast.literal_eval(re.search(rf"^{key} = (\[.*?\])$", text, re.M | re.S)[1]), sep="\n")
+keys = ["dependencies", *sys.argv[1:]]
+for key in keys:
+    for requirement in ast.literal_eval(re.search(rf"^{key} = (\[.*?\])$", text, re.M | re.S)[1]):
+        own = re.fullmatch(r"tensorconv_ext\[(\w+)\]", requirement)
+        keys.append(own[1]) if own else print(requirement)
 EOF
 }
 

@@ -103,6 +103,16 @@ def test_an_extra_takes_the_toolkit_of_torch(tmp_path, empty, extra, more, prese
     assert {chosen[PARTS[part]] for part in parts} == {(TODAY | more)[torch]}
 
 
+@pytest.mark.parametrize(("extra", "toolkit"), [("cuda12", "12.9.1"), ("cuda13", "13.5.1")])
+def test_a_torch_that_pins_no_toolkit_stays(tmp_path, empty, extra, toolkit):
+    index = write_index(tmp_path / "index", TODAY)
+    assert pip(empty, *index, "torch==2.13.0+cpu").returncode == 0
+    done = pip(empty, *index, *DRY_RUN, f"tensorconv_ext[{extra}]")
+    assert done.returncode == 0, done.stderr
+    chosen = versions(done.stdout)
+    assert "torch" not in chosen and chosen["cuda-toolkit"] == toolkit
+
+
 def test_cuda12_fails_where_every_torch_is_for_cuda_13(tmp_path, empty):
     index = write_index(tmp_path / "index", {"2.14.1": "13.0.3"})
     done = pip(empty, *index, *DRY_RUN, "tensorconv_ext[cuda12]")

@@ -36,22 +36,23 @@ CASES = [
         marks=SLOW,
     ),
     (
-        "dask==2024.1.0 pint==0.23 apache-tvm-ffi==0.1.0",
+        "dask==2024.1.0 apache-tvm-ffi==0.1.0",
         """
-        import dask.array, pint, pytest, tvm_ffi
+        import dask.array, tvm_ffi
         from tensorconv_ext._adapters.lookup import adapter_name
-        lazy, units = dask.array.ones(2).persist(), pint.UnitRegistry()
+        lazy = dask.array.ones(2).persist()
         tc.as_tensor(lazy).zero_()
         assert lazy.compute().tolist() == [1, 1]
-        with pytest.raises(ValueError, match="mixed units"):
-            tc.as_tensor([1.0 * units.km, 1.0 * units.m])
         assert adapter_name(tvm_ffi.Tensor) == "tvm_tensors"
         """,
     ),
     pytest.param(
-        "numpy==1.26.4 pandas==1.5.3 pytz six pyarrow==14.0.0 scipy==1.10.1",
+        "numpy==1.26.4 pandas==1.5.3 pytz six pyarrow==14.0.0 scipy==1.10.1 pint==0.23",
         """
-        import pandas as pd, pyarrow as pa, pytest, scipy.sparse
+        import pandas as pd, pint, pyarrow as pa, pytest, scipy.sparse
+        units = pint.UnitRegistry()
+        with pytest.raises(ValueError, match="mixed units"):
+            tc.as_tensor([1.0 * units.km, 1.0 * units.m])
         frame = pd.DataFrame({"a": pd.Categorical([1]), "t": pd.to_datetime(["1970-01-02"])})
         assert [c.item() for c in tc.columns(frame, time_unit="h").values()] == [1, 24]
         with pytest.raises(ValueError, match="null"):
