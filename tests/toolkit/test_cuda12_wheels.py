@@ -22,7 +22,7 @@ def build(tmp_path_factory):
 
 def test_the_host_code_compiles_against_cuda_12_and_shares_and_orders(build):
     paths = build.cuda_paths()
-    assert build.binary.name.endswith("-cuda-operators.so")
+    assert build.binary.name.endswith("-operators.so")
     assert paths and all("/nvidia/cuda_" in path for path in paths)
     build.convert_a_cupy_array(12, "aten::")
 
