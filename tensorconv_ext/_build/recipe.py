@@ -66,16 +66,14 @@ class BuildWithPrecompiledHeader(BuildExtension):
 def describe(
     work: str, sources: list[str], cuda_headers: list[str], extra_flags: list[str]
 ) -> Extension:
-    # at::parallel_for is compiled into its caller, and runs on one thread without OpenMP.
-    shared = ["-fopenmp", *extra_flags]
     make: Callable[..., Extension] = CUDAExtension if cuda_headers else CppExtension
     return make(
         "_C",
         sources,
         include_dirs=[str(Path(work, "csrc")), numpy.get_include(), *cuda_headers],
         libraries=["shm"],
-        extra_compile_args={"cxx": [*CXX_FLAGS, *shared], "nvcc": NVCC_FLAGS},
-        extra_link_args=shared,
+        extra_compile_args={"cxx": [*CXX_FLAGS, *extra_flags], "nvcc": NVCC_FLAGS},
+        extra_link_args=list(extra_flags),
     )
 
 

@@ -1,6 +1,7 @@
 // When work on the host is worth torch's threads.
 #pragma once
 
+#include "cpu/compat/threads.h"
 #include "cpu/core/python.h"
 
 #include <ATen/Parallel.h>
@@ -23,7 +24,7 @@ void for_pieces(int64_t count, int64_t bytes_each, const Work& work) {
   for (int64_t start = 0; start < count; start += slab) {
     if (start > 0) check_signals();
     const GilRelease released;
-    at::parallel_for(start, std::min(start + slab, count), grain, work);
+    on_torch_threads(start, std::min(start + slab, count), grain, work);
   }
 }
 

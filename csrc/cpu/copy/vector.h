@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #if defined(__x86_64__)
+#include <cpuid.h>
 #include <immintrin.h>
 #define TC_VECTOR_CODE [[gnu::target("avx2,f16c")]]
 #elif defined(__aarch64__)
@@ -32,7 +33,9 @@ constexpr int64_t kLanes = 2;
 constexpr bool kCastsInt64 = false;  // whether an instruction casts several to floats
 
 inline bool cpu_has_vectors() {
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("f16c");
+  unsigned a, b, features, d;  // clang's builtin knows F16C only from release 19 on
+  return __builtin_cpu_supports("avx2") && __get_cpuid(1, &a, &b, &features, &d) &&
+         (features & bit_F16C);
 }
 
 TC_VECTOR_INLINE Vector load(const char* src) {

@@ -28,6 +28,7 @@ class Scanner {
 
   // The state of run_iterator().
   struct Growing {
+    Growing() {}  // clang cannot tell that there is a default one before Scanner is complete
     GrowingBuffer buffer;
     int64_t expected_items = 0;
     bool needs_doubles = false;      // it has met a number that its natural dtype does not hold

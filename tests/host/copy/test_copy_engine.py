@@ -110,3 +110,17 @@ def test_a_result_beyond_the_cache_is_right(dtype):
     frame = np.resize(sample(dtype, (1001,)), (1001, 999, 3))
     for array in (frame, frame[..., ::-1], frame[..., ::-1].transpose(2, 0, 1)):
         assert np.array_equal(tc.tensor(array, dtype=torch.float32).numpy(), array)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_large_copy_runs_on_as_many_threads_as_torch_has(threads):
+    code = f"""
+        import os
+        array = np.ones(1 << 22)[::-1]
+        torch.set_num_threads({threads})
+        tc.as_tensor(array[:9])
+        before = len(os.listdir("/proc/self/task"))
+        tc.as_tensor(array)
+        print(len(os.listdir("/proc/self/task")) - before + 1)
+    """
+    assert run_python(code) == str(threads)
