@@ -35,12 +35,16 @@ class ShipSources(build_py):
 
 class ShipBinaries(build_ext):
     def run(self) -> None:
-        binaries = GIVEN or [importlib.import_module("_build.choice").build_to_ship()]
+        binaries = GIVEN or [self.compile()]
         if not self.editable_mode:
             package = Path(self.build_lib, "tensorconv_ext")
             package.mkdir(parents=True, exist_ok=True)
             for binary in binaries:
                 shutil.copy(binary, package)
+
+    def compile(self) -> Path:
+        importlib.import_module("_floors").require("torch")
+        return importlib.import_module("_build.choice").build_to_ship()
 
     def get_outputs(self) -> list[str]:
         return []

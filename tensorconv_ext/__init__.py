@@ -2,6 +2,7 @@
 
 import sys as _sys
 
+from . import _floors
 from ._build import loader as _loader
 
 # `python -m tensorconv_ext.simulator` imports this package first, and then replaces the process.
@@ -11,6 +12,8 @@ if _sys.argv[:1] == ["-m"] and _sys.orig_argv[-len(_sys.argv)].endswith(f"{__nam
 
     _launch()
 
+_floors.require("torch")
+_floors.require("numpy")
 _loader.load()
 
 from . import _connect, cupy, legacy, numba, testing, tree, tvm

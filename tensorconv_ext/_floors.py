@@ -20,6 +20,7 @@ class Floor(NamedTuple):
 # By the module that has the library's `__version__`.
 FLOORS = {
     "torch": Floor("torch", "2.11", ("torch",), "2.11"),
+    "numpy": Floor("NumPy", "1.26", ("numpy",)),
     "cupy": Floor("CuPy", "14.0", ("cupy-cuda13x", "cupy-cuda12x", "cupy"), "14.0"),
     "numba_cuda": Floor("numba-cuda", "0.17", ("numba-cuda",), "0.30"),
     "tvm": Floor("Apache TVM", "0.22", ("apache-tvm",)),

@@ -60,7 +60,7 @@ def test_every_route_raises_the_error_and_other_libraries_still_work():
     code = """
         import sys, types, pytest
         from tensorconv_ext import _floors
-        assert not (_floors.FLOORS.keys() - {"torch"}) & sys.modules.keys()
+        assert not (_floors.FLOORS.keys() - {"torch", "numpy"}) & sys.modules.keys()
 
         def old(module, name):
             sys.modules[module] = library = types.ModuleType(module)
@@ -93,6 +93,18 @@ def test_every_route_raises_the_error_and_other_libraries_still_work():
         print(tc.pad((np.ones(1),))[0].tolist(), tc.collate([{"x": np.ones(1)}])["x"].tolist())
     """
     assert run_python(code) == "[[1.0]] [[1.0]]"
+
+
+@pytest.mark.parametrize(("module", "version"), [("torch", "2.10.0+cpu"), ("numpy", "1.25.2")])
+def test_an_old_torch_or_numpy_is_named_before_anything_compiles(module, version):
+    code = f"""
+        import pytest, torch, {module}
+        {module}.__version__ = "{version}"
+        with pytest.raises(ImportError, match="or newer, but found") as raised:
+            import tensorconv_ext
+        print(raised.value.name)
+    """
+    assert run_python(code, prelude="", CXX="missing") == module
 
 
 def test_the_report_names_an_old_library_that_it_cannot_run(tmp_path, monkeypatch, capsys):
