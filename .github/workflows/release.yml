@@ -37,17 +37,23 @@ jobs:
         shell: bash
         run: |
           unset TORCH_CUDA_ARCH_LIST # each binary gets the GPUs of its torch
+          # A binary is for one release, so each that an index has from 2.11 on gets its own.
           torches=()
-          for release in 2.11 2.12 2.13 2.14; do
-            torches+=("torch==$release.*")
-            [[ -z $CUDA12_INDEX ]] || torches+=("torch==$release.* --index-url $CUDA12_INDEX")
+          for index in "" ${CUDA12_INDEX:+"--index-url=$CUDA12_INDEX"}; do
+            releases=$("$PYTHON" -m pip index versions torch ${index:+"$index"} | sed -n 's/^Available versions://p')
+            for release in ${releases//,/}; do
+              if printf '%s\n' 2.11 "$release" | sort --version-sort --check=quiet; then
+                torches+=("torch===$release${index:+ $index}")
+              fi
+            done
           done
+          [[ ${#torches[@]} -gt 0 ]]
           scripts/build-wheel --cpu "${torches[@]}"
       - name: Use it outside the checkout, with no compiler
         working-directory: /tmp
         run: |
           "$PYTHON" -m venv check
-          check/bin/pip install "torch==2.14.*" "$GITHUB_WORKSPACE"/dist/*.whl
+          check/bin/pip install "$GITHUB_WORKSPACE"/dist/*.whl
           PATH=/tmp/check/bin CXX=none check/bin/python -m tensorconv_ext
       - uses: actions/upload-artifact@v4
         with: { name: "${{ matrix.python }}", path: dist/*.whl }

@@ -21,17 +21,18 @@ print(tc._C.__file__)
 """
 
 
-def build_wheel(*arguments):
+def build_wheel(folder, *arguments):
     # On some machines pip chooses a CUDA build of torch for both environments.
     variables = {"CUDA_HOME": str(toolkit.in_wheels(13).headers[0].parent)} | dict(os.environ)
     command = [ROOT / "scripts" / "build-wheel", *arguments]
-    return subprocess.run(command, env=variables, capture_output=True, text=True)
+    return subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
 
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    done = build_wheel("-o", folder / "dist", *PYTHONS.values())
+    (folder / "torch-cpu").symlink_to(PYTHONS["cpu"].parents[1])
+    done = build_wheel(folder, "-o", "dist", "torch-cpu", PYTHONS["cuda"])
     assert done.returncode == 0, done.stdout + done.stderr
     (wheel,) = (folder / "dist").iterdir()
     assert "-manylinux_" in wheel.name
@@ -76,6 +77,7 @@ def test_another_torch_is_told_what_the_wheel_has(installed, tmp_path):
     assert "install g++" in errors and "has binaries for torch 2.13." in errors
 
 
-def test_a_word_that_is_no_torch_is_refused(tmp_path):
-    done = build_wheel("-o", tmp_path, "2.14")
+@pytest.mark.parametrize("word", ["2.14", "torch-cpu", "torchvision", "torch-cpu/bin/python"])
+def test_a_word_that_is_no_torch_is_refused(tmp_path, word):
+    done = build_wheel(tmp_path, "-o", "dist", word)
     assert done.returncode == 2 and "such as torch==" in done.stderr
