@@ -13,7 +13,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tensorconv_ext", description=__doc__)
     parser.add_argument("command", nargs="?", choices=["build"])
     if parser.parse_args().command == "build":
-        print(choice.build_ahead())
+        try:
+            print(choice.build_ahead())
+        except ImportError as error:
+            sys.exit(f"error: {error}")
         return 0
     return 0 if _report.report() else 1
 

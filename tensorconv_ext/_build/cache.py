@@ -20,6 +20,10 @@ _DISK_FULL = {errno.ENOSPC: "No space left on device", errno.EDQUOT: "Disk quota
 _DELETED, _ATTEMPTS = (errno.ENOENT, errno.ESTALE), 8
 
 
+class CompileError(ImportError):
+    """The compiler ran to its end, and refused."""
+
+
 def directory() -> Path:
     if chosen := os.environ.get("TENSORCONV_CACHE_DIR"):
         return Path(chosen).absolute()
@@ -62,7 +66,7 @@ def compile_in(
     # If the folder has been deleted, this raises FileNotFoundError and the build starts again.
     (work / "running").replace(work / ("finished" if status >= 0 else "killed"))
     if status != 0:
-        raise ImportError(
+        raise (CompileError if status > 0 else ImportError)(
             f"{what} failed to compile: {running.first_error(output)}\n"
             f"The full log is {home / LOG}"
         )

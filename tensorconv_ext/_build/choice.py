@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import warnings
 from collections.abc import Iterator
@@ -78,6 +79,19 @@ def _build(here: Stamp, found: Toolkit | NoCudaError) -> Path:
     return extension.build(name, found if isinstance(found, Toolkit) else None)
 
 
+def _build_unless_it_failed(here: Stamp, found: Toolkit | NoCudaError) -> Path:
+    """For where another binary will do, so that not every import waits for the same failure."""
+    record = cache.directory() / f"{stamp.key_of(here, found, here.cuda and _with_kernel())}.failed"
+    with contextlib.suppress(OSError):
+        raise ImportError(record.read_text(encoding="utf-8"))
+    try:
+        return _build(here, found)
+    except cache.CompileError as error:
+        with contextlib.suppress(OSError):
+            record.write_text(f"{error}\n`python -m tensorconv_ext build` tries again", "utf-8")
+        raise
+
+
 def _why_it_must_compile(here: Stamp) -> Iterator[str]:
     yield from (f"A binary that was there does not load: {why}" for why in unloadable.values())
     if (shipped := stamp.in_folder(sources.PACKAGE)) and not _working(sources.PACKAGE, here):
@@ -93,10 +107,11 @@ def find_or_build() -> Path:
     found, host = cuda(), next(_of_kind(here, HOST), None)
     if host and isinstance(found, NoCudaError):
         return host
+    other = next(_intact(sources.PACKAGE, _working(sources.PACKAGE, here)), host)
     try:
-        return _build(here, found)
+        return _build_unless_it_failed(here, found) if other else _build(here, found)
     except ImportError as error:
-        if other := next(_intact(sources.PACKAGE, _working(sources.PACKAGE, here)), host):
+        if other:
             which = "without CUDA" if other == host else "without TENSORCONV_CXXFLAGS"
             warnings.warn(f"{error}\nThe build {which} is used", RuntimeWarning, stacklevel=2)
             return other
@@ -113,5 +128,5 @@ def build_ahead() -> Path:
 
 
 def build_to_ship() -> Path:
-    """Never another environment's binary, which nothing here has tried to load."""
+    """Never a binary from another environment, or with other flags, such as -march=native."""
     return _build(stamp.current(), cuda())

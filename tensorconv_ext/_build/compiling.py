@@ -6,6 +6,7 @@ import os
 import shlex
 import shutil
 import sysconfig
+from importlib.util import find_spec
 from pathlib import Path
 
 from . import sources, stamp
@@ -26,6 +27,8 @@ def cxx() -> list[str]:
         problem = f"no C++ compiler ({command[0]}) was found; install g++, or set CXX"
     elif not Path(sysconfig.get_path("include"), "Python.h").is_file():
         problem = "Python's headers are missing; install them (python3-dev on Debian and Ubuntu)"
+    elif missing := [name for name in ("ninja", "setuptools") if not find_spec(name)]:
+        problem = f"a package is missing; run pip install {' '.join(missing)}"
     else:
         return command
     raise ImportError(f"tensorconv_ext cannot compile itself: {problem}")

@@ -146,6 +146,7 @@ def build(name: str, cuda: Toolkit | None) -> Path:
         # Whatever damaged a binary may have damaged its objects too.
         if damaged := binary.exists():
             cache.tell(f"{binary} is damaged")
+        compiling.cxx()  # a build that cannot start is not announced
         announce()
         make = functools.partial(run_recipe, cuda=cuda)
         work = cache.compile_in(home(), make, afresh=damaged, what="tensorconv_ext")

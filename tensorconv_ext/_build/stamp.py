@@ -15,6 +15,7 @@ from . import sources
 # The kinds of binary. That of one with the gather kernel is a key of its GPUs.
 HOST = "host"
 WITHOUT_KERNEL = "operators"
+_COMPILER_VARIABLES = "CXX CC PYTORCH_NVCC CPPFLAGS CFLAGS CXXFLAGS LDFLAGS".split()
 _NAME = re.compile(r"_C-torch([^-]+)-numpy(\d+)-(\w+)-(\w+)-(\w+)-(?:cuda(\d+)-)?(\w+)\.so")
 
 
@@ -34,7 +35,7 @@ class Stamp(NamedTuple):
     torch: str  # the release, without a tag such as +cu128
     numpy: int  # the major release
     abi: str  # a key of the sources, and of the rest that has to be equal
-    environment: str  # keeps apart the builds of machines that share a cache
+    environment: str  # a key of all else: an import ignores it, and a wheel takes only its own
     flags: str  # a key of TENSORCONV_CXXFLAGS
     cuda: int | None  # the major release
     kind: str
@@ -106,7 +107,7 @@ def current() -> Stamp:
         torch=release,
         numpy=int(numpy.__version__.partition(".")[0]),
         abi=abi,
-        environment=environment_key(),
+        environment=key_of(environment_key(), [*map(os.environ.get, _COMPILER_VARIABLES)]),
         flags=key_of(extra_flags()) if extra_flags() else "plain",
         cuda=int(torch.version.cuda.partition(".")[0]) if torch.version.cuda else None,
         kind="",

@@ -186,6 +186,36 @@ def test_a_wheels_flags_hold_but_those_of_a_cached_build_do_not(monkeypatch):
         assert choice.find_or_build() == shipped
 
 
+@pytest.mark.parametrize("variable", ["CXXFLAGS", "LDFLAGS", "CC"])
+def test_a_wheel_never_takes_a_binary_with_other_compiler_settings(monkeypatch, variable):
+    monkeypatch.setenv(variable, "-march=native")
+    tuned = choice.find_or_build()
+    assert choice.build_to_ship() == tuned
+    monkeypatch.delenv(variable)
+    assert choice.find_or_build() == tuned != choice.build_to_ship()
+
+
+def test_a_failed_upgrade_is_tried_again_only_on_request(tmp_path, monkeypatch):
+    host, tries = choice.find_or_build(), []
+    make_toolkit(tmp_path / "system", 13)
+    refusal = running.Outcome(1, "error: no such host compiler")
+    monkeypatch.setattr(extension, "run_recipe", lambda work, cuda: tries.append(work) or refusal)
+    for _ in range(2):
+        with pytest.warns(RuntimeWarning, match="no such host compiler"):
+            assert choice.find_or_build() == host
+    assert len(tries) == 1
+    monkeypatch.setattr(extension, "run_recipe", make_believe)
+    assert choice.build_ahead() == choice.find_or_build() != host
+
+
+@pytest.mark.parametrize("package", ["ninja", "setuptools"])
+def test_a_missing_build_package_is_named(monkeypatch, capsys, package):
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(ImportError, match=f"run pip install {package}$"):
+        choice.find_or_build()
+    assert "compiling" not in capsys.readouterr().err
+
+
 def test_a_binary_that_does_not_load_gives_way_to_a_new_one(monkeypatch):
     """What the stand-in makes is intact, but no library."""
     monkeypatch.setattr(choice, "unloadable", {})
