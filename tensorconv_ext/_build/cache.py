@@ -20,10 +20,6 @@ _DISK_FULL = {errno.ENOSPC: "No space left on device", errno.EDQUOT: "Disk quota
 _DELETED, _ATTEMPTS = (errno.ENOENT, errno.ESTALE), 8
 
 
-class CompileError(ImportError):
-    """The compiler ran to its end, and refused."""
-
-
 def directory() -> Path:
     if chosen := os.environ.get("TENSORCONV_CACHE_DIR"):
         return Path(chosen).absolute()
@@ -66,9 +62,10 @@ def compile_in(
     # If the folder has been deleted, this raises FileNotFoundError and the build starts again.
     (work / "running").replace(work / ("finished" if status >= 0 else "killed"))
     if status != 0:
-        raise (CompileError if status > 0 else ImportError)(
+        raise ImportError(
             f"{what} failed to compile: {running.first_error(output)}\n"
-            f"The full log is {home / LOG}"
+            f"The full log is {home / LOG}",
+            path=str(home / LOG) if status > 0 else None,  # unless it was killed
         )
     return work
 

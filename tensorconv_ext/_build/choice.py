@@ -86,9 +86,10 @@ def _build_unless_it_failed(here: Stamp, found: Toolkit | NoCudaError) -> Path:
         raise ImportError(record.read_text(encoding="utf-8"))
     try:
         return _build(here, found)
-    except cache.CompileError as error:
-        with contextlib.suppress(OSError):
-            record.write_text(f"{error}\n`python -m tensorconv_ext build` tries again", "utf-8")
+    except ImportError as error:
+        if error.path:  # the log of a compiler that has refused
+            with contextlib.suppress(OSError):
+                record.write_text(f"{error}\n`python -m tensorconv_ext build` tries again", "utf-8")
         raise
 
 
