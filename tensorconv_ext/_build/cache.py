@@ -104,7 +104,7 @@ def _locked(path: Path) -> Iterator[None]:
 
 
 def alone(key: str, need: str, build: Callable[[], None]) -> None:
-    """Calls `build` in one process at a time. `need` starts the message if the cache is unusable."""
+    """Calls `build` in one process at a time. `need` starts the error of an unusable cache."""
     for attempt in range(1, _ATTEMPTS + 1):
         try:
             with _locked(directory() / f"{key}.lock"):

@@ -22,12 +22,14 @@ def _with_kernel() -> str:
 
 def _intact(folder: Path, stamps: list[Stamp]) -> Iterator[Path]:
     for binary in (folder / each.name for each in stamps):
-        if binary not in unloadable and seal.is_intact(binary, repackaged=folder == sources.PACKAGE):
+        if binary not in unloadable and seal.is_intact(
+            binary, repackaged=folder == sources.PACKAGE
+        ):
             yield binary
 
 
 def _working(folder: Path, here: Stamp) -> list[Stamp]:
-    """This environment's own come first, then those with the kernel, and then those with CUDA."""
+    """With the kernel, then with CUDA, then without. Within each, this environment's own first."""
     found = (each for each in stamp.in_folder(folder) if each.works_in(here))
     return sorted(
         found, key=lambda s: (s.kind == HOST, s.kind == WITHOUT_KERNEL, s != here.of_kind(s.kind))
@@ -43,7 +45,9 @@ def _shipped(here: Stamp) -> list[Stamp]:
 def _of_kind(here: Stamp, kind: str) -> Iterator[Path]:
     yield from _intact(sources.PACKAGE, [each for each in _shipped(here) if each.kind == kind])
     cached = _working(cache.directory(), here)
-    yield from _intact(cache.directory(), [s for s in cached if (s.kind, s.flags) == (kind, here.flags)])
+    yield from _intact(
+        cache.directory(), [s for s in cached if (s.kind, s.flags) == (kind, here.flags)]
+    )
 
 
 def _with_cuda(here: Stamp) -> Iterator[Path]:

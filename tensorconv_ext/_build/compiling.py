@@ -9,7 +9,7 @@ import sysconfig
 from importlib.util import find_spec
 from pathlib import Path
 
-from . import sources, stamp
+from . import sources
 
 
 def words(variable: str, default: str = "") -> list[str]:

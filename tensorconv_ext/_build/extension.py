@@ -35,7 +35,7 @@ def _is_compiled(source: str, cuda: Toolkit | None) -> bool:
 
 
 def _write_units(work: Path, cuda: Toolkit | None) -> list[Path]:
-    """One translation unit for each folder: most of a small file's time goes to torch's templates."""
+    """One translation unit for each folder: a small file's time goes to torch's templates."""
     mirrored = compiling.mirror_sources(work, sources.files())
     # ninja does not learn that an object depends on the precompiled header.
     first_line = f"// {stamp.digest_of([work / 'csrc/precompiled.h'])}\n"
