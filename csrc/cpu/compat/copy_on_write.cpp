@@ -40,7 +40,7 @@ void clone_storage(c10::StorageImpl& storage) {
   c10::DataPtr& current = storage._mutable_data_ptr_no_checks();
   const auto size = static_cast<int64_t>(storage.nbytes());
   auto clone = std::make_unique<Clone>();
-  clone->mapping = map_privately(current.get(), size);
+  if (!can_spare(size)) clone->mapping = map_privately(current.get(), size);
   void* data = clone->mapping.data;
   if (!data) {
     clone->copy = allocate_copy(size);
@@ -51,14 +51,13 @@ void clone_storage(c10::StorageImpl& storage) {
 }
 
 std::mutex cloning;
+[[maybe_unused]] const int cloning_survives_fork =
+    pthread_atfork([] { cloning.lock(); }, [] { cloning.unlock(); }, [] { cloning.unlock(); });
 
 // torch calls this on any thread, with or without the GIL, and from several at once. It takes the
 // hook off only afterwards, which is too late for a thread that is waiting here.
 template <class Storage>
 void clone_once(Storage* storage) {
-  static const int fork_safe =
-      pthread_atfork([] { cloning.lock(); }, [] { cloning.unlock(); }, [] { cloning.unlock(); });
-  static_cast<void>(fork_safe);
   const std::lock_guard lock(cloning);
   if (!storage->has_materializer()) return;
   clone_storage(*storage);

@@ -1,12 +1,16 @@
 #include "cpu/core/file_mapping.h"
 
+#include "cpu/core/host_memory.h"
+
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cinttypes>
+#include <climits>
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
@@ -17,9 +21,6 @@
 
 namespace tc {
 namespace {
-
-// Less is copied sooner than the list of mappings is read.
-constexpr int64_t kLeastWorthMapping = 1 << 20;
 
 class Descriptor {
  public:
@@ -43,33 +44,81 @@ struct Mapping {
   }
 };
 
-// The mapping of a file that has all of [begin, end). The kernel lists one in several lines once
-// parts of it differ in their advice or protection.
-std::optional<Mapping> find_mapping(uintptr_t begin, uintptr_t end) {
-  std::optional<Mapping> found;
-  std::ifstream list("/proc/self/maps");
-  for (std::string line; std::getline(list, line);) {
-    Mapping next;
-    char rights[5] = {};
-    int path_start = 0;
-    const int fields = std::sscanf(
-        line.c_str(), "%" SCNxPTR "-%" SCNxPTR " %4s %" SCNx64 " %x:%x %" SCNu64 " %n", &next.begin,
-        &next.end, rights, &next.offset, &next.major, &next.minor, &next.inode, &path_start);
-    if (fields < 7 || next.end <= begin) continue;
-    next.shared = rights[3] == 's';
-    if (!found) {
-      if (next.begin > begin || next.inode == 0) break;
-      next.path = line.substr(path_start);
-      found = next;
-    } else if (next.same_file(*found) && next.shared == found->shared && next.begin == found->end &&
-               next.offset - found->offset == next.begin - found->begin) {
-      found->end = next.end;
-    } else {
-      break;
+// The process's mappings, asked for in rising order of address.
+class Mappings {
+ public:
+  // The one that has the address, if any.
+  std::optional<Mapping> at(uintptr_t address) {
+    if (!list_.is_open()) {
+      if (std::optional<Mapping> found = query(address)) return found;
+      list_.open(kPath);
     }
-    if (found->end >= end) return found;
+    return read_up_to(address);
   }
-  return std::nullopt;
+
+ private:
+  static constexpr const char* kPath = "/proc/self/maps";
+
+  // PROCMAP_QUERY of Linux 6.11, whose time does not grow with the number of mappings.
+  static std::optional<Mapping> query(uintptr_t address) {
+    struct Query {
+      uint64_t size, query_flags, query_addr, vma_start, vma_end, vma_flags, vma_page_size;
+      uint64_t vma_offset, inode;
+      uint32_t dev_major, dev_minor, vma_name_size, build_id_size;
+      uint64_t vma_name_addr, build_id_addr;
+    } entry{};
+    constexpr uint64_t kShared = 8;
+    char path[PATH_MAX] = {};
+    entry.size = sizeof(entry);
+    entry.query_addr = address;
+    entry.vma_name_size = sizeof(path);
+    entry.vma_name_addr = reinterpret_cast<uintptr_t>(path);
+    if (ioctl(Descriptor(kPath).number, _IOWR('f', 17, Query), &entry) != 0) return std::nullopt;
+    return Mapping{entry.vma_start,
+                   entry.vma_end,
+                   entry.vma_offset,
+                   entry.inode,
+                   entry.dev_major,
+                   entry.dev_minor,
+                   (entry.vma_flags & kShared) != 0,
+                   path};
+  }
+
+  std::optional<Mapping> read_up_to(uintptr_t address) {
+    for (std::string line; std::getline(list_, line);) {
+      Mapping next;
+      char rights[5] = {};
+      int path_start = 0;
+      const int fields = std::sscanf(
+          line.c_str(), "%" SCNxPTR "-%" SCNxPTR " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
+          &next.begin, &next.end, rights, &next.offset, &next.major, &next.minor, &next.inode,
+          &path_start);
+      if (fields < 7 || next.end <= address) continue;
+      if (next.begin > address) break;
+      next.shared = rights[3] == 's';
+      next.path = line.substr(path_start);
+      return next;
+    }
+    return std::nullopt;
+  }
+
+  std::ifstream list_;
+};
+
+// The mapping of a file that has all of [begin, end). The kernel splits one into several once parts
+// of it differ in their advice or protection.
+std::optional<Mapping> find_mapping(uintptr_t begin, uintptr_t end) {
+  Mappings mappings;
+  std::optional<Mapping> found = mappings.at(begin);
+  if (!found || found->inode == 0) return std::nullopt;
+  while (found->end < end) {
+    const std::optional<Mapping> next = mappings.at(found->end);
+    if (!next || !next->same_file(*found) || next->shared != found->shared ||
+        next->offset - found->offset != next->begin - found->begin)
+      return std::nullopt;
+    found->end = next->end;
+  }
+  return found;
 }
 
 using Pages = std::unique_ptr<void, Unmap>;
@@ -130,13 +179,12 @@ void Unmap::operator()(void* start) const {
   munmap(start, length);
 }
 
-bool is_mapped_file(const void* data, int64_t size) {
+bool needs_private_mapping(const void* data, int64_t size) {
   const auto address = reinterpret_cast<uintptr_t>(data);
-  return size >= kLeastWorthMapping && find_mapping(address, address + size);
+  return !can_spare(size) && find_mapping(address, address + size);
 }
 
 PrivateMapping map_privately(const void* data, int64_t size) {
-  if (size < kLeastWorthMapping) return {};
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   const auto address = reinterpret_cast<uintptr_t>(data), begin = address / page * page;
   const size_t length = (address + size - begin + page - 1) / page * page;

@@ -6,6 +6,7 @@
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/core/error.h"
 #include "cpu/core/file_mapping.h"
+#include "cpu/core/host_memory.h"
 #include "cpu/device/cuda.h"
 #include "cpu/plan/kernel.h"
 #include "cpu/plan/result.h"
@@ -32,7 +33,16 @@ void inspect_layout(const ForeignView& view, Plan& plan) {
 }
 
 bool can_copy_on_write(const ForeignView& view) {
-  return view.device.is_cpu() && (kHasCopyOnWrite || is_mapped_file(view.data, view.extent().end));
+  return view.device.is_cpu() &&
+         (kHasCopyOnWrite || needs_private_mapping(view.data, view.extent().end));
+}
+
+// A storage has no gaps, so the first write to a column would copy all of the array around it.
+bool is_thin_slice(const ForeignView& view) {
+  constexpr int64_t kSmallSpan = 256 << 10;
+  const int64_t span = view.extent().end, own = count_elements(view.shape) * item_size(view.dtype);
+  return span > kSmallSpan && span / 4 > own && can_spare(own) &&
+         (own <= kSmallSpan || !needs_private_mapping(view.data, span));
 }
 
 Why inspect_rights(const Source& source, const Request& request) {
@@ -43,8 +53,10 @@ Why inspect_rights(const Source& source, const Request& request) {
   if (view.readonly && request.protect_readonly && !can_copy_on_write(view)) return Why::ReadOnly;
   // A copy is always C-contiguous, whoever made it.
   if (source.fresh) return view.c_contiguous() ? Why::Fresh : Why::CopyNotContiguous;
-  if (view.readonly) return request.protect_readonly ? Why::CopyOnWrite : Why::Promised;
-  return Why::Describable;
+  if (!view.readonly) return Why::Describable;
+  if (!request.protect_readonly) return Why::Promised;
+  const bool may_pack = request.copy != Copy::Never && !request.stride;
+  return may_pack && is_thin_slice(view) ? Why::ThinSlice : Why::CopyOnWrite;
 }
 
 bool moves(c10::Device from, c10::Device to) {
@@ -55,7 +67,8 @@ void enforce_copy_policy(const Plan& plan, const Source& source, const Request& 
   if (plan.aliases() || request.copy == Copy::IfNeeded || request.copy == Copy::Always) return;
   // No write could have reached a read-only source, so a copy takes nothing away.
   const bool read_only =
-      plan.why == Why::ReadOnly || (plan.why == Why::Misaligned && source.view.readonly);
+      source.view.readonly &&
+      (plan.why == Why::ReadOnly || plan.why == Why::ThinSlice || plan.why == Why::Misaligned);
   if (request.copy == Copy::OnlyToProtect && read_only) return;
   const std::string name = type_name(source.origin.get()), cause = reason(plan, source);
   if (request.copy == Copy::Never && !request.writable) {

@@ -33,6 +33,7 @@ enum class Why : uint8_t {
   NonBinaryBools,
   CopyNotContiguous,
   ReadOnly,
+  ThinSlice,
   // to copy for a kernel
   LazyBits,
   NotContiguous,

@@ -105,3 +105,21 @@ def test_no_concurrent_first_write_is_lost():
         for thread in threads:
             thread.join()
         assert bool((result == 1).all()) and not array.any()
+
+
+@pytest.mark.parametrize("route", sorted(set(ROUTES) - {"frombuffer"}))
+@pytest.mark.parametrize("index", [np.s_[:, 3], np.s_[:, 3:5], np.s_[::100]], ids=str)
+def test_a_thin_slice_takes_only_its_own_size_when_it_is_written(route, index):
+    array = read_only(np.arange(1e6).reshape(2000, 500))
+    result = ROUTES[route](array[index])
+    assert np.array_equal(result.add_(1).numpy(), array[index] + 1)
+    assert result.untyped_storage().nbytes() == array[index].nbytes
+
+
+def test_a_thin_slice_is_shared_if_that_is_asked_for_or_it_is_writable():
+    writable = np.zeros((2000, 500))[:, 3]
+    column = read_only(writable.view())
+    assert tc.explain(column).action == "copy" and shares(tc.as_tensor(writable), writable)
+    assert shares(tc.as_tensor(column, protect_readonly=False), column)
+    if tc._C.copy_on_write:
+        assert shares(tc.as_tensor(column, copy=False), column)
