@@ -23,22 +23,21 @@ def _address(data: Any) -> int:
     return int(_FFI.cast("uintptr_t", data))
 
 
-def _buffer(data: Any) -> memoryview | None:
-    """Of the object that from_buffer() was given. It outlasts a release of the cffi array."""
-    for held in gc.get_referents(data):
-        if isinstance(held, _FFI.CData):
-            return _buffer(held)
-        try:
-            return memoryview(held)
-        except TypeError:
-            continue  # the destructor of ffi.gc()
-    return None
-
-
 def _is_read_only(data: Any) -> bool:
     """from_buffer() takes read-only memory too, and only the object that it holds tells."""
-    buffer = _buffer(data)
-    return buffer is not None and buffer.readonly
+    for held in gc.get_referents(data):
+        if isinstance(held, _FFI.CData):
+            return _is_read_only(held)
+        try:
+            return memoryview(held).readonly
+        except TypeError:
+            continue  # the destructor of ffi.gc()
+    return False
+
+
+def _is_released(data: Any) -> bool:
+    """The collector tracks what from_buffer(), gc() and allocators give. A release empties it."""
+    return gc.is_tracked(data) and not gc.get_referents(data)
 
 
 def _length(data: Any) -> int:
@@ -84,6 +83,9 @@ def adapt(data: Any, dtype: torch.dtype | None) -> Adapted | None:
     ctype = _FFI.typeof(data)
     if ctype.kind not in ("pointer", "array"):
         return None
+    if _is_released(data):
+        why = f"this cffi '{ctype.cname}' has been released; convert it before that"
+        return Adapted(PROTOCOL, refusal=ValueError(why))
     if _size(data) is None:
         return refuse_pointer(f"cffi '{ctype.cname}'")
     shape, item = [_length(data)], ctype.item
@@ -93,12 +95,12 @@ def adapt(data: Any, dtype: torch.dtype | None) -> Adapted | None:
         fields = {"version": 3, "shape": tuple(shape), "typestr": _dtype(item).str}
     except TypeError as error:
         return Adapted(PROTOCOL, refusal=error)
-    fields["data"] = (_address(data), _is_read_only(data))
     # A slice, a row or a field does not keep its memory alive, so it is copied as a bare dict is.
     if type(data) is _FFI.CData:
-        return Adapted(PROTOCOL, fields)
-    owners = data, _buffer(data)
-    return Adapted(PROTOCOL, types.SimpleNamespace(__array_interface__=fields, owners=owners))
+        return Adapted(PROTOCOL, fields | {"data": (_address(data), False)})
+    memory = memoryview(_FFI.buffer(data, _size(data)))
+    fields["data"] = memory.toreadonly() if _is_read_only(data) else memory
+    return Adapted(PROTOCOL, types.SimpleNamespace(__array_interface__=fields))
 
 
 LIBRARY = Library(adapt)

@@ -108,6 +108,7 @@ Ref from_pointer(PyObject*, Call call) {
            "orders; synchronize the stream, and leave it out");
   }
   if (owner) view.owner = Owner(Ref::borrow(owner));
+  view.holder = owner;
   source.form = Form::View;
   source.protocol = "pointer";
   return convert(source, request);

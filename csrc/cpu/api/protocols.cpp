@@ -76,6 +76,7 @@ Ref from_dlpack(PyObject*, Call call) {
 void add_owner(ForeignView& view, PyObject* owner) {
   if (!owner) return;
   view.backing.storage = nullptr;  // `owner` is to be held, whatever the storage does
+  if (!view.holder) view.holder = owner;
   view.owner =
       Owner::of(std::make_unique<std::pair<Owner, Ref>>(std::move(view.owner), Ref::borrow(owner)));
 }

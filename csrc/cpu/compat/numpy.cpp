@@ -1,3 +1,5 @@
+// No file before this one in its folder, by name, may include numpy.h: they are compiled as one
+// unit.
 #define TC_DEFINE_NUMPY_API
 #include "cpu/compat/numpy.h"
 

@@ -72,6 +72,9 @@ struct ForeignView {
   bool also_default_stream = false;   // the producer may be writing on the legacy stream as well
   bool only_producer_orders = false;  // its stream is hidden, so the producer has to order ours
   bool nonzero_is_true = false;       // of bools: a true one may be any byte but 0
+  bool reinterpreted = false;  // of bools: they are a view of what was stored as other values
+  // The object whose memory this is, if it may let go of it before it dies. `owner` keeps it alive.
+  PyObject* holder = nullptr;
   Backing backing;
   Owner owner;
   CapsuleClaim claim;

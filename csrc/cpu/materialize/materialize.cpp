@@ -2,6 +2,7 @@
 
 #include "cpu/compat/copy_on_write.h"
 #include "cpu/compat/modes.h"
+#include "cpu/compat/sharing_anchor.h"
 #include "cpu/compat/torch_python.h"
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/copy/engine.h"
@@ -16,8 +17,12 @@
 namespace tc {
 namespace {
 
+Owner take_for_sharing(ForeignView& view) {
+  return view.holder ? anchor(view.take_owner(), view.holder) : view.take_owner();
+}
+
 at::Tensor share_host(ForeignView& view, const Request& request) {
-  at::Tensor tensor = wrap_memory(view, view.take_owner());
+  at::Tensor tensor = wrap_memory(view, take_for_sharing(view));
   if (view.readonly && request.protect_readonly) {
     copy_on_first_write(*impl_of(tensor.storage()));
   }
@@ -32,7 +37,7 @@ at::Tensor share_device(ForeignView& view, const Request& request) {
     wait_for_producer(cuda, view);
   Owner hold = cuda.hold(device);
   as_hold(hold).add_torch_readers();
-  as_hold(hold).keep(view.take_owner(), view);
+  as_hold(hold).keep(take_for_sharing(view), view);
   return wrap_memory(view, std::move(hold));
 }
 

@@ -2,6 +2,7 @@
 
 #include "cpu/compat/copy_on_write.h"
 #include "cpu/compat/modes.h"
+#include "cpu/compat/sharing_anchor.h"
 #include "cpu/compat/torch_python.h"
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/core/error.h"
@@ -45,11 +46,32 @@ bool is_thin_slice(const ForeignView& view) {
          (own <= kSmallSpan || !needs_private_mapping(view.data, span));
 }
 
+// All the bits that are set in a byte of the view, from `axis` on.
+uint8_t bits_of(const ForeignView& view, const char* data, size_t axis) {
+  if (axis == view.shape.size()) return *data;
+  const int64_t stride = view.strides[axis], length = stride ? view.shape[axis] : 1;
+  uint8_t bits = 0;
+  if (stride == 1 && axis + 1 == view.shape.size()) {
+    for (int64_t i = 0; i < length; ++i) bits |= data[i];
+  } else {
+    for (int64_t i = 0; i < length; ++i) bits |= bits_of(view, data + i * stride, axis + 1);
+  }
+  return bits;
+}
+
+// Only bools that were stored as something else are looked at, so that sharing a mask is free.
+bool has_other_bytes(const ForeignView& view) {
+  return view.reinterpreted && can_spare(count_elements(view.shape)) &&
+         bits_of(view, view.data, 0) > 1;
+}
+
 Why inspect_rights(const Source& source, const Request& request) {
   const ForeignView& view = source.view;
   if (!view.has_owner()) return Why::NoOwner;
+  if (view.holder && !can_anchor(view.holder)) return Why::MayBeFreed;
   // torch's kernels take only 0 and 1.
-  if (view.nonzero_is_true && view.dtype == ScalarType::Bool) return Why::NonBinaryBools;
+  if (view.dtype == ScalarType::Bool && (view.nonzero_is_true || has_other_bytes(view)))
+    return Why::NonBinaryBools;
   if (view.readonly && request.protect_readonly && !can_copy_on_write(view)) return Why::ReadOnly;
   // A copy is always C-contiguous, whoever made it.
   if (source.fresh) return view.c_contiguous() ? Why::Fresh : Why::CopyNotContiguous;
@@ -67,8 +89,8 @@ void enforce_copy_policy(const Plan& plan, const Source& source, const Request& 
   if (plan.aliases() || request.copy == Copy::IfNeeded || request.copy == Copy::Always) return;
   // No write could have reached a read-only source, so a copy takes nothing away.
   const bool read_only =
-      source.view.readonly &&
-      (plan.why == Why::ReadOnly || plan.why == Why::ThinSlice || plan.why == Why::Misaligned);
+      source.view.readonly && (plan.why == Why::ReadOnly || plan.why == Why::ThinSlice ||
+                               plan.why == Why::Misaligned || plan.why == Why::NonBinaryBools);
   if (request.copy == Copy::OnlyToProtect && read_only) return;
   const std::string name = type_name(source.origin.get()), cause = reason(plan, source);
   if (request.copy == Copy::Never && !request.writable) {

@@ -30,6 +30,7 @@ enum class Why : uint8_t {
   NegativeStride,
   OddStride,
   NoOwner,
+  MayBeFreed,
   NonBinaryBools,
   CopyNotContiguous,
   ReadOnly,

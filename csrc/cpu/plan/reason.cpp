@@ -59,6 +59,8 @@ std::string reason(const Plan& plan, const Source& source) {
     case Why::NoOwner:
       return "it is a raw pointer with no owner to keep the memory alive (pass owner= to "
              "from_array_interface or from_cuda_array_interface)";
+    case Why::MayBeFreed:
+      return "the object that has its memory could resize or free it under the tensor";
     case Why::ThinSlice:
       return "it is a thin slice of a read-only array, all of which a write would have to copy";
     case Why::ReadOnly:

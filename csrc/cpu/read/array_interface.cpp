@@ -1,4 +1,5 @@
 // __array_interface__, on an object or as a bare dict.
+#include "cpu/compat/sharing_anchor.h"
 #include "cpu/device/driver_probe.h"
 #include "cpu/read/acquired_buffer.h"
 #include "cpu/read/interface_dict.h"
@@ -32,6 +33,7 @@ void read_data_buffer(Source& source, const InterfaceDict& dict, const Ref& data
   ForeignView& view = source.view;
   view.data = static_cast<char*>(buffer.buf) + offset;
   view.readonly = buffer.readonly;
+  view.holder = beneath(buffer);
   const Extent extent = finish_view(source, kHostInterface);
   if (extent.begin < -offset || extent.end > buffer.len - offset) {
     refuse(PyExc_ValueError, "the ", kHostInterface, " of ", type_name(source.origin.get()),

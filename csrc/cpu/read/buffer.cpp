@@ -1,5 +1,6 @@
 // The buffer protocol.
 #include "cpu/compat/numpy.h"
+#include "cpu/compat/sharing_anchor.h"
 #include "cpu/core/error.h"
 #include "cpu/read/acquired_buffer.h"
 #include "cpu/read/readers.h"
@@ -57,6 +58,8 @@ void parse_format(Source& source, const Py_buffer& buffer) {
 
 void adopt(ForeignView& view, std::unique_ptr<AcquiredBuffer> held) {
   view.readonly = held->buffer.readonly;
+  view.holder = beneath(held->buffer);
+  view.reinterpreted = view.dtype == ScalarType::Bool;
   view.owner = Owner::of(std::move(held));
 }
 

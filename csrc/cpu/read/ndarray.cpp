@@ -20,6 +20,15 @@ bool is_private(PyObject* array) {
   return has_no_other_references(array) && PyBytes_CheckExact(array);
 }
 
+// Whether an array of bools lies over integers or bytes, as the one of a one-bit Pillow image does.
+bool views_other_values(PyArrayObject* array) {
+  PyObject* base = PyArray_BASE(array);
+  while (base && PyArray_Check(base) && PyArray_TYPE(as_ndarray(base)) == NPY_BOOL)
+    base = PyArray_BASE(as_ndarray(base));
+  return base && (PyArray_Check(base) || PyBytes_Check(base) || PyByteArray_Check(base) ||
+                  PyMemoryView_Check(base));
+}
+
 // Of an object array. An entry that was never set is null, and stands for None.
 Ref items_of(PyArrayObject* array) {
   if (PyArray_NDIM(array) != 1) return checked(PyArray_ToList(array));
@@ -86,6 +95,8 @@ void read_ndarray(Source& source, PyObject* object) {
   view.strides.assign(PyArray_STRIDES(array), PyArray_STRIDES(array) + PyArray_NDIM(array));
   view.swapped = PyArray_ISBYTESWAPPED(array);
   view.readonly = is_read_only(array);
+  view.holder = PyArray_BASE(array);
+  view.reinterpreted = view.dtype == ScalarType::Bool && views_other_values(array);
   view.owner = Owner(Ref::borrow(object));
   finish_view(source, "numpy");
 }

@@ -1,0 +1,21 @@
+// Keeps the memory under a shared array, where a reference to the array would not.
+//
+// NumPy holds no buffer of the mmap or bytearray under an array, so they can be closed or resized.
+// ffi.release() runs a destructor at once, and ctypes.resize() and share_memory_() move memory.
+// An anchor makes each of those raise, or puts off its effect until the anchor is dropped.
+#pragma once
+
+#include "cpu/core/owner.h"
+
+namespace tc {
+
+// What is left to anchor of an object whose buffer is held. Null if that is nothing.
+PyObject* beneath(const Py_buffer& held);
+
+// False if `holder` gets its memory from an object that can free it whatever we do.
+bool can_anchor(PyObject* holder);
+
+// `owner`, and an anchor for each object that `holder` gets its memory from.
+Owner anchor(Owner owner, PyObject* holder);
+
+}  // namespace tc
