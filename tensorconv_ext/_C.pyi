@@ -169,6 +169,7 @@ def arrow_columns(
     time_unit: int,
     device: _Device | None = None,
 ) -> dict[str, torch.Tensor]: ...
+def may_have_rounded(joined: object) -> bool: ...
 def connect(
     *,
     library_of: Callable[[type], object],

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy.typing as npt
 import torch
 
 from .. import _C
-from .records import Lazy, Table
+from .records import Lazy
 
 Array = npt.NDArray[Any]
 # To pass a chunk through Arrow's C interface costs as much as to copy kilobytes, so a library joins
@@ -20,9 +21,15 @@ SHORT_CHUNK = 1 << 14  # values
 MOST_JOINED = 1 << 22
 
 
-def table(shape: tuple[int, int], groups: Sequence[tuple[Array, npt.NDArray[np.intp]]]) -> Table:
-    """NumPy's promotion keeps more than torch's: int64 and float32 make float64."""
-    return Table(shape, np.result_type(*{block.dtype for block, _ in groups} or [float]), groups)
+@functools.cache
+def may_join(dtype: torch.dtype | None) -> bool:
+    """Whether integers may become floats on their way to `dtype`, as in a library's own join.
+
+    An integer must lie in the range of a narrow float, but a float need not.
+    """
+    if dtype is None or not (dtype.is_floating_point or dtype.is_complex):
+        return True
+    return dtype in (torch.bfloat16, torch.float32, torch.float64)
 
 
 def joined_lazily(column: Any, dtype: np.dtype[Any]) -> Lazy:
@@ -61,37 +68,26 @@ def beside_others(name: object) -> TypeError:
     )
 
 
-def _wide(dtype: torch.dtype) -> torch.dtype:
-    """A dtype of NumPy's through which a value can go on its way to `dtype`."""
-    if dtype.is_complex:
-        return torch.complex128
-    return torch.float64 if dtype.is_floating_point else dtype
-
-
-def keeps_integers(dtype: torch.dtype | None) -> bool:
-    """Whether large integers have to reach `dtype` without a detour through floats."""
-    return dtype is not None and not dtype.is_floating_point and not dtype.is_complex
+def converted(column: object, what: str, dtype: torch.dtype | None) -> Array:
+    """In a dtype of NumPy's that holds every value of `dtype`. Of Arrow's lists, only the shape."""
+    try:
+        if not isinstance(column, np.ndarray):
+            shape = _C.as_tensor(column, dtype, "meta").shape
+            if len(shape) > 1:
+                return np.broadcast_to(0, shape)
+        values = _C.as_tensor(column, dtype, "cpu")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise type(error)(f"{what}: {error}") from None
+    if dtype is not None and (dtype.is_floating_point or dtype.is_complex):
+        values = values.cdouble() if dtype.is_complex else values.double()
+    return _C.to_numpy(values)
 
 
 def from_objects(objects: Array, what: str, dtype: torch.dtype | None) -> Array:
-    items = objects.tolist()
-    if not all(issubclass(kind, numbers.Number | np.bool_) for kind in set(map(type, items))):
+    kinds = set(map(type, objects.tolist()))
+    if not all(issubclass(kind, numbers.Number | np.bool_) for kind in kinds):
         raise TypeError(f"{what} holds objects that are no numbers; cast it, or leave it out")
-    values = np.array(items)
-    if values.dtype.kind in ("biuc" if keeps_integers(dtype) else "biufc"):
-        return values
-    if dtype is None:
+    typed = int | float | complex | np.generic
+    if dtype is None and not all(issubclass(kind, typed) for kind in kinds):
         raise TypeError(f"{what} holds numbers that have no dtype, such as decimals; pass a dtype")
-    return _C.to_numpy(_C.as_tensor(items, _wide(dtype), "cpu"))
-
-
-def from_arrow(column: object, what: str, dtype: torch.dtype | None) -> Array:
-    """For decimals, dictionaries and the like. Of lists it gives only the shape."""
-    dtype = dtype and _wide(dtype)
-    try:
-        shape = _C.as_tensor(column, dtype, "meta").shape
-        if len(shape) > 1:
-            return np.broadcast_to(0, shape)
-        return _C.to_numpy(_C.as_tensor(column, dtype, "cpu"))
-    except (TypeError, ValueError, OverflowError) as error:
-        raise type(error)(f"{what}: {error}") from None
+    return converted(objects, what, dtype) if kinds else np.empty(0)

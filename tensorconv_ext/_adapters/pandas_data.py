@@ -11,7 +11,7 @@ import torch
 
 from .. import _C
 from . import _compat, frames
-from .records import Adapted, Library
+from .records import Adapted, Library, Table
 
 PROTOCOL = "pandas"
 _NULLABLE = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
@@ -50,7 +50,7 @@ def unpack(array: Any) -> Column | None:
     if isinstance(dtype, pd.CategoricalDtype):
         return _unpack_categories(array)
     if isinstance(dtype, pd.SparseDtype):
-        return Column(np.asarray(array), fresh=True)
+        return _unpack_sparse(array)
     if isinstance(array, pd.arrays.DatetimeArray | pd.arrays.TimedeltaArray):
         unit = getattr(array, "unit", "ns")  # the only one before pandas 2
         return Column(np.asarray(array, f"{dtype.kind}8[{unit}]"))
@@ -63,6 +63,26 @@ def unpack(array: Any) -> Column | None:
     if values.ndim > 1:
         return Column(values)
     return unpack(values) if any(isinstance(item, np.ndarray) for item in values) else None
+
+
+def _unpack_sparse(array: Any) -> Column | None:
+    """pandas' own way takes a dtype that holds the type of the fill value too."""
+    stored, fill = array.sp_values, array.fill_value
+    if stored.dtype.kind not in "biufc":
+        return unpack(np.asarray(array))
+    places = array.sp_index.to_int_index().indices
+    if len(places) == len(array):
+        return Column(stored.copy(), fresh=True)
+    is_null = pd.isna(fill) and (stored.dtype.kind in "biu" or type(fill) in _NULL_TYPES)
+    if not is_null and stored.dtype.kind in "biu" and np.array(fill).astype(stored.dtype) != fill:
+        return Column(np.asarray(array), fresh=True)  # before pandas 3, the fill need not fit
+    values = np.full(len(array), 0 if is_null else fill, stored.dtype)
+    values[places] = stored
+    if not is_null:
+        return Column(values, fresh=True)
+    nulls = np.ones(len(array), bool)
+    nulls[places] = False
+    return Column(values, nulls, True)
 
 
 def _unpack_categories(array: Any) -> Column | None:
@@ -108,7 +128,7 @@ def _frame_column(array: Any, name: object, dtype: torch.dtype | None) -> npt.ND
     """A column that is no plain ndarray of numbers, as one. One of arrays has more axes."""
     what = frames.describe(name)
     if is_arrow(array) and array.dtype.kind not in "biuf":
-        return frames.from_arrow(array.__arrow_array__(), what, dtype)
+        return frames.converted(array.__arrow_array__(), what, dtype)
     values = _values(array, what)[0]
     if values.dtype == object and not frames.holds_arrays(values):
         values = frames.from_objects(values, what, dtype)
@@ -129,7 +149,7 @@ def _from_frame(frame: Any, dtype: torch.dtype | None) -> Adapted:
                     return _from_array(array, frame)
                 raise frames.beside_others(name)
             groups.append((values[None], places[i : i + 1]))
-    return Adapted(PROTOCOL, None, False, frames.table(frame.shape, groups))
+    return Adapted(PROTOCOL, None, False, Table(frame.shape, groups))
 
 
 def _from_array(array: Any, owner: Any) -> Adapted:
@@ -166,4 +186,4 @@ def adapt(data: Any, dtype: torch.dtype | None) -> Adapted:
         return Adapted(PROTOCOL, refusal=error)
 
 
-LIBRARY = Library(adapt)
+LIBRARY = Library(adapt, tabular=True)

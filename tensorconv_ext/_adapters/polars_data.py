@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 import torch
 
+from .. import _C
 from . import _compat, frames
-from .records import Adapted, Library
+from .records import Adapted, Library, Table
 
 PROTOCOL = "polars"
 _NUMBERS = {
@@ -32,9 +33,12 @@ def holds_objects(data: Any) -> bool:
     return "object" in _compat.polars_dtype_names(data)
 
 
-def objects_as_list(data: Any) -> Any:
-    """For pad(). Anything but a Series of objects comes back as it is."""
-    return data.to_list() if isinstance(data, pl.Series) and holds_objects(data) else data
+def objects_as_array(data: Any) -> Any:
+    """For pad(). Anything but one column of objects comes back as it is."""
+    if not holds_objects(data) or (isinstance(data, pl.DataFrame) and data.width != 1):
+        return data
+    series = data if isinstance(data, pl.Series) else data.to_series()
+    return _objects(series, f"this {type(data).__name__}")
 
 
 def _objects(series: Any, what: str) -> frames.Array:
@@ -61,10 +65,10 @@ def _join_short(frame: Any, rows: int, names: list[str], dtype: torch.dtype | No
         return None
     common, row_bytes, rounds = row
     # The size counts the bitmaps of nulls, which the join would turn into NaN.
-    if frame.estimated_size() != rows * row_bytes or (rounds and frames.keeps_integers(dtype)):
+    if frame.estimated_size() != rows * row_bytes or (rounds and not frames.may_join(dtype)):
         return None
     joined = frame.to_numpy(order="c", writable=True)
-    return joined if joined.dtype == common else None
+    return None if joined.dtype != common or (rounds and _C.may_have_rounded(joined)) else joined
 
 
 def _with_objects(frame: Any, dtype: torch.dtype | None) -> Adapted:
@@ -75,7 +79,7 @@ def _with_objects(frame: Any, dtype: torch.dtype | None) -> Adapted:
         if holds_objects(series):
             values = _objects(series, what)
         else:
-            values = frames.from_arrow(series, what, dtype)
+            values = frames.converted(series, what, dtype)
         if frames.holds_arrays(values):
             if frame.width == 1:
                 return Adapted(PROTOCOL, series)
@@ -83,7 +87,7 @@ def _with_objects(frame: Any, dtype: torch.dtype | None) -> Adapted:
         if values.dtype == object:
             values = frames.from_objects(values, what, dtype)
         groups.append((values[None], np.array([number])))
-    return Adapted(PROTOCOL, table=frames.table(frame.shape, groups))
+    return Adapted(PROTOCOL, table=Table(frame.shape, groups))
 
 
 def _from_series(series: Any) -> Adapted | None:
@@ -113,5 +117,6 @@ def adapt(data: Any, dtype: torch.dtype | None) -> Adapted | None:
 # A missing attribute takes polars microseconds to report.
 LIBRARY = Library(
     adapt,
+    tabular=True,
     skipped_protocols=("__cuda_array_interface__", "__array_interface__", "__arrow_c_array__"),
 )

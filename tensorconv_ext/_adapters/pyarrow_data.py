@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from .frames import MOST_JOINED, SHORT_CHUNK, joined_lazily, keeps_integers
+from .. import _C
+from .frames import MOST_JOINED, SHORT_CHUNK, joined_lazily, may_join
 from .records import Adapted, Library
 
 PROTOCOL = "arrow"
@@ -16,6 +17,7 @@ _DTYPES = {
     pa.from_numpy_dtype(dtype).id: dtype
     for dtype in map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split())
 }
+_WIDE = frozenset(key for key, kind in _DTYPES.items() if not np.can_cast(kind, np.float32))
 _EXPORTS_CHUNKS = hasattr(pa.ChunkedArray, "__arrow_c_stream__")  # from pyarrow 16 on
 _MANY_CHUNKS = 8
 _SHORT_BATCH = 384  # rows
@@ -45,7 +47,7 @@ def _from_chunks(column: Any) -> Adapted | None:
 
 def _from_table(table: Any, dtype: torch.dtype | None) -> Adapted | None:
     rows, width = table.num_rows, table.num_columns
-    if rows == 0 or width < 2 or rows * width > MOST_JOINED:
+    if rows == 0 or width < 2 or rows * width > MOST_JOINED or not may_join(dtype):
         return None
     if rows > _SHORT_BATCH and (
         type(table) is pa.RecordBatch or rows > table.column(0).num_chunks * _SHORT_BATCH
@@ -58,10 +60,10 @@ def _from_table(table: Any, dtype: torch.dtype | None) -> Adapted | None:
     # NumPy's common dtype of uint64 and a signed one is float64, where pyarrow would wrap.
     if joined.dtype == np.int64 and pa.uint64() in table.schema.types:
         return None
-    rounded = dtype is not None and keeps_integers(dtype) and joined.dtype.kind == "f"
-    if rounded and any(map(pa.types.is_integer, table.schema.types)):
+    # It promotes column by column, so that int16, uint16 and float32 may come to float64.
+    if joined.dtype == np.float64 and not any(field.type.id in _WIDE for field in table.schema):
         return None
-    return Adapted(PROTOCOL, joined, True)
+    return None if _C.may_have_rounded(joined) else Adapted(PROTOCOL, joined, True)
 
 
 def _from_scalar(scalar: Any) -> Adapted | None:
@@ -87,4 +89,4 @@ def adapt(data: Any, dtype: torch.dtype | None) -> Adapted | None:
 
 
 # Its legacy DLPack capsules cannot say read-only, and its buffers do not.
-LIBRARY = Library(adapt, never_written=True)
+LIBRARY = Library(adapt, never_written=True, tabular=True)

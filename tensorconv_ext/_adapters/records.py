@@ -14,7 +14,6 @@ class Table(NamedTuple):
     """Columns that are joined only as the result is written."""
 
     shape: tuple[int, int]
-    dtype: np.dtype[Any]  # the common one
     # Pairs of an array with a row for each of some columns, and the numbers of those columns.
     columns: Sequence[tuple[npt.NDArray[Any], npt.NDArray[np.intp]]]
 
@@ -55,6 +54,8 @@ class Library(NamedTuple):
     blocks: Callable[[Any], Iterable[object] | None] | None = None
     # Its arrays must not be written to, whatever their protocols say.
     never_written: bool = False
+    # Its arrays are tables or columns, whose values must fit the dtype that they are cast to.
+    tabular: bool = False
 
     # From a device's index to the handle of the stream that the library is working on there.
     current_stream: Callable[[int], int] | None = None

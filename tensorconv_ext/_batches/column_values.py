@@ -85,14 +85,15 @@ class ColumnReader:
         if nulls is not None and (count := int(np.count_nonzero(nulls))):
             fill, values = self.fill(name, values.dtype, count), values.copy()
             values[nulls] = fill
-        return self._as_tensor(name, values, None, self.device)
+        return self._as_tensor(name, values, self.device)
 
-    def _as_tensor(self, name: Hashable, data: Any, dtype: Any, device: Any) -> torch.Tensor:
+    def _as_tensor(self, name: Hashable, data: Any, device: Any) -> torch.Tensor:
         try:
-            return _C.as_tensor(data, dtype, device)
+            return _C.as_tensor(data, None, device)
         except (TypeError, ValueError, OverflowError) as error:
             ragged = "; pad() takes such a column" if str(error).startswith("ragged") else ""
             why = str(error).replace("pass a wider dtype", "cast the column to floats")
+            why = why.replace("pass dtype=torch.float64", "cast the column to floats")
             raise type(error)(f"{self.what(name)}: {why}{ragged}") from None
 
     def _from_objects(
@@ -122,7 +123,7 @@ class ColumnReader:
             return np.empty(0)
         if any(issubclass(kind, times.MOMENTS + times.SPANS) for kind in kinds):
             return self._from_times(name, items, kinds)
-        tensor = objects.as_numbers(items, lambda dtype: self._as_tensor(name, items, dtype, "cpu"))
+        tensor = self._as_tensor(name, np.fromiter(items, object, len(items)), "cpu")
         return _C.to_numpy(tensor, force=True)
 
     def _from_times(self, name: Hashable, items: list[Any], kinds: set[type]) -> Array:

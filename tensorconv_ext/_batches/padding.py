@@ -27,7 +27,7 @@ def _rows_of(items: Any) -> object:
         items = adapter(name).column_of(items)
         name = adapter_name(type(items))
     if name == "polars_data":
-        return adapter(name).objects_as_list(items)
+        return adapter(name).objects_as_array(items)
     return adapter(name).exportable(items) if name == "pyarrow_data" else items
 
 

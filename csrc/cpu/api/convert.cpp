@@ -2,6 +2,7 @@
 
 #include "cpu/compat/torch_python.h"
 #include "cpu/core/callbacks.h"
+#include "cpu/materialize/checked_cast.h"
 #include "cpu/materialize/indices.h"
 #include "cpu/materialize/materialize.h"
 #include "cpu/nested/alike.h"
@@ -61,6 +62,9 @@ Ref explain(PyObject* object, const Request& request) {
     read(source, unordered);
     const Plan plan = make_plan(source, request);
     if (source.python_data()) check_python_data(source.object(), unordered);
+    const bool has_values = source.form == Form::View || source.form == Form::Parts;
+    if (source.checked && has_values && source.view.device.is_cpu() && !plan.device.is_meta())
+      check_cast(source, plan.dtype, !request.dtype);
     action = plan.aliases() ? "alias" : "copy";
     why = reason(plan, source);
   } catch (const Refusal& refusal) {

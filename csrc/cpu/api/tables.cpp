@@ -4,6 +4,7 @@
 #include "cpu/api/options.h"
 #include "cpu/classify/classify.h"
 #include "cpu/compat/numpy.h"
+#include "cpu/copy/fit.h"
 #include "cpu/read/arrow_table.h"
 
 namespace tc {
@@ -118,6 +119,18 @@ Ref arrow_columns(PyObject*, Call call) {
   return result;
 }
 
+Ref may_have_rounded(PyObject*, Call call) {
+  static const Signature<1> signature("may_have_rounded", 1, 1, {"joined"});
+  PyObject* joined = signature.parse(call)[0];
+  TORCH_CHECK_TYPE(PyArray_Check(joined), "the joined columns must be an ndarray");
+  PyArrayObject* array = as_ndarray(joined);
+  const bool may = PyArray_TYPE(array) == NPY_DOUBLE &&
+                   (!PyArray_ISONESEGMENT(array) || !PyArray_ISBEHAVED_RO(array) ||
+                    any_beyond_exact_integers(static_cast<const double*>(PyArray_DATA(array)),
+                                              PyArray_SIZE(array)));
+  return Ref::borrow(may ? Py_True : Py_False);
+}
+
 }  // namespace
 
 PyMethodDef* table_functions() {
@@ -127,6 +140,9 @@ PyMethodDef* table_functions() {
           "A dict of an Arrow table's columns. Errors name `origin`. choose(names) gives the "
           "distinct numbers of the wanted ones, and fill(name, dtype, count) the value for a "
           "column's nulls. `time_unit` is in nanoseconds, and 0 refuses times."),
+      method<may_have_rounded>(
+          "may_have_rounded",
+          "Whether an ndarray has doubles so large that they may be rounded integers."),
       {}};
   return table;
 }

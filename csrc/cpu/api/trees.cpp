@@ -88,6 +88,7 @@ class LeafConverter {
     if (is_column && call(holds_text_, {tree_.leaf(leaf)}).get() == Py_True) return;
     if (source.form == Form::OneShot) load(source);
     if (whole_.dtype && c10::isFloatingType(natural_dtype(source))) request_.dtype = whole_.dtype;
+    if (source.checked) source.checked->dtype = request_.dtype;
     if (whole_.pin_memory) {
       request_.pin_memory = target_device(whole_, device_of(source)).is_cpu();
       if (request_.pin_memory && source.form != Form::Tensor) request_.copy = Copy::Always;

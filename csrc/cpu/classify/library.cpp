@@ -20,6 +20,7 @@ Library parse_library(PyObject* record) {
   library.blocks = field(TC_NAME("blocks"));
   library.protocols_agree = flag(TC_NAME("protocols_agree"));
   library.never_written = flag(TC_NAME("never_written"));
+  library.tabular = flag(TC_NAME("tabular"));
   library.launches_on_default_stream = flag(TC_NAME("launches_on_default_stream"));
   library.dlpack_loses_strides = flag(TC_NAME("dlpack_loses_strides"));
   library.dlpack_always_orders = flag(TC_NAME("dlpack_always_orders"));

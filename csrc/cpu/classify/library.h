@@ -20,6 +20,7 @@ struct Library {
   ProtocolSet skipped_protocols;
   bool protocols_agree = false;
   bool never_written = false;
+  bool tabular = false;
   bool launches_on_default_stream = false;
   bool dlpack_loses_strides = false;
   bool dlpack_always_orders = false;

@@ -4,6 +4,7 @@
 #include "cpu/materialize/interleave.h"
 
 #include "cpu/copy/cast.h"
+#include "cpu/copy/fit.h"
 #include "cpu/copy/pack.h"
 #include "cpu/copy/parallel.h"
 #include "cpu/copy/vector.h"
@@ -11,6 +12,7 @@
 #include "cpu/materialize/decode.h"
 
 #include <array>
+#include <atomic>
 
 namespace tc {
 namespace {
@@ -27,7 +29,8 @@ struct Task {
 
 class Interleaver {
  public:
-  Interleaver(const Parts& table, ScalarType to, int64_t row_stride, int64_t column_stride)
+  Interleaver(const Parts& table, ScalarType to, bool exact, int64_t row_stride,
+              int64_t column_stride)
       : width_(static_cast<int64_t>(table.strips.size() / table.batch_rows.size())),
         size_(item_size(to)),
         row_stride_(row_stride),
@@ -44,12 +47,14 @@ class Interleaver {
       if (from == to && to != ScalarType::Bool) continue;
       reading.caster = static_cast<int8_t>(casters_.size());
       casters_.emplace_back(from, to);
+      reading.checked = !fits_.emplace_back(from, to, exact).always();
     }
     band_rows_ = kRunBytes / largest;
   }
 
   int64_t width() const { return width_; }
   int64_t band_rows() const { return band_rows_; }
+  bool all_fit() const { return all_fit_; }
 
   void write(const Task& task) const {
     alignas(kCacheLine) char spare[kMostRuns * (kRunBytes + kCacheLine)];
@@ -78,8 +83,15 @@ class Interleaver {
   // What is done to the values of one dtype.
   struct Reading {
     int8_t size = 0;
-    int8_t caster = -1;
+    int8_t caster = -1;  // the position in `casters_` and `fits_`
+    bool checked = false;
   };
+
+  // The cast reads the same values next, from the cache.
+  void check(Reading reading, const char* values, int64_t rows) const {
+    if (reading.checked && fits_[reading.caster].first_misfit(values, rows) < rows)
+      all_fit_ = false;
+  }
 
   // A column past the last one stands for one of the next band.
   void look_ahead(Run& run, const Task& task, int64_t column, int64_t top) const {
@@ -94,6 +106,7 @@ class Interleaver {
   Run packed_run(const Strip& strip, int64_t top, int64_t rows, bool may_cast, char* spare) const {
     const Reading reading = readings_[static_cast<size_t>(strip.dtype)];
     const bool in_place = !strip.encoded && strip.stride == reading.size && !strip.swapped;
+    if (in_place) check(reading, strip.data + top * strip.stride, rows);
     if (in_place && (reading.caster < 0 || (may_cast && Weaving::casts(strip.dtype, to_))))
       return {strip.data + top * strip.stride, strip.dtype};
     alignas(kCacheLine) char uncast[kRunBytes];
@@ -105,6 +118,7 @@ class Interleaver {
       Packer({reading.size, unit, strip.stride}, rows)(strip.data + top * strip.stride, packed,
                                                        rows);
     }
+    if (!in_place) check(reading, packed, rows);
     if (reading.caster >= 0)
       casters_[reading.caster](in_place ? strip.data + top * strip.stride : packed, spare, rows);
     return {spare, to_};
@@ -114,14 +128,16 @@ class Interleaver {
   const ScalarType to_;
   std::array<Reading, static_cast<size_t>(ScalarType::NumOptions)> readings_{};
   c10::SmallVector<Caster, 4> casters_;
+  c10::SmallVector<Fit, 4> fits_;
   int64_t band_rows_ = 0;
+  mutable std::atomic<bool> all_fit_ = true;
 };
 
 }  // namespace
 
-void interleave(const Parts& table, char* dst, ScalarType to, int64_t row_stride,
+bool interleave(const Parts& table, char* dst, ScalarType to, bool exact, int64_t row_stride,
                 int64_t column_stride) {
-  const Interleaver interleaver(table, to, row_stride, column_stride);
+  const Interleaver interleaver(table, to, exact, row_stride, column_stride);
   const int64_t row_bytes = interleaver.width() * item_size(to), band = interleaver.band_rows();
   const int64_t task_rows = (kBytesPerThread / (band * row_bytes) + 1) * band;
   c10::SmallVector<Task, 4> tasks;
@@ -138,6 +154,7 @@ void interleave(const Parts& table, char* dst, ScalarType to, int64_t row_stride
   for_pieces(count, at::divup(bytes, count), [&](int64_t first, int64_t last) {
     for (int64_t i = first; i < last; ++i) interleaver.write(tasks[i]);
   });
+  return interleaver.all_fit();
 }
 
 }  // namespace tc

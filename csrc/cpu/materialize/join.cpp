@@ -4,6 +4,7 @@
 #include "cpu/copy/cast.h"
 #include "cpu/copy/engine.h"
 #include "cpu/materialize/allocate.h"
+#include "cpu/materialize/checked_cast.h"
 #include "cpu/materialize/decode.h"
 #include "cpu/materialize/interleave.h"
 #include "cpu/read/adapted.h"
@@ -64,11 +65,25 @@ void write_column(const std::vector<Block>& blocks, char* dst, ScalarType to,
   }
 }
 
-void write_parts(const Source& source, char* dst, ScalarType to, const Dims& dst_strides) {
-  const Parts& parts = *source.parts;
-  if (!parts.is_table) return write_column(parts.columns[0], dst, to, dst_strides);
-  warn_if_imaginary_is_dropped(source.view.dtype, to);
-  interleave(parts, dst, to, dst_strides[0], dst_strides[1]);
+// The dtype that the values have to fit, when they are written as `to`.
+ScalarType checked_dtype(const Source& source, ScalarType to) {
+  return source.checked->dtype.value_or(to);
+}
+
+bool must_be_exact(const Source& source) {
+  return source.checked && !source.checked->dtype;
+}
+
+void check_if_asked(const Source& source, ScalarType to) {
+  if (source.checked && source.view.device.is_cpu())
+    check_cast(source, checked_dtype(source, to), must_be_exact(source));
+}
+
+// The join checks its cast on the way, but does not tell which value has failed.
+void write_table(const Source& source, char* dst, ScalarType to, const Dims& dst_strides) {
+  const bool all_fit =
+      interleave(*source.parts, dst, to, must_be_exact(source), dst_strides[0], dst_strides[1]);
+  if (source.checked && (!all_fit || checked_dtype(source, to) != to)) check_if_asked(source, to);
 }
 
 }  // namespace
@@ -81,11 +96,18 @@ CopyJob copy_job(const ForeignView& view, void* dst, ScalarType to, Dims dst_str
 
 void write_values(const Source& source, char* dst, ScalarType to, const Dims& dst_strides) {
   if (source.form != Form::Parts && source.form != Form::Lazy) {
+    check_if_asked(source, to);
     return copy_on_host(copy_job(source.view, dst, to, dst_strides));
   }
   if (source.view.empty()) return;
-  if (source.form == Form::Parts) return write_parts(source, dst, to, dst_strides);
+  if (source.form == Form::Parts) {
+    if (source.parts->is_table) return write_table(source, dst, to, dst_strides);
+    check_if_asked(source, to);
+    return write_column(source.parts->columns[0], dst, to, dst_strides);
+  }
   load_in_blocks(source, [&](const ForeignView& block, IntArrayRef start) {
+    if (source.checked)
+      check_cast(source, block, start, checked_dtype(source, to), must_be_exact(source));
     char* corner = dst;
     for (size_t axis = 0; axis < start.size(); ++axis) corner += start[axis] * dst_strides[axis];
     copy_on_host(copy_job(block, corner, to, dst_strides));
@@ -100,6 +122,8 @@ ForeignView& as_view(Source& source) {
     const at::Tensor joined = allocate_staging(view.shape, view.dtype, c10::kCPU, {});
     write_values(source, static_cast<char*>(joined.mutable_data_ptr()), view.dtype, view.strides);
     view = owning_view(joined);
+  } else {
+    check_if_asked(source, view.dtype);
   }
   source.form = Form::View;
   return view;

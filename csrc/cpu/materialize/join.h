@@ -11,10 +11,12 @@ namespace tc {
 // The copy of a view into `dst`, whose strides are in bytes. Warns if it drops imaginary parts.
 CopyJob copy_job(const ForeignView& view, void* dst, ScalarType to, Dims dst_strides);
 
-// For a source of the form View on the host, Parts or Lazy. The strides are in bytes.
+// For a source of the form View on the host, Parts or Lazy. The strides are in bytes. Raises if
+// the source's cast is checked, and a value fails.
 void write_values(const Source& source, char* dst, ScalarType to, const Dims& dst_strides);
 
-// Gives a source of the form Tensor (a plain one), Parts or Lazy the view that a View has.
+// Gives a source of the form Tensor (a plain one), Parts or Lazy the view that a View has. Its
+// values have then been checked against the dtype that was asked for, as by write_values().
 ForeignView& as_view(Source& source);
 
 // The view of a plain tensor, which it owns.

@@ -4,6 +4,7 @@
 #include "cpu/compat/torch_python.h"
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/assemble.h"
+#include "cpu/materialize/checked_cast.h"
 #include "cpu/materialize/join.h"
 #include "cpu/materialize/materialize.h"
 #include "cpu/materialize/padded.h"
@@ -203,6 +204,7 @@ Padded pad_lists(ArrowLists& lists, const PadOptions& options, const Request& re
   if (layout.device.is_meta()) {
     return with_mask(allocate_on(layout.shape, layout.dtype, c10::kMeta), layout, options, request);
   }
+  check_cast(lists, layout.dtype, options.name);
   PaddedBuffer buffer(layout, request);
   buffer.write(lists);
   return with_mask(buffer.finish(), layout, options, request);

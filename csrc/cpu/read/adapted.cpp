@@ -4,6 +4,7 @@
 #include "cpu/compat/torch_python.h"
 #include "cpu/core/error.h"
 #include "cpu/read/readers.h"
+#include "cpu/read/table.h"
 
 namespace tc {
 namespace {
@@ -17,6 +18,7 @@ void read_value(Source& source, PyObject* value, const ReadOptions& options) {
   if (inner.unit) source.unit = std::move(inner.unit);
   source.view = std::move(inner.view);
   source.parts = std::move(inner.parts);
+  source.checked = inner.checked;
   source.stand_in = Ref::borrow(inner.object());
 }
 
@@ -67,13 +69,13 @@ void read_columns(Source& source, PyObject* array, PyObject* places) {
   }
 }
 
-void read_adapted_table(Source& source, PyObject* table) {
-  read_description(source, table);
-  if (source.view.shape.size() != 2) misfit(source);
+void read_adapted_table(Source& source, PyObject* table, const ReadOptions& options) {
+  const Dims shape = sizes_of(get_attr(table, TC_NAME("shape")).get()).value_or(Dims());
+  if (shape.size() != 2) misfit(source);
+  source.view.shape = shape;
   Ref pairs = checked(PySequence_Tuple(get_attr(table, TC_NAME("columns")).get()));
   source.parts = std::make_unique<Parts>();
   Parts& parts = *source.parts;
-  parts.is_table = true;
   parts.batch_rows.push_back(source.view.shape[0]);
   parts.strips.resize(source.view.shape[1]);
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(pairs.get()); ++i) {
@@ -85,7 +87,7 @@ void read_adapted_table(Source& source, PyObject* table) {
     if (strip.dtype == ScalarType::Undefined) misfit(source);
   }
   parts.owner = Owner(std::move(pairs));
-  source.form = Form::Parts;
+  describe_table(source, std::move(source.parts), shape[0], shape[1], options.dtype);
 }
 
 }  // namespace
@@ -104,7 +106,7 @@ bool read_adapted(Source& source, const ReadOptions& options, PyObject* adapt) {
   if (const Ref value = field(TC_NAME("value"))) {
     read_value(source, value.get(), options);
   } else if (const Ref table = field(TC_NAME("table"))) {
-    read_adapted_table(source, table.get());
+    read_adapted_table(source, table.get(), options);
   } else if (Ref lazy = field(TC_NAME("lazy"))) {
     read_description(source, lazy.get());
     source.stand_in = std::move(lazy);

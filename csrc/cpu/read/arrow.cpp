@@ -1,20 +1,12 @@
 // Arrow's C data and stream interfaces: arrays, chunks and tables.
 #include "cpu/compat/cpython.h"
-#include "cpu/compat/numpy.h"
 #include "cpu/core/error.h"
 #include "cpu/read/arrow_table.h"
 #include "cpu/read/readers.h"
+#include "cpu/read/table.h"
 
 namespace tc {
 namespace {
-
-// NumPy's promotion keeps more than torch's: int64 and float32 make float64.
-ScalarType promote_columns(ScalarType a, ScalarType b) {
-  if (a == b) return a;
-  const Ref both = checked(
-      reinterpret_cast<PyObject*>(PyArray_PromoteTypes(to_numpy_dtype(a), to_numpy_dtype(b))));
-  return from_numpy_dtype(reinterpret_cast<PyArray_Descr*>(both.get()), both.get());
-}
 
 // All columns are cut at the same rows.
 void add_strips(Parts& table, int64_t column, int64_t width, std::vector<Block> blocks) {
@@ -36,7 +28,6 @@ void read_table(Source& source, std::unique_ptr<ArrowChunks> chunks, const Arrow
   const ArrowTable table(origin, *chunks, options);
   const int64_t width = chunks->schema.n_children;
   auto parts = std::make_unique<Parts>();
-  ScalarType dtype = ScalarType::Double;
   for (int64_t i = 0; i < width; ++i) {
     std::vector<Block> blocks = table.read_column(i).blocks;
     const ForeignView& first = blocks[0].view;
@@ -48,14 +39,11 @@ void read_table(Source& source, std::unique_ptr<ArrowChunks> chunks, const Arrow
              ArrowColumn(origin, column_name(origin, chunks->schema, i), {}).what(),
              " holds lists; convert it on its own, or use columns()");
     }
-    dtype = i == 0 ? first.dtype : promote_columns(dtype, first.dtype);
     add_strips(*parts, i, width, std::move(blocks));
   }
-  source.view.dtype = dtype;
-  source.view.shape = {table.rows(), width};
-  parts->is_table = true;
+  parts->schema = &chunks->schema;
   parts->owner = Owner::of(std::move(chunks));
-  describe_parts(source, std::move(parts));
+  describe_table(source, std::move(parts), table.rows(), width, options.dtype);
 }
 
 // A table is exported as a struct that cannot be null. An array of records is one that can.
@@ -66,6 +54,7 @@ bool is_table(const Source& source, const ArrowSchema& schema) {
 }
 
 void read_chunks(Source& source, std::unique_ptr<ArrowChunks> chunks, const ArrowOptions& options) {
+  source.checked = CheckedCast{options.dtype};
   if (is_table(source, chunks->schema)) return read_table(source, std::move(chunks), options);
   std::vector<Block> blocks = read_only_column(source.origin.get(), *chunks, options).blocks;
   describe_column(source, std::move(blocks), Owner::of(std::move(chunks)));

@@ -2,6 +2,7 @@
 
 #include "cpu/core/error.h"
 #include "cpu/read/readers.h"
+#include "cpu/read/table.h"
 
 namespace tc {
 namespace {
@@ -111,15 +112,6 @@ void describe_column(Source& source, std::vector<Block> blocks, Owner owner) {
   parts->columns.push_back(std::move(blocks));
   parts->owner = std::move(owner);
   describe_parts(source, std::move(parts));
-}
-
-void describe_parts(Source& source, std::unique_ptr<Parts> parts) {
-  ForeignView& view = source.view;
-  if (!size_fits(view.shape, item_size(view.dtype)))
-    ArrowColumn(source.origin.get(), nullptr, {}).malformed("its size overflows");
-  view.strides = c_strides(view.shape, item_size(view.dtype));
-  source.parts = std::move(parts);
-  source.form = Form::Parts;
 }
 
 }  // namespace tc

@@ -45,7 +45,4 @@ ColumnBlocks read_only_column(PyObject* origin, const ArrowChunks& chunks,
 // Makes the source a View if one plain block has all the values, and else Parts.
 void describe_column(Source& source, std::vector<Block> blocks, Owner owner);
 
-// Gives the source the form Parts. Its view has the dtype and the shape already.
-void describe_parts(Source& source, std::unique_ptr<Parts> parts);
-
 }  // namespace tc

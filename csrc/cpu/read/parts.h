@@ -1,6 +1,7 @@
 // An array whose values lie in several places, or are encoded: Arrow's chunks, a table's columns.
 #pragma once
 
+#include "cpu/core/arrow_abi.h"
 #include "cpu/core/unaligned.h"
 #include "cpu/core/view.h"
 #include "cpu/read/decimal.h"
@@ -103,9 +104,10 @@ struct Parts {
   // table keeps here only the blocks that its strips point to.
   std::vector<std::vector<Block>> columns;
   bool is_table = false;
-  Dims batch_rows;            // of a table, from top to bottom
-  std::vector<Strip> strips;  // for each batch, one for each column
-  Owner owner;                // of whatever the blocks do not own
+  Dims batch_rows;                      // of a table, from top to bottom
+  std::vector<Strip> strips;            // for each batch, one for each column
+  const ArrowSchema* schema = nullptr;  // of an Arrow table, for the names in errors
+  Owner owner;                          // of whatever the blocks do not own
 };
 
 }  // namespace tc

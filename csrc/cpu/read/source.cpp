@@ -5,6 +5,7 @@
 #include "cpu/core/error.h"
 #include "cpu/read/adapted.h"
 #include "cpu/read/interface_dict.h"
+#include "cpu/read/object_array.h"
 #include "cpu/read/protocols.h"
 #include "cpu/read/readers.h"
 #include "cpu/read/registered.h"
@@ -24,20 +25,25 @@ void read(Source& source, const ReadOptions& options) {
   const TypeInfo info = classify(object);
   if (info.registered && read_registered(source, options, *info.registered)) return;
   if (info.library->unit) source.unit = call(info.library->unit, {object});
-  if (info.library->adapt && read_adapted(source, options, info.library->adapt)) return;
+  if (info.library->adapt && read_adapted(source, options, info.library->adapt)) {
+    if (info.library->tabular) source.checked = CheckedCast{options.dtype};
+    return;
+  }
   if (options.reinterpret_bytes && options.dtype && is_untyped_bytes(object)) {
     return read_raw_bytes(source, *options.dtype, -1, 0);
   }
   if (!info.possible.empty() && read_protocols(source, options, info)) {
     if (info.library->never_written && !source.fresh) source.view.readonly = true;
-    return;
+    if (info.library->tabular) source.checked = CheckedCast{options.dtype};
+    return keep_precision(source, options);
   }
   switch (info.kind) {
     case Kind::Tensor:
       return set_form(source, Form::Tensor, "tensor");
     case Kind::Ndarray:
       source.protocol = "numpy";
-      return read_ndarray(source, object);
+      read_ndarray(source, object);
+      return keep_precision(source, options);
     case Kind::NumpyScalar:
       return set_form(source, Form::Number, "numpy");
     case Kind::Capsule:

@@ -20,6 +20,13 @@ enum class Form : uint8_t {
 
 inline constexpr char kNoProtocol[] = "none";
 
+// The cast of a table or a column must not change a value, where that of an array follows torch.
+struct CheckedCast {
+  // The dtype that the caller has asked for. The values must fit it, also where they are first
+  // copied in another. Without one, no integer may even be rounded.
+  std::optional<ScalarType> dtype;
+};
+
 struct Source {
   explicit Source(PyObject* given) : origin(Ref::borrow(given)) {}
 
@@ -34,6 +41,7 @@ struct Source {
   Ref stand_in;      // what `origin` gave in its own place: a tensor, Python data or a Lazy record
   ForeignView view;  // of a View. For Parts and Lazy it has the shape and dtype, but no data.
   std::unique_ptr<Parts> parts;
+  std::optional<CheckedCast> checked;
   Ref unit;  // of a physical quantity; null or None for plain numbers
 
   PyObject* object() const { return stand_in ? stand_in.get() : origin.get(); }

@@ -141,3 +141,22 @@ def test_the_private_blocks_of_a_frame_are_its_columns():
 def test_the_private_mask_of_a_nullable_array_is_true_for_a_null():
     values, nulls = _compat.values_and_nulls(pd.array([7, None], "UInt8"))
     assert (values.dtype, values[0], nulls.tolist()) == (np.uint8, 7, [False, True])
+
+
+@pytest.mark.parametrize("stored", ["bool", "int8", "uint8", "uint64", "float32", "complex64"])
+@pytest.mark.parametrize("kind", ["integer", "block"])
+def test_a_sparse_column_keeps_its_dtype(stored, kind):
+    values = np.array([0, 2**53 + 1, 0, 1]).astype(stored)
+    for fill in (values[0].item(), values[3].item(), None):
+        frame = pd.DataFrame({"a": pd.arrays.SparseArray(values, fill_value=fill, kind=kind)})
+        assert_values(tc.as_tensor(frame["a"]), values)
+        assert_values(tc.as_tensor(frame), values[:, None])
+        assert_values(tc.columns(frame)["a"], values)
+
+
+def test_the_gaps_of_sparse_integers_are_nulls_if_they_are_nan():
+    column = pd.arrays.SparseArray([0, 2**53 + 1])
+    column.fill_value = np.nan
+    assert tc.columns(pd.DataFrame({"a": column}), null=-1)["a"].tolist() == [-1, 2**53 + 1]
+    with pytest.raises(ValueError, match="has 1 null"):
+        tc.as_tensor(column)

@@ -15,6 +15,7 @@ from tensorconv_ext._adapters import _compat
 
 def test_short_frames_have_the_dtype_and_the_values_that_arrow_gives():
     columns = {name: np.array([-1, 1]).astype(name) for name in REAL_DTYPES}
+    columns["uint64"] = np.uint64([2**63, 1])
     for names in itertools.chain(*(itertools.product(REAL_DTYPES, repeat=n) for n in (1, 2, 3))):
         frame = pl.DataFrame({str(i): columns[name] for i, name in enumerate(names)})
         short, long = tc.as_tensor(frame), tc.as_tensor(frame.to_arrow().to_reader())

@@ -66,6 +66,7 @@ def test_columns_may_be_strided_swapped_or_encoded():
 def test_short_and_long_tables_have_the_same_common_dtype():
     """pyarrow joins a short table itself, by rules of its own. A reader is always joined here."""
     columns = {name: pa.array(np.array([-1, 1]).astype(name)) for name in REAL_DTYPES}
+    columns["uint64"] = pa.array(np.uint64([2**63, 1]))
     for names in itertools.chain(*(itertools.product(REAL_DTYPES, repeat=n) for n in (2, 3))):
         table = pa.table([columns[name] for name in names], list(names))
         ours, theirs = tc.as_tensor(table.to_reader()), tc.as_tensor(table)

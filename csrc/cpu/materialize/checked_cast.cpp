@@ -1,0 +1,251 @@
+#include "cpu/materialize/checked_cast.h"
+
+#include "cpu/compat/cpython.h"
+#include "cpu/copy/cast.h"
+#include "cpu/copy/pack.h"
+#include "cpu/copy/parallel.h"
+#include "cpu/core/error.h"
+#include "cpu/materialize/decode.h"
+
+#include <atomic>
+#include <cmath>
+
+namespace tc {
+namespace {
+
+struct Misfit {
+  int64_t row;
+  int64_t column;  // its index on the second axis, if there is one
+  ScalarType dtype;
+  alignas(kLargestItem) char value[kLargestItem];
+};
+
+Misfit misfit_at(int64_t row, int64_t column, ScalarType dtype, const char* value) {
+  Misfit misfit{row, column, dtype, {}};
+  std::memcpy(misfit.value, value, item_size(dtype));
+  return misfit;
+}
+
+// Goes through a strided view in runs, along the axis whose elements lie closest together.
+class RunSearch {
+ public:
+  RunSearch(const ForeignView& view, const Fit& fit) : view_(view), fit_(fit) {
+    if (view.c_contiguous()) {
+      shape_ = {count_elements(view.shape)};
+      strides_ = {size_};
+    }
+    for (size_t axis = 0; axis < shape_.size(); ++axis) {
+      const bool closer = shape_[inner_] == 1 || std::abs(strides_[axis]) < std::abs(step());
+      if (shape_[axis] > 1 && closer) inner_ = axis;
+    }
+  }
+
+  std::optional<Misfit> find() const {
+    const int64_t length = shape_[inner_], each = at::divup(length, kRunLength);
+    const int64_t runs = count_elements(shape_) / length * each;
+    const int64_t longest = std::min(length, kRunLength);
+    const Packer pack({size_, view_.swapped ? swap_unit(view_.dtype) : 1, step()}, longest);
+    const auto search = [&](int64_t run) -> std::optional<Misfit> {
+      Dims index(shape_.size());
+      const char* values = view_.data;
+      int64_t rest = run / each;
+      for (size_t axis = shape_.size(); axis-- > 0;) {
+        index[axis] = axis == inner_ ? run % each * kRunLength : rest % shape_[axis];
+        if (axis != inner_) rest /= shape_[axis];
+        values += index[axis] * strides_[axis];
+      }
+      const int64_t count = std::min(kRunLength, length - index[inner_]);
+      alignas(kLargestItem) char packed[kRunLength * kLargestItem];
+      if (!pack.trivial()) pack(std::exchange(values, packed), packed, count);
+      const int64_t found = fit_.first_misfit(values, count);
+      if (found == count) return std::nullopt;
+      index[inner_] += found;
+      return locate(index, values + found * size_);
+    };
+    std::atomic<int64_t> first = runs;
+    for_pieces(runs, longest * size_, [&](int64_t run, int64_t end) {
+      for (; run < end && run < first.load(std::memory_order_relaxed); ++run) {
+        if (!search(run)) continue;
+        for (int64_t seen = first; run < seen && !first.compare_exchange_weak(seen, run);) {
+        }
+      }
+    });
+    return first < runs ? search(first) : std::nullopt;
+  }
+
+ private:
+  int64_t step() const { return strides_[inner_]; }
+
+  Misfit locate(IntArrayRef index, const char* value) const {
+    int64_t flat = 0;
+    for (size_t axis = 0; axis < index.size(); ++axis) flat = flat * shape_[axis] + index[axis];
+    const int64_t width = view_.shape.empty() ? 1 : count_elements(view_.shape) / view_.shape[0];
+    return misfit_at(flat / width, flat % width, view_.dtype, value);
+  }
+
+  const ForeignView& view_;
+  const Fit& fit_;
+  const int64_t size_ = item_size(view_.dtype);
+  Dims shape_ = view_.shape, strides_ = view_.strides;
+  size_t inner_ = 0;
+};
+
+std::optional<Misfit> find_misfit(const ForeignView& view, const Fit& fit) {
+  if (fit.always() || view.empty()) return std::nullopt;
+  // Setting up a search costs more than a look at a short run.
+  const int64_t count = count_elements(view.shape);
+  if (count <= 16 * kRunLength && !view.swapped && view.c_contiguous() &&
+      fit.first_misfit(view.data, count) == count)
+    return std::nullopt;
+  return RunSearch(view, fit).find();
+}
+
+// Among `rows` rows of the block, from row `first` on. Only the values that rows use are looked at.
+std::optional<Misfit> find_misfit(const Block& block, int64_t first, int64_t rows, const Fit& fit) {
+  if (fit.always() || block.view.empty() || rows == 0) return std::nullopt;
+  ForeignView view;
+  view.dtype = block.view.dtype;
+  view.shape = block.view.shape;
+  view.strides = block.view.strides;
+  const int64_t width = count_elements(view.shape) / view.shape[0];
+  const int64_t slice = block.encoding ? std::min(rows, 8 * kRunLength / width + 1) : rows;
+  std::vector<int64_t> decoded(block.encoding ? slice * width : 0);
+  for (const int64_t end = first + rows; first < end; first += slice) {
+    view.shape[0] = std::min(slice, end - first);
+    if (block.encoding) {
+      view.data = reinterpret_cast<char*>(decoded.data());
+      decode(block, first * width, view.shape[0] * width, view.data);
+      check_signals();
+    } else {
+      view.data = block.view.data + first * view.strides[0];
+    }
+    std::optional<Misfit> misfit = find_misfit(view, fit);
+    if (misfit) return misfit->row += first, misfit;
+  }
+  return std::nullopt;
+}
+
+std::optional<Misfit> find_in_column(const std::vector<Block>& blocks, const Fit& fit) {
+  int64_t top = 0;
+  for (const Block& block : blocks) {
+    std::optional<Misfit> misfit = find_misfit(block, 0, block.view.shape[0], fit);
+    if (misfit) return misfit->row += top, misfit;
+    top += block.view.shape[0];
+  }
+  return std::nullopt;
+}
+
+std::optional<Misfit> find_in_table(const Parts& table, int64_t width, ScalarType to, bool exact) {
+  for (int64_t column = 0; column < width; ++column) {
+    const Fit fit(table.strips[column].dtype, to, exact);
+    int64_t top = 0;
+    for (size_t batch = 0; !fit.always() && batch < table.batch_rows.size(); ++batch) {
+      const Strip& strip = table.strips[batch * width + column];
+      const int64_t rows = table.batch_rows[batch];
+      ForeignView view{const_cast<char*>(strip.data), strip.dtype, {rows}, {strip.stride}};
+      view.swapped = strip.swapped;
+      std::optional<Misfit> misfit =
+          strip.encoded ? find_misfit(*strip.encoded, 0, rows, fit) : find_misfit(view, fit);
+      if (misfit) return misfit->row += top, misfit->column = column, misfit;
+      top += rows;
+    }
+  }
+  return std::nullopt;
+}
+
+// Arrow's schema has the names. A library that has joined or shared its columns is asked for them.
+std::string column_label(const Source& source, int64_t column) {
+  if (source.form == Form::Parts && source.parts->schema) {
+    const char* name = source.parts->schema->children[column]->name;
+    return text("column '", name ? name : "", "' of ");
+  }
+  PyObject* origin = source.origin.get();
+  for (PyObject* attribute : {TC_NAME("column_names"), TC_NAME("columns")}) {
+    if (source.view.shape.size() != 2) break;
+    if (!optional_attr(reinterpret_cast<PyObject*>(Py_TYPE(origin)), attribute)) continue;
+    const Ref names = checked(PySequence_List(get_attr(origin, attribute).get()));
+    if (PyList_GET_SIZE(names.get()) == 1) column = 0;  // a column of lists
+    if (column >= PyList_GET_SIZE(names.get())) break;
+    const Ref name = checked(PyObject_Repr(PyList_GET_ITEM(names.get(), column)));
+    return text("column ", utf8(name.get()), " of ");
+  }
+  return "";
+}
+
+Ref python_number(const Misfit& misfit) {
+  const auto as = [&]<class T>(Tag<T>) {
+    alignas(kLargestItem) char wide[kLargestItem];
+    Caster(misfit.dtype, c10::CppTypeToScalarType<T>::value)(misfit.value, wide, 1);
+    return load_at<T>(wide, 0);
+  };
+  if (misfit.dtype == ScalarType::UInt64)
+    return checked(PyLong_FromUnsignedLongLong(as(Tag<uint64_t>{})));
+  if (c10::isIntegralType(misfit.dtype, true))
+    return checked(PyLong_FromLongLong(as(Tag<int64_t>{})));
+  const c10::complex<double> value = as(Tag<c10::complex<double>>{});
+  return checked(c10::isComplexType(misfit.dtype)
+                     ? PyComplex_FromDoubles(value.real(), value.imag())
+                     : PyFloat_FromDouble(value.real()));
+}
+
+// The types of the errors are those for a list.
+[[noreturn]] void refuse_misfit(const Misfit& misfit, const std::string& what,
+                                const std::string& where, ScalarType to, bool exact) {
+  const Ref number = python_number(misfit);
+  const std::string found =
+      text(what, " holds ", brief_repr(number.get()), where, ", which ", dtype_name(to));
+  if (PyComplex_Check(number.get()))
+    refuse(PyExc_TypeError, found, " cannot hold; pass a complex dtype");
+  const double real = PyFloat_AsDouble(number.get());
+  if (!std::isfinite(real)) {
+    refuse(std::isnan(real) ? PyExc_ValueError : PyExc_OverflowError, found,
+           " cannot hold; replace it with a finite number, or pass a floating point dtype");
+  }
+  if (exact && Fit(misfit.dtype, to).first_misfit(misfit.value, 1) == 1) {
+    refuse(PyExc_ValueError, found, ", the common dtype, would round; keep each column's dtype ",
+           "with columns(), or pass dtype=", dtype_name(to), " to have it rounded");
+  }
+  refuse(PyExc_OverflowError, found, " cannot hold; pass a wider dtype");
+}
+
+[[noreturn]] void refuse_misfit(const Misfit& misfit, const Source& source, ScalarType to,
+                                bool exact) {
+  refuse_misfit(misfit,
+                column_label(source, misfit.column) + "this " + type_name(source.origin.get()),
+                source.view.shape.empty() ? "" : text(" in row ", misfit.row), to, exact);
+}
+
+}  // namespace
+
+void check_cast(const Source& source, ScalarType to, bool exact) {
+  const ForeignView& view = source.view;
+  if (view.empty()) return;
+  const Fit fit(view.dtype, to, exact);
+  const std::optional<Misfit> misfit = source.form != Form::Parts ? find_misfit(view, fit)
+                                       : source.parts->is_table
+                                           ? find_in_table(*source.parts, view.shape[1], to, exact)
+                                           : find_in_column(source.parts->columns[0], fit);
+  if (misfit) refuse_misfit(*misfit, source, to, exact);
+}
+
+void check_cast(const Source& source, const ForeignView& piece, IntArrayRef start, ScalarType to,
+                bool exact) {
+  std::optional<Misfit> misfit = find_misfit(piece, Fit(piece.dtype, to, exact));
+  if (!misfit) return;
+  if (!start.empty()) misfit->row += start[0];
+  refuse_misfit(*misfit, source, to, exact);
+}
+
+void check_cast(const ArrowLists& lists, ScalarType to, const char* name) {
+  const Fit fit(lists.chunks[0].values.view.dtype, to);
+  for (const ArrowLists::Chunk& chunk : lists.chunks) {
+    if (!find_misfit(chunk.values, 0, chunk.values.view.shape[0], fit)) continue;
+    // The value may lie between two list views, and so be in no row.
+    for (size_t row = chunk.first_row; row < chunk.first_row + chunk.rows; ++row) {
+      if (const auto misfit = find_misfit(chunk.values, lists.starts[row], lists.lengths[row], fit))
+        refuse_misfit(*misfit, text(name, "[", row, "]"), "", to, false);
+    }
+  }
+}
+
+}  // namespace tc

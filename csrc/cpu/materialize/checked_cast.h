@@ -1,0 +1,19 @@
+// Refuses a cast that would change a value, by the rule of copy/fit.h. The values are on the host.
+#pragma once
+
+#include "cpu/copy/fit.h"
+#include "cpu/read/arrow_lists.h"
+
+namespace tc {
+
+// For a source of the form View or Parts. The error names the value, its column and its row.
+void check_cast(const Source& source, ScalarType to, bool exact = false);
+
+// For a piece of a Lazy source, whose first element has the index `start`.
+void check_cast(const Source& source, const ForeignView& piece, IntArrayRef start, ScalarType to,
+                bool exact);
+
+// For the rows of pad(), which its errors call `name`.
+void check_cast(const ArrowLists& lists, ScalarType to, const char* name);
+
+}  // namespace tc
