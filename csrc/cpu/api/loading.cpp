@@ -8,6 +8,7 @@
 #include "cpu/materialize/join.h"
 #include "cpu/nested/naming.h"
 #include "cpu/nested/pad.h"
+#include "cpu/nested/pending.h"
 #include "cpu/read/unit.h"
 
 namespace tc {
@@ -69,10 +70,13 @@ Ref convert_images(PyObject* list, const Request& request) {
   };
   bool direct = true;
   CommonUnit unit;
-  for (size_t i = 0; i < count; ++i) {
+  for (size_t i = 0, pending = 0; i < count; ++i) {
+    PyObject* item = PyTuple_GET_ITEM(items.get(), i);
+    if (runs_user_code(item)) {
+      for (; pending < i; ++pending) set_aside(images[pending], request);
+    }
     at_image(i, [&] {
-      const Source& image =
-          images.emplace_back(read_image(PyTuple_GET_ITEM(items.get(), i), request));
+      const Source& image = images.emplace_back(read_image(item, request));
       if (image_shape(image) != image_shape(images[0])) {
         refuse(PyExc_ValueError, "it has shape ", tuple_text(array_shape(image)),
                ", but image[0] has shape ", tuple_text(array_shape(images[0])),

@@ -5,6 +5,7 @@
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/materialize/allocate.h"
 #include "cpu/nested/alike.h"
+#include "cpu/nested/pending.h"
 #include "cpu/nested/scan.h"
 #include "cpu/plan/result.h"
 
@@ -61,16 +62,25 @@ Ref stack_through_torch(PyObject* items, const Request& request) {
   }
   whole.stack_dim.reset();
   whole.pin_memory = false;
+  const Py_ssize_t count = PyList_GET_SIZE(tensors.get());
+  bool converted = false;
+  for (Py_ssize_t i = 0; i < count; ++i) {
+    PyObject* item = PyList_GET_ITEM(tensors.get(), i);
+    if (is_tensor(item)) continue;
+    // The next item may refill the memory that this one gives.
+    whole.copy = runs_user_code(item) ? Copy::Always : Copy::IfNeeded;
+    PyList_SetItem(tensors.get(), i, convert(item, whole).release());
+    converted = true;
+  }
+  // A conversion may have resized a tensor, or its storage, which torch would read past.
+  if (converted) scan(tensors.get(), request, Purpose::Check);
   const Ref device = wrap_device(*whole.device);
-  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(tensors.get()); ++i) {
-    Ref item = Ref::borrow(PyList_GET_ITEM(tensors.get(), i));
-    if (!is_tensor(item.get())) {
-      item = convert(item.get(), whole);
-    } else if (const at::Tensor& tensor = unwrap_tensor(item.get());
-               tensor.scalar_type() != whole.dtype || tensor.device() != whole.device) {
-      item = call_method(item, TC_NAME("to"), {device.get(), wrap_dtype(*whole.dtype)});
-    }
-    PyList_SetItem(tensors.get(), i, item.release());
+  for (Py_ssize_t i = 0; i < count; ++i) {
+    const Ref item = Ref::borrow(PyList_GET_ITEM(tensors.get(), i));
+    const at::Tensor& tensor = unwrap_tensor(item.get());
+    if (tensor.scalar_type() == whole.dtype && tensor.device() == whole.device) continue;
+    Ref moved = call_method(item, TC_NAME("to"), {device.get(), wrap_dtype(*whole.dtype)});
+    PyList_SetItem(tensors.get(), i, moved.release());
   }
   Ref result = call(import_attr("torch", "stack").get(),
                     {tensors.get(), checked(PyLong_FromLongLong(*request.stack_dim)).get()});

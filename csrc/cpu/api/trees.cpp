@@ -1,6 +1,7 @@
 #include "cpu/api/trees.h"
 
 #include "cpu/api/convert.h"
+#include "cpu/api/refilled_leaves.h"
 #include "cpu/compat/modes.h"
 #include "cpu/compat/torch_python.h"
 #include "cpu/compat/torch_tensors.h"
@@ -8,6 +9,7 @@
 #include "cpu/export/exported.h"
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/transfer.h"
+#include "cpu/nested/pending.h"
 #include "cpu/nested/scan.h"
 #include "cpu/plan/result.h"
 
@@ -69,6 +71,9 @@ class LeafConverter {
     }
     finish(going_up_, upload_.send());
     finish(going_down_, download_.receive(whole_));
+    request_.dtype.reset();
+    request_.pin_memory = false;
+    refilled_.separate(tree_, request_);
   }
 
  private:
@@ -100,24 +105,28 @@ class LeafConverter {
       source.form = Form::Tensor;
     }
     const Plan plan = make_plan(source, request_);
-    if (plan.shares_view() || !book(leaf, source, plan)) {
+    const bool may_be_refilled = runs_user_code(source.origin.get());
+    if (may_be_refilled) refilled_.add(leaf, source, plan.shares_view());
+    if (plan.shares_view() || !book(leaf, source, plan, may_be_refilled)) {
       tree_.replace(leaf, carry_out(source, plan, request_));
     }
   }
 
   // False for a leaf that does not cross between the host and CUDA, or cannot do so as bytes.
-  bool book(size_t leaf, Source& source, const Plan& plan) {
+  bool book(size_t leaf, Source& source, const Plan& plan, bool may_be_refilled) {
     if (source.python_data()) return false;
     const c10::Device from = device_of(source);
     const at::Tensor* tensor =
         source.form == Form::Tensor ? &unwrap_tensor(source.object()) : nullptr;
     if (from.is_cuda() && plan.device.is_cpu() && tensor && travels_as_bytes(*tensor)) {
-      download_.add(*tensor, plan.dtype);
+      if (may_be_refilled) set_aside(source, request_);
+      download_.add(unwrap_tensor(source.object()), plan.dtype);
       going_down_.push_back(leaf);
       return true;
     }
     if (!uploads_ || !from.is_cpu() || plan.device != host_target_) return false;
     if (tensor ? travels_as_bytes(*tensor) : !source.view.empty()) {
+      if (may_be_refilled) set_aside(source, request_);
       upload_.add(std::move(source), plan.dtype);
       going_up_.push_back(leaf);
       return true;
@@ -141,6 +150,7 @@ class LeafConverter {
   const bool uploads_;
   Upload upload_;
   Download download_;
+  RefilledLeaves refilled_;
   std::vector<size_t> going_up_, going_down_;
 };
 

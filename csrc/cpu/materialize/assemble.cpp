@@ -2,6 +2,7 @@
 
 #include "cpu/compat/modes.h"
 #include "cpu/compat/torch_python.h"
+#include "cpu/compat/torch_tensors.h"
 #include "cpu/copy/engine.h"
 #include "cpu/core/error.h"
 #include "cpu/materialize/allocate.h"
@@ -45,6 +46,28 @@ class Slots {
   Dims strides_;
 };
 
+// Python code has run since the piece was read, and its slot was made for what it was then.
+void check_unchanged(const Assembly& assembly, const Piece& piece) {
+  const Source& source = piece.source;
+  const IntArrayRef shape = source.view.shape;
+  if (still_has_shape(source.origin.get(), shape) && still_has_shape(source.object(), shape) &&
+      device_of(source) == source.view.device)
+    return;
+  std::string position = "data";
+  int64_t each = count_elements(assembly.shape);
+  for (size_t axis = 0; each > 0 && axis + shape.size() < assembly.shape.size(); ++axis) {
+    each /= assembly.shape[axis];
+    position += text("[", piece.offset / each % assembly.shape[axis], "]");
+  }
+  refuse(PyExc_ValueError, position, " changed while it was being converted");
+}
+
+ForeignView& view_of(const Assembly& assembly, Piece& piece) {
+  check_signals();
+  check_unchanged(assembly, piece);
+  return as_view(piece.source);
+}
+
 void write_on_host(const ForeignView& view, const Slots& slots, int64_t offset, ScalarType dtype) {
   copy_on_host(copy_job(view, slots.at(offset), dtype, slots.strides_for(view)));
 }
@@ -59,7 +82,7 @@ at::Tensor assemble_on_host(Assembly& assembly, c10::Device device, const Reques
   const Slots slots(result, assembly, assembly.axis);
   if (reorders) write_on_host(owning_view(assembly.host), slots, 0, assembly.dtype);
   for (Piece& piece : assembly.pieces) {
-    ForeignView& view = as_view(piece.source);
+    ForeignView& view = view_of(assembly, piece);
     if (!view.device.is_cpu()) {
       const BelowModes below;
       view = owning_view(copy_foreign(piece.source, view.dtype, c10::kCPU, request));
@@ -74,8 +97,8 @@ at::Tensor assemble_on_cuda(Assembly& assembly, c10::Device device, const Reques
   const ScalarType dtype = assembly.dtype;
   // All host data goes up in one transfer.
   for (Piece& piece : assembly.pieces) {
-    const ForeignView& view = as_view(piece.source);
-    if (!view.device.is_cpu()) continue;
+    if (!piece.source.view.device.is_cpu()) continue;
+    const ForeignView& view = view_of(assembly, piece);
     if (!assembly.host.defined()) {
       assembly.host = allocate_staging(assembly.shape, dtype, device, request);
     }
@@ -99,8 +122,9 @@ at::Tensor assemble_on_cuda(Assembly& assembly, c10::Device device, const Reques
     write(view, 0);
   }
   for (Piece& piece : assembly.pieces) {
-    ForeignView& view = piece.source.view;
-    if (view.device.is_cpu() || view.empty()) continue;
+    if (piece.source.view.device.is_cpu()) continue;
+    ForeignView& view = view_of(assembly, piece);
+    if (view.empty()) continue;
     if (view.device != device) view = owning_view(reader.copy_to(view, dtype, device));
     write(view, piece.offset);
   }
@@ -116,6 +140,7 @@ at::Tensor assemble_through_aten(Assembly& assembly, c10::Device device, const R
     arrays.push_back(source.form == Form::Tensor ? unwrap_tensor(source.object())
                                                  : copy_foreign(source, dtype, device, request));
   }
+  for (const Piece& piece : assembly.pieces) check_unchanged(assembly, piece);
   for (size_t i = 0; assembly.host.defined() && i < arrays.size(); ++i) {
     // A tracer stores the whole buffer as a constant, gaps included.
     char* gap = Slots(assembly.host, assembly, 0).at(assembly.pieces[i].offset);
@@ -157,6 +182,19 @@ at::Tensor assemble_through_aten(Assembly& assembly, c10::Device device, const R
 }
 
 }  // namespace
+
+bool still_has_shape(PyObject* object, IntArrayRef shape) {
+  if (!is_tensor(object)) return true;
+  const at::Tensor& tensor = unwrap_tensor(object);
+  if (tensor.sizes() != shape) return false;
+  try {
+    ForeignView view;
+    if (is_plain(tensor) && !mode_active()) view_tensor(tensor, view);
+  } catch (const Refusal&) {
+    return false;
+  }
+  return true;
+}
 
 c10::Device assembly_device(const Assembly& assembly, const Request& request) {
   c10::Device found = c10::kCPU;

@@ -16,7 +16,7 @@ constexpr int64_t kManyTensors = 8;
 // An array that the scan could not write itself: it is on a device, or ATen has to see it.
 struct Piece {
   int64_t offset;  // of its first element, in C order
-  Source source;   // an array of any form
+  Source source;   // an array of any form; its view has the shape, dtype and device that were read
 };
 
 struct Assembly {
@@ -28,6 +28,9 @@ struct Assembly {
   bool through_aten = false;  // some piece has gradients, wraps others or is being traced
   CommonUnit unit;
 };
+
+// Whether the object, if it is a tensor, still has that shape and the memory for it.
+bool still_has_shape(PyObject* object, IntArrayRef shape);
 
 // The requested device, else that of the pieces. Raises if they are on several.
 c10::Device assembly_device(const Assembly& assembly, const Request& request);

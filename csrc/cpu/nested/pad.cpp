@@ -15,6 +15,7 @@
 #include "cpu/read/tensor.h"
 
 #include <c10/core/DefaultDtype.h>
+#include <c10/util/ScopeExit.h>
 
 #include <algorithm>
 
@@ -73,17 +74,17 @@ class Padder {
   Padded run() {
     for (;;) {
       if (rows_.need_aten() || !rows_.all_on_host()) verify_all();
-      PadLayout layout = lay_out(rows_.lengths(), rows_.rest(), rows_.dtype(),
-                                 target_device(request_, rows_.device()), options_);
       try {
+        PadLayout layout = lay_out(rows_.lengths(), rows_.rest(), rows_.dtype(),
+                                   target_device(request_, rows_.device()), options_);
         choose_value(layout, options_);
-      } catch (const Refusal&) {
-        if (verified_) throw;
+        at::Tensor values = write(layout);
+        if (values.defined()) return with_mask(std::move(values), layout, options_, request_);
+      } catch (const Refusal& refusal) {
+        // A list that has not been looked at may widen the dtype, so that all fits after all.
+        if (verified_ || refusal.type == PyExc_MemoryError) throw;
         verify_all();
-        continue;
       }
-      at::Tensor values = write(layout);
-      if (values.defined()) return with_mask(std::move(values), layout, options_, request_);
     }
   }
 
@@ -107,6 +108,13 @@ class Padder {
     std::vector<Source> arrays;
     arrays.reserve(rows_.size());
     for (size_t i = 0; i < rows_.size(); ++i) arrays.push_back(rows_.take(i, layout.dtype));
+    for (Source& array : arrays) {
+      if (array.form == Form::Lazy) load(array);
+    }
+    // From here on no code of the user's runs.
+    for (size_t i = 0; i < arrays.size(); ++i) {
+      if (arrays[i].form == Form::Tensor) rows_.check_unchanged(i, arrays[i].object());
+    }
     const auto is_cuda_tensor = [](const Source& array) {
       return array.form == Form::Tensor && unwrap_tensor(array.object()).is_cuda();
     };
@@ -132,6 +140,7 @@ class Padder {
         PyObject* list = rows_[i].object.get();
         const int64_t length = layout.lengths[i];
         if (Py_SIZE(list) != length) rows_.changed(i);
+        if (rows_[i].given) rows_.check_unchanged(i, rows_[i].given.get());
         if (store(PySequence_Fast_ITEMS(list), length, known, buffer.open(i)) == length) continue;
         rows_.verify(i);
         if (rows_.dtype() != layout.dtype || rows_.need_aten() || !rows_.all_on_host()) {
@@ -147,6 +156,9 @@ class Padder {
   void write_array(const PaddedBuffer& buffer, size_t index, ScalarType dtype) {
     const BelowModes below;
     Source source = rows_.take(index, dtype);
+    const auto put_back = c10::make_scope_exit([&] {
+      if (rows_[index].kind == Row::Array) *rows_[index].array = std::move(source);
+    });
     rows_.at_row(index, [&] {
       ForeignView& view = source.view;
       if (source.form == Form::Tensor) view_tensor(unwrap_tensor(source.object()), view);
@@ -156,7 +168,6 @@ class Padder {
       }
       buffer.write(index, source);
     });
-    if (rows_[index].kind == Row::Array) *rows_[index].array = std::move(source);
   }
 
   // The types of Python numbers that would not widen the dtype.

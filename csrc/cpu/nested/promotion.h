@@ -18,6 +18,10 @@ class Promotion {
     return true;
   }
 
+  void add(const Promotion& others) {
+    for (const ScalarType dtype : others.seen_) add(dtype);
+  }
+
   bool empty() const { return seen_.empty(); }
 
   // Undefined if there is none.

@@ -6,6 +6,7 @@
 #include "cpu/device/cuda.h"
 #include "cpu/materialize/materialize.h"
 #include "cpu/nested/naming.h"
+#include "cpu/nested/pending.h"
 #include "cpu/nested/scan.h"
 #include "cpu/plan/result.h"
 
@@ -47,7 +48,11 @@ Rows::Rows(PyObject* items, const Request& request, const char* name)
   if (!is_list_or_tuple(items)) {
     // What makes its rows one by one may refill one buffer for all of them.
     const Ref iterator = iterate(items);
-    while (const Ref item = next_item(iterator.get())) add(item.get(), true);
+    while (const Ref item = next_item(iterator.get())) {
+      add(item.get(), true);
+      set_rows_aside(size());
+      rows_.back().given = Ref();
+    }
     return;
   }
   const Py_ssize_t count = Py_SIZE(items);
@@ -66,13 +71,30 @@ Rows::Rows(PyObject* items, const Request& request, const char* name)
       if (so_far != ScalarType::Undefined) check_fits_host(shape, request.dtype_for(so_far));
     }
   }
+  // Rows of Python data are read once more as they are written.
+  if (met_user_code_) set_rows_aside(size());
 }
 
-void Rows::add(PyObject* item, bool copies) {
+void Rows::set_rows_aside(size_t end) {
+  met_user_code_ = true;
+  for (; pending_ < end; ++pending_) {
+    Row& row = rows_[pending_];
+    if (row.kind == Row::Array) set_aside(*row.array, request_);
+    if (row.kind == Row::Array || row.kind == Row::Data || row.is_set_aside) continue;
+    check_unchanged(pending_, row.object.get());
+    row.given = std::move(row.object);
+    row.object =
+        row.kind == Row::Numbers
+            ? checked(PySequence_Tuple(row.given.get()))
+            : wrap_tensor(run_aten([&] { return unwrap_tensor(row.given.get()).clone(); }));
+  }
+}
+
+void Rows::add(PyObject* item, bool from_iterator) {
   const size_t index = rows_.size();
-  Row& row = rows_.emplace_back(Row{Row::Numbers, Ref::borrow(item), nullptr, {}});
+  Row& row = rows_.emplace_back(Row{Row::Numbers, false, Ref::borrow(item), nullptr, {}, {}});
   Dims shape;
-  at_row(index, [&] { shape = read_row(row, copies); });
+  at_row(index, [&] { shape = read_row(row, from_iterator); });
   shape_.add(index, shape);
   if (count_elements(shape) > 0) {
     unit_.expect(row.unit.get(), [&] { return text(name_, "[", index, "]"); });
@@ -81,35 +103,35 @@ void Rows::add(PyObject* item, bool copies) {
   if (rows_.size() % kRowsBetweenSignals == 0) check_signals();
 }
 
-Dims Rows::read_row(Row& row, bool copies) {
+Dims Rows::read_row(Row& row, bool from_iterator) {
   PyObject* item = row.object.get();
   if (is_list_or_tuple(item)) {
     const int64_t length = Py_SIZE(item);
     if (length > 0) {
       PyObject* first = PySequence_Fast_GET_ITEM(item, 0);
-      if (!is_builtin_number(first)) return read_data(row, copies);
+      if (!is_builtin_number(first)) return read_data(row, from_iterator);
       of_values_.add(dtype_of_builtin(first));
     }
-    if (copies) row.object = checked(PySequence_Tuple(item));
     return {length};
   }
-  if (Py_TYPE(item) == tensor_type() && !copies) return adopt(row, {});
+  if (Py_TYPE(item) == tensor_type()) return read_tensor(row);
+  if (runs_user_code(item)) set_rows_aside(lengths_.size());
 
   auto source = std::make_unique<Source>(item);
   read(*source, row_request_);
   row.unit = Ref(source->unit);
   if (source->form == Form::OneShot) load(*source);
   if (source->form == Form::Tensor) {
+    // The tensor that stands for an object is not the caller's, who need not keep it as it is.
+    if ((row.is_set_aside = static_cast<bool>(source->stand_in))) set_aside(*source, request_);
     row.object = Ref::borrow(source->object());
-    const at::Tensor& tensor = unwrap_tensor(source->object());
-    return adopt(row, copies ? run_aten([&] { return tensor.clone(); }) : at::Tensor());
+    return read_tensor(row);
   }
-  const Plan plan = make_plan(*source, row_request_);
+  make_plan(*source, row_request_);
   if (source->python_data()) {
     row.object = Ref::borrow(source->object());
-    return read_data(row, copies);
+    return read_data(row, from_iterator);
   }
-  if (copies) return adopt(row, copy_foreign(*source, plan.dtype, plan.device, row_request_));
   row.kind = Row::Array;
   row.array = std::move(source);
   const ForeignView& view = row.array->view;
@@ -117,26 +139,31 @@ Dims Rows::read_row(Row& row, bool copies) {
   return view.shape;
 }
 
-Dims Rows::read_data(Row& row, bool copies) {
-  try {
-    if (!copies) {
-      const Assembly found = scan(row.object.get(), row_request_, Purpose::Check);
-      if (found.pieces.empty()) {
-        row.kind = Row::Data;
-        if (!row.unit) row.unit = Ref::borrow(found.unit.get());
-        if (count_elements(found.shape) > 0) of_values_.add(found.dtype);
-        return found.shape;
-      }
-    }
-  } catch (const NeedsIterator&) {
-    // It can be read only once, which happens next.
+Dims Rows::read_data(Row& row, bool freezes) {
+  row.kind = Row::Data;
+  const auto before_user_code = [&] { set_rows_aside(lengths_.size()); };
+  if (freezes) {
+    before_user_code();
+    row.object = Tree(row_request_, Purpose::Convert).freeze(row.object.get(), 0);
   }
-  return adopt(row, convert_data(row, request_.dtype));
+  Part part{before_user_code, {}};
+  Assembly found;
+  try {
+    found = scan_part(row.object.get(), row_request_, part);
+  } catch (const NeedsIterator&) {
+    if (freezes)
+      refuse(PyExc_TypeError, "it holds an iterator inside a quantity; make that a list");
+    return read_data(row, true);
+  }
+  check_signals();
+  if (!row.unit) row.unit = Ref::borrow(found.unit.get());
+  (count_elements(found.shape) > 0 ? of_values_ : of_empty_arrays_).add(part.dtypes);
+  need_aten_ |= found.through_aten;
+  for (const Piece& piece : found.pieces) note_device(device_of(piece.source));
+  return found.shape;
 }
 
-// Makes the row a Tensor: `tensor` if that is defined, and else the row's own object.
-Dims Rows::adopt(Row& row, at::Tensor tensor) {
-  if (tensor.defined()) row.object = wrap_tensor(std::move(tensor));
+Dims Rows::read_tensor(Row& row) {
   row.kind = Row::Tensor;
   const at::Tensor& values = unwrap_tensor(row.object.get());
   const bool plain = is_plain(values);
@@ -152,17 +179,13 @@ Dims Rows::adopt(Row& row, at::Tensor tensor) {
 
 void Rows::note(IntArrayRef shape, ScalarType dtype, c10::Device device) {
   (count_elements(shape) > 0 ? of_values_ : of_empty_arrays_).add(dtype);
+  note_device(device);
+}
+
+void Rows::note_device(c10::Device device) {
   if (device.is_cpu()) return;
   all_on_host_ = false;
   if (!request_.device) device_ = common_device(device_, device);
-}
-
-at::Tensor Rows::convert_data(Row& row, std::optional<ScalarType> dtype) const {
-  Request request = row_request_;
-  request.dtype = dtype;
-  Assembly assembly = scan(row.object.get(), request, Purpose::Convert);
-  if (!row.unit) row.unit = Ref::borrow(assembly.unit.get());
-  return assemble(assembly, request);
 }
 
 ScalarType Rows::dtype() const {
@@ -186,14 +209,29 @@ Source Rows::take(size_t index, ScalarType dtype) {
   Source source(row.object.get());
   source.form = Form::Tensor;
   if (row.kind != Row::Tensor) {
-    at_row(index, [&] { source.stand_in = wrap_tensor(convert_data(row, dtype)); });
+    at_row(index, [&] {
+      Request request = row_request_;
+      request.dtype = dtype;
+      Assembly assembly = scan(row.object.get(), request, Purpose::Convert);
+      source.stand_in = wrap_tensor(assemble(assembly, request));
+    });
   }
   // Python code has run since the row was read.
-  const IntArrayRef shape = array_shape(source);
-  if (shape.empty() || shape[0] != lengths_[index] || (shape[0] > 0 && shape.slice(1) != rest())) {
-    changed(index);
-  }
+  if (!has_shape(index, array_shape(source))) changed(index);
+  if (row.given) check_unchanged(index, row.given.get());
   return source;
+}
+
+bool Rows::has_shape(size_t index, IntArrayRef shape) const {
+  return !shape.empty() && shape[0] == lengths_[index] &&
+         (shape[0] == 0 || shape.slice(1) == rest());
+}
+
+void Rows::check_unchanged(size_t index, PyObject* object) const {
+  if (is_list_or_tuple(object) && Py_SIZE(object) != lengths_[index]) changed(index);
+  if (!is_tensor(object)) return;
+  const IntArrayRef shape = unwrap_tensor(object).sizes();
+  if (!has_shape(index, shape) || !still_has_shape(object, shape)) changed(index);
 }
 
 void Rows::at_row(size_t index, c10::function_ref<void()> work) const {

@@ -31,15 +31,17 @@ class RowShape {
 struct Row {
   enum Kind : uint8_t {
     Numbers,  // a list or tuple that begins with a plain number; the rest has not been looked at
-    Data,     // Python data that the scan has checked, and that is all on the host
+    Data,     // Python data that the scan has checked
     Tensor,
     Array,
   };
 
   Kind kind;
+  bool is_set_aside = false;
   Ref object;                     // unless it is an Array
   std::unique_ptr<Source> array;  // a View, Parts or Lazy
   Ref unit;
+  Ref given;  // the list or tensor in `items` of which `object` is a copy, if it is one
 };
 
 class Rows {
@@ -66,18 +68,23 @@ class Rows {
   // A row as an array, which has `dtype` if it was Python data. An Array can be taken once.
   Source take(size_t index, ScalarType dtype);
 
+  // Raises if `object`, the row's list or tensor, no longer has its shape or the memory for that.
+  void check_unchanged(size_t index, PyObject* object) const;
+
   // Runs `work`, whose errors then name the row.
   void at_row(size_t index, c10::function_ref<void()> work) const;
 
   [[noreturn]] void changed(size_t index) const;
 
  private:
-  void add(PyObject* item, bool copies);
-  Dims read_row(Row& row, bool copies);
-  Dims read_data(Row& row, bool copies);
-  Dims adopt(Row& row, at::Tensor tensor);
+  void add(PyObject* item, bool from_iterator);
+  Dims read_row(Row& row, bool from_iterator);
+  Dims read_data(Row& row, bool freezes);
+  Dims read_tensor(Row& row);
+  void set_rows_aside(size_t end);
+  bool has_shape(size_t index, IntArrayRef shape) const;
+  void note_device(c10::Device device);
   void note(IntArrayRef shape, ScalarType dtype, c10::Device device);
-  at::Tensor convert_data(Row& row, std::optional<ScalarType> dtype) const;
 
   const Request& request_;
   Request row_request_;  // a row stays where it is
@@ -88,6 +95,8 @@ class Rows {
   CommonUnit unit_;
   Promotion of_values_, of_empty_arrays_;
   c10::Device device_{c10::kCPU};
+  size_t pending_ = 0;  // the first row that has not been set aside
+  bool met_user_code_ = false;
   bool all_on_host_ = true, need_aten_ = false;
 };
 

@@ -90,6 +90,12 @@ Assembly scan(PyObject* data, const Request& request, Purpose purpose) {
   return assembly;
 }
 
+Assembly scan_part(PyObject* data, const Request& request, Part& part) {
+  Assembly assembly;
+  Scanner(request, Purpose::Check, assembly, &part).run(data);
+  return assembly;
+}
+
 Assembly scan_iterator(PyObject* iterator, const Request& request) {
   Assembly assembly;
   Scanner(request, Purpose::Convert, assembly).run_iterator(iterator);

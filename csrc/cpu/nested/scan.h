@@ -3,7 +3,10 @@
 #pragma once
 
 #include "cpu/materialize/assemble.h"
+#include "cpu/nested/promotion.h"
 #include "cpu/nested/tree.h"
+
+#include <c10/util/FunctionRef.h>
 
 namespace tc {
 
@@ -12,6 +15,15 @@ namespace tc {
 at::Tensor convert_short_list(PyObject* data, const Request& request);
 
 Assembly scan(PyObject* data, const Request& request, Purpose purpose);
+
+// Python data that is one part of a larger result, whose other parts may widen the dtype.
+struct Part {
+  c10::function_ref<void()> before_user_code;  // as pending.h means it
+  Promotion dtypes;                            // the scan's result: those of its items
+};
+
+// As a scan for Purpose::Check, but it leaves open whether one dtype holds all the items.
+Assembly scan_part(PyObject* data, const Request& request, Part& part);
 
 // Reads each item before it asks for the next, since the iterator may be refilling one object.
 Assembly scan_iterator(PyObject* iterator, const Request& request);

@@ -10,6 +10,7 @@
 #include "cpu/materialize/indices.h"
 #include "cpu/materialize/join.h"
 #include "cpu/materialize/materialize.h"
+#include "cpu/nested/pending.h"
 #include "cpu/plan/result.h"
 #include "cpu/read/tensor.h"
 
@@ -46,14 +47,16 @@ bool has_items_in_place(PyObject* sequence) {
 
 }  // namespace
 
-Scanner::Scanner(const Request& request, Purpose purpose, Assembly& out)
+Scanner::Scanner(const Request& request, Purpose purpose, Assembly& out, Part* part)
     : request_(request),
       purpose_(purpose),
       out_(out),
+      part_(part),
       tree_(request, purpose),
       device_(target_device(request, c10::kCPU)) {}
 
 void Scanner::run(PyObject* data) {
+  if (part_) tree_.before_user_code = part_->before_user_code;
   out_.shape = tree_.discover_shape(data);
   start();
   try {
@@ -90,7 +93,9 @@ void Scanner::run_passes(PyObject* data) {
     misfit_.reset();
     out_.host.reset();
     out_.pieces.clear();
+    pending_ = 0;
     visit(data, 0);
+    if (part_) return;
     if (!request_.dtype && !promotion_.empty() && promotion_.result() == ScalarType::Undefined)
       promotion_.refuse_mix();
     if (!widened_) return;
@@ -99,7 +104,8 @@ void Scanner::run_passes(PyObject* data) {
 }
 
 void Scanner::finish() {
-  if (misfit_) throw *misfit_;
+  if (part_) part_->dtypes = promotion_;
+  if (misfit_ && !part_) throw *misfit_;
   if (out_.dtype == ScalarType::Undefined)
     out_.dtype = request_.dtype_for(c10::get_default_dtype_as_scalartype());
   check_requires_grad(request_, out_.dtype);
@@ -163,8 +169,16 @@ void Scanner::tick(int64_t work) {
   check_signals();
 }
 
+void Scanner::before_user_code() {
+  if (part_) part_->before_user_code();
+  for (; purpose_ == Purpose::Convert && pending_ < out_.pieces.size(); ++pending_) {
+    set_aside(out_.pieces[pending_].source, request_);
+  }
+}
+
 void Scanner::visit(PyObject* node, size_t depth) {
   if (is_list_or_tuple(node)) return visit_sequence(node, depth);
+  if ((part_ || pending_ < out_.pieces.size()) && runs_user_code(node)) before_user_code();
   const auto type = reinterpret_cast<PyObject*>(Py_TYPE(node));
   if (is_builtin_number(node) || type == other_number_.get()) {
     note_unit(nullptr, depth);
@@ -195,6 +209,7 @@ void Scanner::visit_sequence(PyObject* sequence, size_t depth) {
   const Ref iterator = iterate(sequence);
   const bool stored = is_deque(sequence);
   for (int64_t start = 0;;) {
+    if (!stored && !PyRange_Check(sequence)) before_user_code();
     const Ref items = take_run(iterator.get(), std::min(kRunLength, length - start + 1), stored);
     const int64_t count = Py_SIZE(items.get());
     if (count == 0 ? start != length : count > length - start) changed(depth);
@@ -227,6 +242,7 @@ bool Scanner::visit_blocks(PyObject* sequence, size_t depth) {
       add_array(source);
     }
     start += count;
+    before_user_code();
   }
   if (start != out_.shape[depth]) changed(depth);
   return true;
@@ -359,6 +375,7 @@ void Scanner::add_array(Source& source) {
                    (tensor.is_cuda() && !cuda_if_built());
     // Also for ATen, which would read past the end of a storage that has shrunk.
     if (is_plain(tensor) && !mode_active()) view_tensor(tensor, view);
+    view.shape.assign(tensor.sizes().begin(), tensor.sizes().end());
     view.dtype = tensor.scalar_type();
     view.device = tensor.device();
   }
@@ -389,7 +406,11 @@ void Scanner::add_piece(Source& source, bool through_aten) {
   }
   out_.through_aten |= through_aten;
   if (purpose_ == Purpose::Measure) return;
-  if (growing_) detach_from_producer(source, request_);
+  if (growing_) {
+    // The iterator may refill, resize or free its item at the next step.
+    set_aside(source, request_);
+    source.origin = Ref::borrow(source.object());
+  }
   out_.pieces.push_back({cursor_, std::move(source)});
 }
 

@@ -8,7 +8,7 @@
 #include "cpu/nested/number.h"
 #include "cpu/nested/promotion.h"
 #include "cpu/nested/runs.h"
-#include "cpu/nested/tree.h"
+#include "cpu/nested/scan.h"
 
 namespace tc {
 
@@ -19,7 +19,7 @@ namespace tc {
 // widens in place, and are cast to the result's at the end.
 class Scanner {
  public:
-  Scanner(const Request& request, Purpose purpose, Assembly& out);
+  Scanner(const Request& request, Purpose purpose, Assembly& out, Part* part = nullptr);
   void run(PyObject* data);
   void run_iterator(PyObject* iterator);
 
@@ -49,6 +49,7 @@ class Scanner {
   char* slot() { return C10_LIKELY(data_) ? data_ + cursor_ * size_ : first_slot(); }
   char* first_slot();
   void tick(int64_t work);
+  void before_user_code();
 
   void visit(PyObject* node, size_t depth);
   void visit_sequence(PyObject* sequence, size_t depth);
@@ -75,6 +76,7 @@ class Scanner {
   const Request& request_;
   const Purpose purpose_;
   Assembly& out_;
+  Part* const part_;
   Tree tree_;
   const c10::Device device_;
   Promotion promotion_;
@@ -86,6 +88,7 @@ class Scanner {
   int64_t size_ = 0;    // of an element
   int64_t cursor_ = 0;  // in elements
   int64_t work_ = 0;
+  size_t pending_ = 0;  // the first piece that has not been set aside
   bool writing_ = false, widened_ = false, met_number_ = false, skip_numbers_ = false;
   std::optional<Refusal> misfit_;
   std::optional<Growing> growing_;

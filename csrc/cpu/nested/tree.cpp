@@ -3,8 +3,11 @@
 #include "cpu/classify/classify.h"
 #include "cpu/compat/numpy.h"
 #include "cpu/compat/torch_python.h"
+#include "cpu/compat/torch_tensors.h"
 #include "cpu/copy/cast.h"
 #include "cpu/materialize/materialize.h"
+#include "cpu/nested/pending.h"
+#include "cpu/plan/result.h"
 #include "cpu/read/registered.h"
 
 namespace tc {
@@ -13,6 +16,25 @@ namespace {
 [[noreturn]] void too_deep() {
   refuse(PyExc_ValueError, "the data is nested more than ", kMaxDims,
          " levels deep; does a sequence contain itself?");
+}
+
+// Tells apart the plain tensors that begin at different places. It is 0 for all else.
+uintptr_t address_of(PyObject* object) {
+  if (!is_tensor(object) || !is_plain(unwrap_tensor(object))) return 0;
+  const at::Tensor& tensor = unwrap_tensor(object);
+  const c10::Storage& storage = storage_or_null(tensor);
+  if (!storage || !storage.data()) return 0;
+  return reinterpret_cast<uintptr_t>(storage.data()) + tensor.storage_offset() * tensor.itemsize();
+}
+
+// Lists that hold each other many times over can stand for any number of items.
+void check_copy_fits(PyObject* list) {
+  Dims shape;
+  for (; is_list_or_tuple(list) && Py_SIZE(list) > 0; list = PySequence_Fast_GET_ITEM(list, 0)) {
+    if (shape.size() == kMaxDims) too_deep();
+    shape.push_back(Py_SIZE(list));
+  }
+  check_fits_host(shape, ScalarType::Long);
 }
 
 }  // namespace
@@ -53,6 +75,7 @@ Dims Tree::discover_shape(PyObject* root) {
   Dims shape;
   for (Ref node = Ref::borrow(root); !is_builtin_number(node.get());) {
     if (!is_list_or_tuple(node.get())) {
+      if (before_user_code && runs_user_code(node.get())) before_user_code();
       Source source = open(node.get(), shape.size());
       if (source.form == Form::Number) break;
       if (source.form != Form::Sequence) {
@@ -85,8 +108,8 @@ Source Tree::open(PyObject* node, size_t depth) {
   // An object array stands for a list, or for one item, which may be an object array again.
   Ref current = Ref::borrow(node), unit;
   for (int hops = 0; hops < kMaxDims; ++hops) {
-    const auto kept = kept_ ? kept_->find(current.get()) : Kept::iterator();
-    Source source(kept_ && kept != kept_->end() ? kept->second.second.get() : current.get());
+    PyObject* kept = kept_for(current.get());
+    Source source(kept ? kept : current.get());
     read_node(source, depth);
     if (unit) source.unit = Ref(unit);
     if (source.python_data() && source.stand_in) {
@@ -131,8 +154,14 @@ Ref Tree::copy_of(Source& array) const {
 
 Ref Tree::freeze(PyObject* node, size_t depth) {
   if (is_builtin_number(node) || PyRange_Check(node)) return Ref::borrow(node);
+  if (is_list_or_tuple(node)) {
+    PyObject** items = PySequence_Fast_ITEMS(node);
+    if (std::all_of(items, items + Py_SIZE(node), is_builtin_number))
+      return checked(PySequence_Tuple(node));
+    check_copy_fits(node);
+  }
   Source source = open(node, depth);
-  if (kept_) kept_->erase(node);
+  if (kept_) kept_->by_node.erase(node);
   if (source.unit && source.unit.get() != Py_None)
     return call(import_attr("copy", "deepcopy").get(), {node});
   if (source.form == Form::Number) return Ref::borrow(source.object());
@@ -147,14 +176,14 @@ Ref Tree::freeze(PyObject* node, size_t depth) {
 }
 
 Ref Tree::freeze_items(PyObject* iterator, size_t depth) {
-  constexpr int64_t kItemsBetweenSignals = 1 << 16;
+  constexpr int64_t kItemsBetweenSignals = 1 << 8;
   if (depth >= kMaxDims) too_deep();
   const size_t levels = path.size();
   path.resize(std::max(levels, depth + 1));
   Ref items = checked(PyList_New(0));
   for (path[depth] = 0; const Ref item = next_item(iterator); ++path[depth]) {
     checked(PyList_Append(items.get(), freeze(item.get(), depth + 1).get()));
-    if ((path[depth] + 1) % kItemsBetweenSignals == 0) check_signals();
+    if (path[depth] % kItemsBetweenSignals == 0) check_signals();
   }
   path[depth] = 0;
   path.resize(levels);
@@ -162,12 +191,24 @@ Ref Tree::freeze_items(PyObject* iterator, size_t depth) {
 }
 
 void Tree::forget_conversion(PyObject* node) {
-  if (kept_ && classify(node).registered) kept_->erase(node);
+  if (kept_ && classify(node).registered) kept_->by_node.erase(node);
+}
+
+PyObject* Tree::kept_for(PyObject* node) const {
+  if (!kept_) return nullptr;
+  const auto found = kept_->by_node.find(node);
+  return found == kept_->by_node.end() ? nullptr : found->second.second.get();
 }
 
 void Tree::keep(const Ref& node, const Source& source) {
   if (!kept_) kept_ = std::make_unique<Kept>();
-  kept_->emplace(node.get(), std::pair(node, source.stand_in));
+  // An earlier node that gave the same memory may have had its values overwritten by this one.
+  if (const uintptr_t address = source.fresh ? 0 : address_of(source.object())) {
+    PyObject* earlier = std::exchange(kept_->by_address[address], node.get());
+    if (PyObject* given = kept_for(earlier); given && address_of(given) == address)
+      kept_->by_node.erase(earlier);
+  }
+  kept_->by_node.emplace(node.get(), std::pair(node, source.stand_in));
 }
 
 std::string Tree::position(size_t depth) const {

@@ -4,6 +4,8 @@
 #include "cpu/core/error.h"
 #include "cpu/read/source.h"
 
+#include <c10/util/FunctionRef.h>
+
 #include <memory>
 #include <optional>
 #include <unordered_map>
@@ -62,13 +64,19 @@ class Tree {
   // Raises the refusal again, with the position in front.
   [[noreturn]] void locate(const Refusal& refusal, size_t depth) const;
 
+  // A copy of Python data or of an array, which no later step of an iterator can change.
+  Ref freeze(PyObject* node, size_t depth);
+
   Dims path;
+  c10::function_ref<void()> before_user_code;  // if set, discover_shape() calls it
 
  private:
-  using Kept = std::unordered_map<PyObject*, std::pair<Ref, Ref>>;
+  struct Kept {
+    std::unordered_map<PyObject*, std::pair<Ref, Ref>> by_node;  // itself, and what it gave
+    std::unordered_map<uintptr_t, PyObject*> by_address;         // of the tensor that it gave
+  };
+  PyObject* kept_for(PyObject* node) const;
   void keep(const Ref& node, const Source& source);
-  // Copies, which no later step of an iterator can change.
-  Ref freeze(PyObject* node, size_t depth);
   Ref freeze_items(PyObject* iterator, size_t depth);
   Ref copy_of(Source& array) const;
 
@@ -76,7 +84,7 @@ class Tree {
   const Purpose purpose_;
   std::optional<Source> first_array_;  // reading an array can be costly, so it is done once
   std::optional<size_t> lone_element_;
-  std::unique_ptr<Kept> kept_;  // from a node to itself and what it gave
+  std::unique_ptr<Kept> kept_;
 };
 
 int64_t sequence_length(PyObject* sequence);

@@ -1,0 +1,80 @@
+#include "cpu/api/refilled_leaves.h"
+
+#include "cpu/api/convert.h"
+#include "cpu/compat/modes.h"
+#include "cpu/compat/torch_python.h"
+#include "cpu/compat/torch_tensors.h"
+#include "cpu/read/tensor.h"
+
+#include <algorithm>
+
+namespace tc {
+namespace {
+
+// Unlike equal() on the values, it takes a NaN for itself.
+bool have_same_bytes(PyObject* first, PyObject* second) {
+  const auto bytes = [](PyObject* tensor) {
+    return unwrap_tensor(tensor).detach().contiguous().view(-1).unsqueeze(1).view(ScalarType::Byte);
+  };
+  const at::Tensor differ = run_aten([&] {
+    const at::Tensor left = bytes(first), right = bytes(second);
+    return left.sizes() == right.sizes() ? left.ne(right).any().cpu() : at::Tensor();
+  });
+  return differ.defined() && !differ.item<bool>();
+}
+
+}  // namespace
+
+void RefilledLeaves::add(size_t leaf, const Source& array, bool shares) {
+  if (array.fresh || mode_active()) return;
+  ForeignView of_tensor;
+  if (array.form == Form::Tensor && is_plain(unwrap_tensor(array.object())))
+    view_tensor(unwrap_tensor(array.object()), of_tensor);
+  const ForeignView& view = array.form == Form::View ? array.view : of_tensor;
+  if (!view.data || view.empty()) return;
+  // Arrays with gaps, such as the columns of one matrix, may interleave without overlapping.
+  const auto begin = reinterpret_cast<uintptr_t>(view.data);
+  const uintptr_t end = begin + (view.c_contiguous() ? view.extent().end : 1);
+  entries_.push_back({begin, end, leaf, Ref(array.origin), shares});
+}
+
+void RefilledLeaves::separate(FlatTree& tree, const Request& request) {
+  std::sort(entries_.begin(), entries_.end(),
+            [](const Entry& a, const Entry& b) { return a.begin < b.begin; });
+  for (auto first = entries_.begin(), last = first; first != entries_.end(); first = last) {
+    bool several = false, shares = false;
+    for (uintptr_t end = first->end; last != entries_.end() && last->begin < end; ++last) {
+      end = std::max(end, last->end);
+      several |= last->object.get() != first->object.get();
+      shares |= last->shares;
+    }
+    if (several && shares) separate(tree, std::vector<Entry>(first, last), request);
+  }
+}
+
+void RefilledLeaves::separate(FlatTree& tree, std::vector<Entry> group, const Request& request) {
+  std::sort(group.begin(), group.end(),
+            [](const Entry& a, const Entry& b) { return a.leaf < b.leaf; });
+  Request copying = request;
+  copying.copy = Copy::Always;
+  const Entry& last = group.back();
+  const Ref as_first_read = convert(tree.leaf(last.leaf), copying);
+  std::vector<Ref> copies;
+  for (const Entry& entry : group) {
+    tree.at_leaf(entry.leaf, [&] { copies.push_back(convert(entry.object.get(), copying)); });
+  }
+  tree.at_leaf(last.leaf, [&] {
+    if (!last.shares || have_same_bytes(as_first_read.get(), copies.back().get())) return;
+    refuse(PyExc_ValueError, "this ", type_name(last.object.get()), " and other leaves refill one ",
+           "buffer, with other values at each read; have each of them return a copy");
+  });
+  bool refilled = false;
+  for (size_t i = 0; i < group.size(); ++i) {
+    refilled |= group[i].shares && !have_same_bytes(tree.leaf(group[i].leaf), copies[i].get());
+  }
+  for (size_t i = 0; refilled && i < group.size(); ++i) {
+    if (group[i].shares) tree.replace(group[i].leaf, std::move(copies[i]));
+  }
+}
+
+}  // namespace tc

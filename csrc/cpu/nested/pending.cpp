@@ -1,0 +1,31 @@
+#include "cpu/nested/pending.h"
+
+#include "cpu/classify/classify.h"
+#include "cpu/core/export_layout.h"
+#include "cpu/materialize/materialize.h"
+#include "cpu/read/readers.h"
+
+namespace tc {
+
+bool runs_user_code(PyObject* object) {
+  const TypeInfo info = classify(object);
+  if (info.registered || info.kind == Kind::Iterator) return true;
+  if (info.kind == Kind::Tensor || info.kind == Kind::Ndarray) return false;
+  // A library that gives `blocks` stands for all subclasses of Sequence, whoever wrote them.
+  if (info.library != &kNoQuirks && !info.library->blocks) return false;
+  if (!info.declared.empty() && !info.declared.has_only(Protocol::Buffer))
+    return Py_TYPE(object) != ExportObject::type;
+  return !PyList_Check(object) && !PyTuple_Check(object) &&
+         !PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_IMMUTABLETYPE);
+}
+
+void set_aside(Source& array, const Request& request) {
+  // A copy would use a capsule up, which a conversion that fails later must not do.
+  if (array.fresh || is_dlpack_capsule(array.origin.get())) return;
+  Request plain;
+  plain.sync = request.sync;
+  detach_from_producer(array, plain);
+  array.fresh = true;
+}
+
+}  // namespace tc
