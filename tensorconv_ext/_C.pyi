@@ -1,5 +1,5 @@
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias, final
+from typing import Any, NamedTuple, TypeAlias, TypeVar, final
 
 import numpy.typing as npt
 import torch
@@ -8,6 +8,7 @@ from ._plan import Plan
 
 _DType: TypeAlias = torch.dtype | type[bool | int | float | complex]
 _Device: TypeAlias = torch.device | str | int
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 why_no_cuda: str | None
 copy_on_write: bool
@@ -200,6 +201,8 @@ def hand_over_plain(
     dtypes: frozenset[torch.dtype],
     make: Callable[..., Any] | None = None,
 ) -> tuple[int, tuple[Any, ...]] | None: ...
+def write_changes(home: torch.Tensor, after: torch.Tensor, before: torch.Tensor) -> None: ...
+def uninterrupted(method: _Method) -> _Method: ...
 def current_stream(device: int) -> int: ...
 def on_device(device: int, function: Callable[[], Any]) -> Any: ...
 def allocate_block(

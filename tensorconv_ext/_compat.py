@@ -55,6 +55,11 @@ def version_of(tensor: torch.Tensor) -> int | None:
         return None if tensor.is_inference() else tensor._version
 
 
+def negated_view(tensor: torch.Tensor) -> torch.Tensor:
+    """The same memory with the negative bit flipped."""
+    return torch._neg_view(tensor)
+
+
 def share_memory(first: torch.Tensor, second: torch.Tensor) -> bool:
     return first is second or bool(torch._C._is_alias_of(first, second))  # type: ignore[attr-defined]
 

@@ -11,7 +11,9 @@ import torch
 
 from .. import _C
 from .._registry import tables
-from .layouts import as_bytes, overlap
+from .layouts import overlaps_itself
+from .loans import Loan
+from .overlaps import Outline, overlapping_pair
 from .streams import capturing, hand_back
 from .target import Target
 from .writes import Key, check_writable
@@ -42,7 +44,7 @@ class Argument:
     staged: torch.Tensor  # `home`, detached, or the copy
     copied: bool
     handed: Any  # the library's array over `staged`
-    before: torch.Tensor | None = None  # its values, if a write has to be looked for
+    loan: Loan | None = None  # if a write to `staged` may have to be written back, or refused
 
     def __init__(self, given: object, key: Key) -> None:
         self.given, self.key, self.written = given, key, False
@@ -77,23 +79,17 @@ class Argument:
         t = self.home
         return t.data_ptr(), t.dtype, t.shape, t.stride(), t.is_conj(), t.is_neg()
 
-    def watch(self) -> None:
+    def find_write(self) -> str | None:
+        """For a call without `writes`. It tells why a write that it has found cannot be kept."""
+        if self.loan is None or self.written or not self.loan.changed():
+            return None
         if not self.shared:
-            self.before = self.home.detach().clone()
-        elif self.copied:
-            self.before = self.home.detach()
-
-    def write_back(self) -> None:
-        before = self.before
-        if before is not None and not torch.equal(as_bytes(self.staged), as_bytes(before)):
-            if not self.shared:
-                raise ValueError(
-                    f"the kernel wrote to a {type(self.given).__name__} that is read-only or had "
-                    "to be copied; pass a tensor for an output"
-                )
-            self.written = True
-        if self.written and self.copied:
-            self.home.detach().copy_(self.staged)
+            return f"a {type(self.given).__name__} that is read-only or had to be copied"
+        if overlaps_itself(self.home):
+            return "a tensor that overlaps itself"
+        torch.autograd.graph.increment_version(self.home)
+        self.written = True
+        return None
 
     def as_result(self) -> torch.Tensor:
         """For a function that returns the array that it was given."""
@@ -111,9 +107,10 @@ class Arguments:
         self.tensors: dict[int, Argument] = {}  # by the id of what was given
         self.twins: list[Argument] = []  # those that use the copy of an equal view
         self.arrays: list[tuple[Key, _C.Taken]] = []  # the library's own, on a device
-        self.written_ndarrays: list[tuple[Key, Any]] = []
+        self.written_arrays: list[tuple[Key, Any, _C.Taken | None]] = []  # the library's own
+        outputs = set(written or ())
         for key, value in given.items():
-            self._collect(key, value, written=key in (written or ()))
+            self._collect(key, value, written=key in outputs)
         self.device = self._find_device()
 
     def _collect(self, key: Key, value: Any, *, written: bool) -> None:
@@ -145,9 +142,11 @@ class Arguments:
         if written and isinstance(array, np.ndarray):
             if not array.flags.writeable:
                 raise ValueError(f"argument {key!r} is in writes, but it is read-only; pass a copy")
-            self.written_ndarrays.append((key, array))
+            self.written_arrays.append((key, array, None))
         if (first_byte := self.target.first_byte(array)) is not None:
-            self.arrays.append((key, _C.take(first_byte)))
+            self.arrays.append((key, taken := _C.take(first_byte)))
+            if written:
+                self.written_arrays.append((key, array, taken))
 
     def _find_device(self) -> int:
         target = self.target
@@ -193,21 +192,42 @@ class Arguments:
         written = [argument for argument in self.distinct() if argument.written]
         self._refuse_lost_writes(written)
         for argument in self.distinct():
-            if not self.declared:
-                argument.watch()
+            may_be_written = argument.written or not self.declared
+            if may_be_written and (argument.copied or not argument.shared):
+                argument.loan = Loan(argument.home, argument.staged)
             argument.handed = self.target.hand_over(argument.staged)
-        torch.autograd.graph.increment_version([a.home for a in written if not a.copied])
+        torch.autograd.graph.increment_version([argument.home for argument in written])
 
     def _refuse_lost_writes(self, written: list[Argument]) -> None:
-        for copied in (argument for argument in written if argument.copied):
-            others = [(other.key, other.home) for other in written if other is not copied]
-            for key, other in (*others, *self.written_ndarrays):
-                if overlap(copied.home, other):
-                    raise ValueError(
-                        f"the arguments {copied.key!r} and {key!r} are in writes and overlap, but "
-                        "one has to be copied, and writing it back would undo the other; pass "
-                        "separate tensors"
-                    )
+        copies = sum(argument.copied for argument in written)
+        if not copies or len(written) + len(self.written_arrays) < 2:
+            return
+        written = sorted(written, key=lambda argument: not argument.copied)
+        keys, outlines = [a.key for a in written], [Outline.of(a.home) for a in written]
+        for key, array, first_byte in self.written_arrays:
+            address = array.ctypes.data if first_byte is None else first_byte.tensor.data_ptr()
+            keys.append(key)
+            outlines.append(Outline(address, array.shape, array.strides, array.dtype.itemsize))
+        if pair := overlapping_pair(outlines[:copies], outlines[copies:]):
+            raise ValueError(
+                f"the arguments {keys[pair[0]]!r} and {keys[pair[1]]!r} are in writes and overlap, "
+                "but one has to be copied, and writing it back would undo the other; pass "
+                "separate tensors"
+            )
+
+    def _finish(self) -> None:
+        """Writes the copies back, whether the function has returned or raised."""
+        arguments, lost = self.distinct(), None
+        self.target.after_launch([argument.staged for argument in arguments])
+        for argument in arguments:
+            lost = argument.find_write() or lost
+        for argument in arguments:
+            if argument.loan is not None and argument.written:
+                argument.loan.write_back()
+        if lost:
+            raise ValueError(f"the kernel wrote to {lost}; pass a tensor of its own for an output")
+
+    finish = _C.uninterrupted(_finish)
 
     def distinct(self) -> list[Argument]:
         return list(dict.fromkeys(self.tensors.values()))
@@ -217,10 +237,12 @@ class Arguments:
         tensors = self.tensors
         return map_leaves(lambda v: tensors[id(v)].handed if id(v) in tensors else v, value)
 
-    def release(self) -> None:
+    def _release(self) -> None:
         """Makes the streams of the arrays that were given wait for the call."""
         given = [argument.taken for argument in (*self.distinct(), *self.twins)]
         for taken in (*given, *(taken for _, taken in self.arrays)):
             # A replay has no producer to order, as for any input of a graph.
             if taken.stream and not capturing(taken.tensor):
                 hand_back(taken.tensor, taken.stream)
+
+    release = _C.uninterrupted(_release)

@@ -79,7 +79,8 @@ class Launcher:
     def _find_positions(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, ...]:
         """Of the written arguments, with the keywords counted after the rest."""
         keys = [] if self.writes is None else self.writes.keys_in(args, kwargs)
-        return tuple(k if isinstance(k, int) else len(args) + list(kwargs).index(k) for k in keys)
+        positions = {name: position for position, name in enumerate(kwargs, len(args))}
+        return tuple(key if isinstance(key, int) else positions[key] for key in keys)
 
     def _plain_result(
         self, result: Any, arrays: tuple[Any, ...], given: tuple[Any, ...], written: tuple[int, ...]
@@ -110,9 +111,7 @@ class Launcher:
             try:
                 result = func(*arguments.substitute(args), **arguments.substitute(kwargs))
             finally:
-                self.target.after_launch([argument.staged for argument in staged])
-            for argument in staged:
-                argument.write_back()
+                arguments.finish()
             return self._to_tensors(result, [(a.handed, a.as_result()) for a in staged])
 
         try:

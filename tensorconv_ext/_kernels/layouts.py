@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import math
-import types
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 import torch
 
 
@@ -39,17 +36,3 @@ def overlaps_itself(t: torch.Tensor) -> bool:
     for step, length in axes[:entangled]:
         offsets = np.add.outer(offsets, np.arange(length) * step).ravel()
     return len(np.unique(offsets)) < len(offsets)
-
-
-def _outline(t: torch.Tensor | npt.NDArray[Any]) -> npt.NDArray[Any]:
-    """An array with the tensor's addresses, which may be a device's and are never read."""
-    if isinstance(t, np.ndarray):
-        return t
-    size = t.element_size()
-    fields = {"version": 3, "shape": tuple(t.shape), "typestr": f"|V{size}"}
-    fields |= {"data": (t.data_ptr(), True), "strides": tuple(step * size for step in t.stride())}
-    return np.asarray(types.SimpleNamespace(__array_interface__=fields))
-
-
-def overlap(a: torch.Tensor, b: torch.Tensor | npt.NDArray[Any]) -> bool:
-    return 0 not in (*a.shape, *b.shape) and np.shares_memory(_outline(a), _outline(b))

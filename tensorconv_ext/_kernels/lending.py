@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 import torch
 
 from .. import _C
 from .._registry import tables
-from .loans import Loan
+from .layouts import c_strides
+from .loans import Block, Loan
 from .streams import LEGACY_STREAM, handle_of, refuse_under_capture, stream_object_of
 from .writes import check_writable
 
 
-@contextlib.contextmanager
-def lend(t: torch.Tensor, *, stream: object = None, wait: bool = False) -> Iterator[_C.Export]:
+def lend(
+    t: torch.Tensor, *, stream: object = None, wait: bool = False
+) -> AbstractContextManager[_C.Export]:
     """Give a C-contiguous export of `t` for another library to read and write.
 
     A tensor that is not contiguous is copied. On exit, also by an exception, torch's stream waits
-    for the consumer's, the copy is written back, and the autograd version of `t` goes up. The
-    consumer must have queued all its work by then.
+    for the consumer's, the elements that the consumer has changed in a copy are written back, and
+    the autograd version of `t` goes up. The consumer must have queued all its work by then.
 
     Args:
         t: A tensor on the host or on a CUDA device.
@@ -44,6 +46,10 @@ def lend(t: torch.Tensor, *, stream: object = None, wait: bool = False) -> Itera
         >>> grid.tolist()
         [[7.0, 0.0, 0.0], [7.0, 0.0, 0.0]]
     """
+    return Block(lambda: _begin(t, stream, wait))
+
+
+def _begin(t: torch.Tensor, stream: object, wait: bool) -> tuple[_C.Export, Callable[[], None]]:
     consumer = None if stream is None else handle_of(stream)
     home = _C.share_writable(t).tensor if tables.is_registered(t) else t
     home = tables.expect_tensor(home, "lend")
@@ -52,33 +58,29 @@ def lend(t: torch.Tensor, *, stream: object = None, wait: bool = False) -> Itera
         refuse_under_capture(home, "lend(wait=True)", "pass the consumer's stream instead")
         if home.is_cpu and torch.cuda.is_initialized() and home.is_pinned():
             torch.cuda.current_stream().synchronize()  # a download may still be filling it
-    loan = Loan(home)
-    if not home.is_cuda:
-        exported = _C.export(loan.staged)
-        loan.open()
-        try:
-            yield exported
-        finally:
-            loan.close()
-        return
-
-    entry = torch.cuda.current_stream(home.device)
-    if consumer is None:
-        exported = _C.export(loan.staged)
+    staged = _C.fit_for_kernel(home, home.element_size())
+    copied = staged.data_ptr() != home.data_ptr() and home.numel() > 0
+    # torch leaves any stride on an axis of length 1, and a consumer may take that for a gap.
+    staged = staged.as_strided(home.shape, c_strides(home.shape))
+    loan = Loan(home, staged) if copied else None
+    if consumer is None or not staged.is_cuda:
+        exported = _C.export(staged)
     else:
-        exported = _C.export_for_stream(loan.staged, consumer, stream_object_of(stream))
-    if wait:
+        exported = _C.export_for_stream(staged, consumer, stream_object_of(stream))
+    entry = torch.cuda.current_stream(staged.device) if staged.is_cuda else None
+    if wait and entry is not None:
         entry.synchronize()
-    loan.open()
-    try:
-        yield exported
-    finally:
-        try:
-            _C.order(home, consumer or LEGACY_STREAM, handle_of(entry))
-        except BaseException:
-            loan.before = None  # the copy may be half written
-            raise
-        finally:
-            with torch.cuda.device(home.device), torch.cuda.stream(entry):  # the copy's own stream
-                loan.close()
-        _C.order(home, handle_of(entry), _C.current_stream(home.get_device()))
+    torch.autograd.graph.increment_version(home)
+
+    def end() -> None:
+        torch.autograd.graph.increment_version(home)
+        if entry is None:
+            return loan.write_back() if loan else None
+        first, last = handle_of(entry), _C.current_stream(staged.get_device())
+        _C.order(staged, handle_of(stream) if consumer else LEGACY_STREAM, first)
+        _C.order(staged, first, last)
+        if loan:
+            loan.write_back()
+            _C.order(staged, last, first)  # the allocator hands the copy out again on that stream
+
+    return exported, end

@@ -1,62 +1,64 @@
-"""The memory that lend() hands out, and how a copy gets back without undoing other writes."""
+"""Memory that another library writes to for a while, and how its writes get back."""
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable
+from typing import Generic, TypeVar
 
 import torch
 
-from .. import _C
-from .._compat import version_of
-from .layouts import as_bytes, c_strides, overlap
+from .. import _C, _compat
+from .layouts import as_bytes
 
-_OPEN: set[Loan] = set()
-
-
-@contextlib.contextmanager
-def _own_step() -> Iterator[list[Loan]]:
-    """Views share a version, and what a loan adds to it is no sign of a write to the others."""
-    loans = list(_OPEN)
-    for loan in loans:
-        loan.contested |= version_of(loan.home) != loan.version
-    yield loans
-    for loan in loans:
-        loan.version = version_of(loan.home)
+_Value = TypeVar("_Value")
 
 
 class Loan:
-    def __init__(self, home: torch.Tensor) -> None:
-        self.home = home
-        staged = _C.fit_for_kernel(home, home.element_size())
-        # torch leaves any stride on an axis of length 1, and a consumer may take that for a gap.
-        self.staged = staged.as_strided(home.shape, c_strides(home.shape))
-        copied = staged.data_ptr() != home.data_ptr() and home.numel() > 0
-        self.before = self.staged.clone() if copied else None
-        self.contested = False  # whether anyone but the consumer may have written to `home`
-        self.version: int | None = None
+    """A contiguous copy that is written to in place of the tensor `home`.
 
-    def open(self) -> None:
-        with _own_step() as others:
-            for other in others:
-                has_copy = self.before is not None or other.before is not None
-                if has_copy and overlap(self.home, other.home):
-                    self.contested = other.contested = True
-            torch.autograd.graph.increment_version(self.home)
-        self.version = version_of(self.home)
-        _OPEN.add(self)
+    Anyone may write to `home` meanwhile, and no version counter sees every such write. So only
+    the elements that differ from a snapshot of the copy are written back.
+    """
 
-    def close(self) -> None:
-        with _own_step():
-            _OPEN.remove(self)
-            torch.autograd.graph.increment_version(self.home)
-            if self.before is not None:
-                self.home.detach().copy_(self._merged(self.before))
+    def __init__(self, home: torch.Tensor, copy: torch.Tensor) -> None:
+        # The alias keeps its place in memory, whatever happens to the given tensor's shape.
+        self.home, self.copy, self.before = home.detach(), copy, copy.clone()
 
-    def _merged(self, before: torch.Tensor) -> torch.Tensor:
-        """The elements that the consumer has changed, and the tensor's own for the rest."""
-        if not self.contested:
-            return self.staged
-        theirs, ours = as_bytes(self.staged), as_bytes(self.home.detach())
-        changed = (theirs != as_bytes(before)).any(dim=1, keepdim=True)
-        return torch.where(changed, theirs, ours).view(self.home.dtype).view(self.home.shape)
+    def changed(self) -> bool:
+        """It makes the host wait for the device."""
+        return not torch.equal(as_bytes(self.copy), as_bytes(self.before))
+
+    def write_back(self) -> None:
+        """It is safe to repeat, and leaves the autograd version to the caller."""
+        home, after, before = self.home, self.copy, self.before
+        if home.is_neg():
+            home, after, before = _compat.negated_view(home), -after, -before
+        if home.is_conj():
+            home, after, before = home.conj(), after.conj_physical(), before.conj_physical()
+        _C.write_changes(home, after, before)
+
+
+class Block(Generic[_Value]):
+    """A context manager whose exit is carried out even if Ctrl-C arrives during it.
+
+    `begin` gives the value for `as`, and the function for the exit, which must be safe to repeat.
+    It must leave nothing to undo, since an interrupt may come before the block is entered.
+    """
+
+    def __init__(self, begin: Callable[[], tuple[_Value, Callable[[], None]]]) -> None:
+        self._begin: Callable[[], tuple[_Value, Callable[[], None]]] | None = begin
+        self._end: Callable[[], None] | None = None
+
+    def __enter__(self) -> _Value:
+        begin, self._begin = self._begin, None
+        if begin is None:
+            raise RuntimeError("this block was entered before; call lend() or borrow() again")
+        value, self._end = begin()
+        return value
+
+    def _exit(self, *exception: object) -> None:
+        if self._end is not None:
+            self._end()
+            self._end = None
+
+    __exit__ = _C.uninterrupted(_exit)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import torch
 
 from .. import _C
 from .._registry import tables
+from .loans import Block
 
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 
@@ -105,18 +106,7 @@ def record_stream(t: torch.Tensor, stream: object) -> None:
     _C.record_stream(t, handle_of(stream), stream_object_of(stream))
 
 
-@contextlib.contextmanager
-def announced_write(t: torch.Tensor) -> Iterator[None]:
-    """Autograd refuses what it has saved of `t`, both from before the block and from inside it."""
-    torch.autograd.graph.increment_version(t)
-    try:
-        yield
-    finally:
-        torch.autograd.graph.increment_version(t)
-
-
-@contextlib.contextmanager
-def borrow(x: object, *, stream: object = None) -> Iterator[torch.Tensor]:
+def borrow(x: object, *, stream: object = None) -> AbstractContextManager[torch.Tensor]:
     """Give a writable tensor over the memory of `x`, with the streams ordered both ways.
 
     On exit the producer's stream waits for the work done inside. If `x` is a tensor or stands for
@@ -139,22 +129,28 @@ def borrow(x: object, *, stream: object = None) -> Iterator[torch.Tensor]:
         >>> array.tolist()
         [1.0, 1.0, 1.0]
     """
-    given = None if stream is None else handle_of(stream)
-    taken = _C.share_writable(x)  # keeps the declared stream alive until the exit
-    tensor, declared = taken.tensor, taken.stream
-    # A tensor that was made for this block has no past that autograd could have saved.
-    existed = tensor is x or tables.is_registered(x)
-    with announced_write(tensor) if existed else contextlib.nullcontext():
-        if not tensor.is_cuda:
-            yield tensor
-            return
+    return Block(lambda: _begin_borrowing(x, stream))
 
-        entry = handle_of(torch.cuda.current_stream(tensor.device))
-        if given:
-            _C.order(tensor, given, entry)
-        producer = given or declared or (entry if tensor is x else LEGACY_STREAM)
-        try:
-            yield tensor
-        finally:
-            for ours in {entry, handle_of(torch.cuda.current_stream(tensor.device))}:
+
+def _begin_borrowing(x: object, stream: object) -> tuple[torch.Tensor, Callable[[], None]]:
+    given = None if stream is None else handle_of(stream)
+    taken = _C.share_writable(x)
+    tensor = taken.tensor
+    # Autograd refuses what it has saved of the tensor, both before the block and inside it. A
+    # tensor that was made for this block has no past that autograd could have saved.
+    existing = [tensor] if tensor is x or tables.is_registered(x) else []
+    torch.autograd.graph.increment_version(existing)
+    entry = _C.current_stream(tensor.get_device()) if tensor.is_cuda else 0
+    if entry and given:
+        _C.order(tensor, given, entry)
+
+    def end() -> None:
+        torch.autograd.graph.increment_version(existing)
+        if entry:
+            # `stream` and `taken` are named here so that their streams live until the exit.
+            named = handle_of(stream) if given else taken.stream
+            producer = named or (entry if tensor is x else LEGACY_STREAM)
+            for ours in {entry, _C.current_stream(tensor.get_device())}:
                 _C.order(tensor, ours, producer)
+
+    return tensor, end

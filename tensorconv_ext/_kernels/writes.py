@@ -46,10 +46,8 @@ class Writes:
         many = isinstance(option, Iterable) and not isinstance(option, str | torch.Tensor)
         entries: Any = option if many else [option]
         self.names = list(names)
-        self.keys = list(dict.fromkeys(self._by_position(_parse_key(key)) for key in entries))
-
-    def _by_position(self, key: Key) -> Key:
-        return self.names.index(key) if isinstance(key, str) and key in self.names else key
+        positions: dict[Key, int] = {name: position for position, name in enumerate(names)}
+        self.keys = list(dict.fromkeys(positions.get(key, key) for key in map(_parse_key, entries)))
 
     def keys_in(self, args: Sequence[object], kwargs: Mapping[str, object]) -> list[Key]:
         """As this call spells them."""

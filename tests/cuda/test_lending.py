@@ -9,6 +9,7 @@ import pytest
 import torch
 from support import gpu
 from support.gpu import NEW, OLD, being_written, handle, take_journal
+from support.interrupts import interrupted_everywhere
 
 import tensorconv_ext as tc
 
@@ -148,3 +149,61 @@ def test_a_lent_column_does_not_undo_a_write_to_a_lent_row():
     with tc.lend(grid[:, 0]), tc.lend(grid[0]) as row:
         cupy.asarray(row).fill(1)
     assert grid.tolist() == [[1, 1], [0, 0]]
+
+
+def by_lend(view, consume):
+    with tc.lend(view) as exported:
+        consume(cupy.from_dlpack(exported))
+
+
+ROUTES = {"lend": by_lend, "wrap": lambda view, consume: tc.cupy.wrap(consume, writes=0)(view)}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("dtype", [torch.bool, torch.float16, torch.complex128])
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("writer", [lambda t: t, lambda t: t.data, tc.to_cupy])
+def test_a_write_that_no_version_counts_is_not_undone(route, dtype, mode, writer):
+    def consume(column):
+        column[0] = 1
+        writer(grid)[1] = 1
+
+    with mode():
+        grid = torch.zeros(3, 2, dtype=dtype, device="cuda")
+        ROUTES[route](grid[:, 0], consume)
+    assert grid.tolist() == [[1, 0], [1, 1], [0, 0]]
+
+
+def test_the_write_back_follows_torchs_write_on_the_stream_of_the_exit(side):
+    grid, late = torch.zeros(2, 2, device="cuda"), torch.cuda.Stream()
+    with tc.lend(grid[:, 0], stream=side) as exported:
+        tc.as_tensor(exported)[0] = 1
+        late.wait_stream(side)
+        torch.cuda.set_stream(late)
+        gpu.stall(late)
+        grid[1].fill_(2)
+    with torch.cuda.stream(side):
+        assert grid.tolist() == [[1, 0], [2, 2]]
+
+
+def test_a_written_cupy_array_that_overlaps_a_copy_is_refused():
+    grid, fill = torch.zeros(2, 2, device="cuda"), lambda *outs: [out.fill(1) for out in outs]
+    with pytest.raises(ValueError, match="0 and 1 are in writes and overlap"):
+        tc.cupy.wrap(fill, writes=[0, 1])(grid[:, 0], tc.to_cupy(grid)[0, ::-1])
+    tc.cupy.wrap(fill, writes=[0, 1])(grid[:, 0], tc.to_cupy(grid)[::-1, 1])
+    assert grid.all()
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_after_ctrl_c_at_any_point_the_writes_arrive_and_the_streams_are_as_before(route, side):
+    def consume(column):
+        column.fill(1)
+        written.append(True)
+
+    theirs, written = cupy.cuda.get_current_stream(), []
+    ROUTES[route](torch.zeros(2, 2, device="cuda").T, consume)
+    for interrupted in interrupted_everywhere():
+        grid, written = torch.zeros(2, 2, device="cuda"), []
+        interrupted(ROUTES[route], grid[:, 0], consume)
+        assert grid.tolist() == [[len(written), 0]] * 2
+        assert torch.cuda.current_stream() == side and cupy.cuda.get_current_stream() is theirs

@@ -1,30 +1,13 @@
 """The registry's cost is linear. It is counted in lines of Python, and not timed."""
 
 import abc
-import sys
 
 import pytest
 import torch
+from support.costs import lines_run
 from support.registering import Box, unbox
 
 import tensorconv_ext as tc
-
-
-def lines_run(work):
-    count = 0
-
-    def trace(frame, event, argument):
-        nonlocal count
-        count += 1
-        return trace
-
-    previous = sys.gettrace()
-    sys.settrace(trace)
-    try:
-        work()
-    finally:
-        sys.settrace(previous)
-    return count
 
 
 def test_a_call_with_many_objects(register):

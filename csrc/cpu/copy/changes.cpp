@@ -1,0 +1,75 @@
+#include "cpu/copy/changes.h"
+
+#include "cpu/copy/parallel.h"
+#include "cpu/core/unaligned.h"
+
+#include <c10/util/accumulate.h>
+
+namespace tc {
+namespace {
+
+struct ChangedAxis {
+  int64_t length = 1, src_stride = 0, dst_stride = 0;
+};
+
+template <class Word>
+void store_changed_tile(const char* after, const char* before, char* dst, ChangedAxis rows,
+                        ChangedAxis columns) {
+  char discarded[sizeof(Word)];  // choosing an address is faster than a branch on the data
+  for (int64_t row = 0; row < rows.length; ++row) {
+    for (int64_t column = 0; column < columns.length; ++column) {
+      const int64_t from = row * rows.src_stride + column * columns.src_stride;
+      const Word value = load_at<Word>(after + from, 0);
+      char* const targets[] = {discarded,
+                               dst + row * rows.dst_stride + column * columns.dst_stride};
+      std::memcpy(targets[value != load_at<Word>(before + from, 0)], &value, sizeof(Word));
+    }
+  }
+}
+
+}  // namespace
+
+void store_changes(CopyJob job, const char* before) {
+  constexpr int64_t kTileElements = 4096, kTransposedColumns = 16;
+  if (c10::multiply_integers(job.shape) == 0) return;
+  job.merge_axes();
+  c10::SmallVector<ChangedAxis, 8> outer(1);
+  for (size_t i = 0; i < job.shape.size(); ++i)
+    outer.push_back({job.shape[i], job.src_strides[i], job.dst_strides[i]});
+
+  // A tile spans the destination's densest axis and the source's densest other one.
+  const ChangedAxis columns = outer.pop_back_val();
+  std::sort(outer.begin() + 1, outer.end(),
+            [](const ChangedAxis& a, const ChangedAxis& b) { return a.src_stride > b.src_stride; });
+  const ChangedAxis rows = outer.pop_back_val();
+  const bool transposed = rows.length > 1 && rows.src_stride < columns.src_stride;
+  const int64_t width = std::min(columns.length, transposed ? kTransposedColumns : kTileElements);
+  const int64_t height = std::min(rows.length, kTileElements / width);
+  const int64_t across = at::divup(columns.length, width), down = at::divup(rows.length, height);
+  int64_t tiles = across * down;
+  for (const ChangedAxis& axis : outer) tiles *= axis.length;
+
+  const auto size = static_cast<int64_t>(c10::elementSize(job.from));
+  const auto store = size == 1   ? store_changed_tile<uint8_t>
+                     : size == 2 ? store_changed_tile<uint16_t>
+                     : size == 4 ? store_changed_tile<uint32_t>
+                                 : store_changed_tile<uint64_t>;
+  for_pieces(tiles, width * height * size, [&](int64_t first, int64_t last) {
+    for (int64_t tile = first; tile < last; ++tile) {
+      const int64_t column = tile % across * width, row = tile / across % down * height;
+      int64_t from = row * rows.src_stride + column * columns.src_stride;
+      int64_t to = row * rows.dst_stride + column * columns.dst_stride;
+      int64_t rest = tile / across / down;
+      for (auto axis = outer.rbegin(); axis != outer.rend(); ++axis) {
+        from += rest % axis->length * axis->src_stride;
+        to += rest % axis->length * axis->dst_stride;
+        rest /= axis->length;
+      }
+      store(job.src + from, before + from, job.dst + to,
+            {std::min(height, rows.length - row), rows.src_stride, rows.dst_stride},
+            {std::min(width, columns.length - column), columns.src_stride, columns.dst_stride});
+    }
+  });
+}
+
+}  // namespace tc

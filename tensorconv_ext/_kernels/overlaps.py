@@ -1,0 +1,93 @@
+"""Which of many arrays have elements in common, without comparing every pair."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import types
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import torch
+
+
+class Outline:
+    """The addresses of an array's elements. They may be a device's, and are never read."""
+
+    def __init__(
+        self, address: int, shape: Sequence[int], strides: Sequence[int], size: int
+    ) -> None:
+        self.empty = 0 in shape
+        axes = [(step, count) for step, count in zip(strides, shape, strict=True) if count > 1]
+        self.start = address + sum(step * (count - 1) for step, count in axes if step < 0)
+        self.axes = sorted(((abs(step), count) for step, count in axes if step), reverse=True)
+        self.run = size  # the bytes that lie together at each step of the axes
+        while self.axes and self.axes[-1][0] <= self.run:
+            step, count = self.axes.pop()
+            self.run += step * (count - 1)
+
+    @classmethod
+    def of(cls, t: torch.Tensor) -> Outline:
+        size = t.element_size()
+        return cls(t.data_ptr(), t.shape, [step * size for step in t.stride()], size)
+
+    def span(self, period: int) -> tuple[int, int]:
+        """An interval that covers the addresses modulo `period`, or as they are if that is 0."""
+        axes = ((step % period if period else step, count) for step, count in self.axes)
+        start = self.start % period if period else self.start
+        return start, start + self.run + sum(step * (count - 1) for step, count in axes)
+
+    def as_array(self) -> npt.NDArray[Any]:
+        strides, shape = zip(*self.axes, (1, self.run), strict=True)
+        fields = {"version": 3, "shape": shape, "strides": strides, "typestr": "|u1"}
+        fields["data"] = self.start, True
+        return np.asarray(types.SimpleNamespace(__array_interface__=fields))
+
+
+def _split(group: dict[int, Outline], period: int) -> list[dict[int, Outline]]:
+    """Into parts whose spans do not touch, so that no two parts have an element in common."""
+    parts: list[dict[int, Outline]] = []
+    starts, reach = [], -1
+    for (start, end), key in sorted((outline.span(period), key) for key, outline in group.items()):
+        if start >= reach:
+            parts.append({})
+            starts.append(start)
+        parts[-1][key], reach = group[key], max(reach, end)
+    # The last part may wrap around, and into the first ones.
+    reached = sum(start < reach - period for start in starts[:-1]) if period else 0
+    for part in parts[:reached]:
+        parts[-1].update(part)
+    return parts[reached:]
+
+
+def _periods(group: dict[int, Outline]) -> Iterator[int]:
+    """The columns of a matrix all span the same addresses, but not modulo the stride of a row."""
+    yield 0
+    period = 0
+    for axes in itertools.zip_longest(*(outline.axes for outline in group.values())):
+        yield (period := math.gcd(period, *(axis[0] for axis in axes if axis)))
+
+
+def overlapping_pair(copied: Sequence[Outline], others: Sequence[Outline]) -> list[int]:
+    """The positions in `[*copied, *others]` of two that overlap, of which one is in `copied`.
+
+    It is empty if there are none.
+    """
+    pending = [{key: o for key, o in enumerate((*copied, *others)) if not o.empty}]
+    while pending:
+        group = pending.pop()
+        if len(group) < 2 or min(group) >= len(copied):
+            continue
+        splits = (_split(group, period) for period in _periods(group))
+        if parts := next((parts for parts in splits if len(parts) > 1), None):
+            pending += parts
+            continue
+        arrays = [(key, group[key].as_array()) for key in sorted(group)]
+        for (first, a), (second, b) in itertools.combinations(arrays, 2):
+            if first >= len(copied):
+                break
+            if np.shares_memory(a, b):
+                return [first, second]
+    return []
