@@ -5,7 +5,10 @@ from __future__ import annotations
 import ctypes
 import functools
 import importlib
+import os
 import sys
+import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -66,13 +69,31 @@ _NEEDS = {
 }
 # The adapters that have a `stream_object`, by a module whose import shows that it is needed.
 _STREAM_ADAPTERS = {"cupy.cuda.memory": "cupy_arrays"}
+_importing: list[int] = []  # the threads that are inside adapter()
+
+
+def _finish_imports() -> None:
+    """A child would wait for good on the lock of a module that another thread was importing.
+
+    The wait has a limit, since that import may itself need a module that this thread is importing.
+    """
+    deadline = time.monotonic() + 10
+    while set(_importing) - {threading.get_ident()} and time.monotonic() < deadline:
+        time.sleep(0.001)
+
+
+os.register_at_fork(before=_finish_imports)
 
 
 @functools.cache
 def adapter(name: str) -> Any:
-    if name in _NEEDS:
-        _floors.require(_NEEDS[name])
-    return importlib.import_module(f".{name}", __package__)
+    _importing.append(threading.get_ident())
+    try:
+        if name in _NEEDS:
+            _floors.require(_NEEDS[name])
+        return importlib.import_module(f".{name}", __package__)
+    finally:
+        _importing.remove(threading.get_ident())
 
 
 def _library(name: str) -> Library:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 import threading
 import warnings
 from collections.abc import Callable
@@ -15,6 +16,10 @@ from . import attaching
 from .tables import CONVERSIONS, KEYWORDS, NEVER_REGISTERED, SHAPES, Entry, Table, publish
 
 _changing = threading.RLock()
+# A child has only the thread that forked, so no other may be in the middle of a change.
+os.register_at_fork(
+    before=_changing.acquire, after_in_parent=_changing.release, after_in_child=_changing.release
+)
 
 
 class Registration:

@@ -5,6 +5,7 @@
 #include "cpu/compat/copy_on_write.h"
 #include "cpu/compat/cpython.h"
 #include "cpu/compat/numpy.h"
+#include "cpu/compat/threads.h"
 #include "cpu/copy/vector.h"
 #include "cpu/core/callbacks.h"
 #include "cpu/export/export_object.h"
@@ -43,6 +44,7 @@ void start_once() {
   init_numpy();
   init_releases();
   spare_daemon_threads();
+  keep_threads_usable_after_fork();
   started = true;
 }
 
