@@ -157,11 +157,13 @@ def test_an_import_that_outlives_its_export_is_still_held_for_its_last_stream(li
     gpu.stall(stream)
     del received
     last.wait_stream(gpu.as_torch_stream(stream))
-    gpu.stall(last)
+    gpu.stall(last, kept=True)
     with torch.cuda.stream(last):
         del imported
     stream.synchronize()
-    assert_held_until_done(released, last)
+    assert not soon(released, 0.03) and gpu.busy(last)
+    gpu.settle()
+    assert soon(released)
 
 
 @pytest.mark.parametrize("busy", [False, True])
