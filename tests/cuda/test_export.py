@@ -147,3 +147,15 @@ def test_the_report_checks_a_round_trip_through_numba_and_cupy():
         assert "round trip ok" in next(
             line for line in report.splitlines() if line.startswith(name)
         )
+
+
+@pytest.mark.parametrize("resize", [lambda t: t.resize_(10**7), lambda t: torch.ones(999, out=t)])
+@pytest.mark.filterwarnings("ignore:An output with one or more elements was resized")
+def test_a_refused_resize_leaves_the_tensor_as_it_was(library, resize):
+    exported, stream = gpu.Torch().array(OLD), library.stream()
+    array = library.take(exported, stream)
+    for t in (exported, tc.as_tensor(library.array(OLD))):
+        with pytest.raises(RuntimeError, match="not resizable"):
+            resize(t)
+        assert t.shape == (8,) and t.tolist() == OLD
+    assert library.read(array, stream) == OLD
