@@ -48,34 +48,16 @@ bool needs_event_under_capture(DeviceIndex device, Stream first, Stream then) {
          "before the capture starts, or use one stream for both libraries");
 }
 
-// A device that has a context, `preferred` if possible. Called with the GIL.
-DeviceIndex device_in_use(DeviceIndex preferred) {
-  static bool has_context[C10_COMPILE_TIME_MAX_GPUS];
-  if (has_context[preferred]) return preferred;
-  const DeviceIndex found = c10::cuda::hasPrimaryContext(preferred)
-                                ? preferred
-                                : c10::cuda::getDeviceIndexWithPrimaryContext().value_or(preferred);
-  has_context[found] = true;
-  return found;
-}
-
 class Backend final : public Cuda {
  public:
   std::optional<DevicePointer> locate(const void* pointer) override {
+    const PointerFacts facts = describe_pointer(pointer);
+    if (facts.kind == MemoryKind::Pageable) return std::nullopt;
     int current = 0;
     succeeded(cudaGetDevice(&current));
-    // The query would create a context on a current device that the process does not use.
-    std::optional<OnDevice> elsewhere;
-    if (const DeviceIndex used = device_in_use(current); used != current) elsewhere.emplace(used);
-    cudaPointerAttributes attributes{};
-    if (!succeeded(cudaPointerGetAttributes(&attributes, pointer)) ||
-        attributes.type == cudaMemoryTypeUnregistered) {
-      return std::nullopt;
-    }
-    DevicePointer found{static_cast<DeviceIndex>(attributes.device),
-                        static_cast<char*>(const_cast<void*>(pointer)),
-                        attributes.device == current};
-    if (attributes.type != cudaMemoryTypeHost) return found;
+    DevicePointer found{static_cast<DeviceIndex>(facts.device),
+                        static_cast<char*>(const_cast<void*>(pointer)), facts.device == current, facts};
+    if (facts.kind != MemoryKind::Pinned) return found;
     // Pinned memory has an address on a device only as seen from that device.
     const OnDevice guard(found.device);
     void* mapped = nullptr;

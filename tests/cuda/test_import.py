@@ -217,3 +217,147 @@ def test_an_empty_array_follows_the_current_or_the_requested_device():
     assert tc.as_tensor(empty, device="cuda:1", copy=False).device.index == 1
     with torch.cuda.device(1):
         assert tc.as_tensor(empty).device.index == 1
+
+
+@pytest.mark.parametrize("allocate", [cuda.managed_array, cuda.mapped_array])
+def test_managed_and_pinned_memory_are_shared_through_the_interface(allocate):
+    array = allocate(8, np.float32)
+    array[:] = OLD
+    result = tc.as_tensor(array)
+    assert result.is_cuda and result.data_ptr() == pointer(array) and result.cpu().tolist() == OLD
+
+
+def test_managed_and_pinned_memory_are_shared_through_dlpack():
+    managed, pinned = cuda.managed_array(8, np.float32), tc.tensor(OLD, pin_memory=True)
+    managed[:] = OLD
+    for address, kind, device in ((pointer(managed), 13, "cuda"), (pinned.data_ptr(), 3, "cpu")):
+        result = tc.from_dlpack(Managed(address, (8,), device_type=kind).capsule)
+        assert (result.device.type, result.data_ptr(), result.cpu().tolist()) == (
+            device,
+            address,
+            OLD,
+        )
+
+
+def test_dlpack_that_calls_host_memory_cuda_is_refused():
+    with pytest.raises(ValueError, match="no device can reach"):
+        tc.from_dlpack(Managed(HOST.ctypes.data, (6,), device_type=2).capsule)
+    with pytest.raises(ValueError, match="device 99"):
+        tc.from_dlpack(Managed(None, (0,), device_type=2, device_id=99).capsule)
+
+
+def test_dlpack_is_given_torchs_current_stream(side):
+    original, streams = torch.tensor(OLD, device="cuda"), []
+
+    class Producer:
+        __dlpack_device__ = tc.export(original).__dlpack_device__
+
+        def __dlpack__(self, stream=None):
+            streams.append(stream)
+            return tc.export(original).__dlpack__(stream=stream)
+
+    assert tc.as_tensor(Producer()).data_ptr() == original.data_ptr()
+    with torch.cuda.stream(torch.cuda.default_stream()):
+        tc.from_dlpack(Producer())
+    tc.as_tensor(Producer(), sync=False), tc.explain(Producer())
+    assert streams == [side.cuda_stream, 1, -1, -1]
+
+
+def test_an_old_interface_gives_way_to_dlpack_which_has_streams():
+    original = torch.tensor(OLD, device="cuda")
+    producer = offering("__dlpack__", tc.export(original))
+    producer.__cuda_array_interface__ = DeviceBuffer(original, version=2).__cuda_array_interface__
+    assert tc.explain(producer).protocol == "dlpack"
+    assert tc.as_tensor(producer).data_ptr() == original.data_ptr()
+
+
+@pytest.mark.parametrize(
+    "data",
+    [OLD, np.array(OLD, ">f4")[::-1], torch.tensor(OLD), range(8)],
+    ids=lambda data: type(data).__name__,
+)
+def test_host_data_goes_to_the_requested_or_the_default_device(data):
+    expected = tc.as_tensor(data).tolist()
+    with torch.device("cuda"):
+        by_default = tc.as_tensor(data)
+    for result in (by_default, tc.as_tensor(data, device="cuda"), tc.tensor(data, device=0)):
+        assert result.is_cuda and result.cpu().tolist() == expected
+    with pytest.raises(ValueError, match="cuda:99 does not exist"):
+        tc.as_tensor(data, device="cuda:99")
+
+
+def test_pin_memory_pins_every_kind_of_data(library):
+    for data in (OLD, np.array(OLD), torch.tensor(OLD)):
+        for result in (tc.tensor(data, pin_memory=True), tc.stack([data], pin_memory=True)[0]):
+            assert result.is_pinned() and result.tolist() == OLD
+    assert tc.tensor(library.array(OLD), device="cpu", pin_memory=True).is_pinned()
+
+
+def test_a_device_array_starts_cuda_and_host_data_does_not():
+    code = """
+        from numba import cuda
+        array = cuda.to_device(np.arange(3))
+        tc.as_tensor([1]), tc.as_tensor(np.ones(1).__array_interface__)
+        print(torch.cuda.is_initialized(), tc.as_tensor(array).cpu().tolist())
+    """
+    assert run_python(code) == "False [0, 1, 2]"
+
+
+@pytest.mark.simulator
+def test_the_device_comes_from_the_pointer_and_the_current_one_stays():
+    array, seen = gpu.Numba().array(OLD, device=1), []
+
+    def convert():
+        for data in (array, array.__cuda_array_interface__, array[::-1]):
+            result = tc.as_tensor(data)
+            seen.append((result.device.index, result.cpu().tolist(), torch.cuda.current_device()))
+
+    convert()
+    (thread := threading.Thread(target=convert)).start()
+    thread.join()
+    assert seen == [(1, OLD, 0)] * 6
+    with pytest.raises(ValueError, match="on cuda:1, not on cuda:0"):
+        tc.as_tensor(array, device="cuda", copy=False)
+    assert tc.as_tensor(array, torch.int8, "cuda:0").cpu().tolist() == OLD
+
+
+@pytest.mark.simulator
+def test_an_empty_array_follows_the_current_or_the_requested_device():
+    empty = gpu.Numba().array(np.zeros(0))
+    assert tc.as_tensor(empty, device="cuda:1", copy=False).device.index == 1
+    with torch.cuda.device(1):
+        assert tc.as_tensor(empty).device.index == 1
+
+
+def DeviceBuffer(array, **fields):
+    producer = DeviceBuffer(array)
+    producer.__cuda_array_interface__.update(fields)
+    return producer
+
+
+@pytest.mark.parametrize("allocate", [cuda.device_array, cuda.managed_array])
+@pytest.mark.parametrize(
+    "fields", [{"shape": (257,)}, {"shape": (1 << 30,)}, {"strides": (8,)}, {"strides": (-4,)}]
+)
+@pytest.mark.parametrize("convert", [tc.as_tensor, tc.tensor, lambda x: tc.stack([x])])
+def test_an_interface_that_reaches_outside_of_its_allocation_is_refused(allocate, fields, convert):
+    arrays = [allocate(256, np.float32) for _ in range(3)]  # on a GPU they lie side by side
+    assert convert(DeviceBuffer(arrays[1])).numel() == 256
+    with pytest.raises(ValueError, match="outside of the 1024 bytes"):
+        convert(DeviceBuffer(arrays[1], **fields))
+
+
+@pytest.mark.parametrize("convert", [tc.as_tensor, lambda a: tc.from_dlpack(a.__dlpack__())])
+def test_so_is_a_cupy_array_or_capsule_that_does(convert):
+    import cupy
+
+    real = cuda.device_array(256, np.float32)
+    memory = cupy.cuda.UnownedMemory(gpu.pointer(real), 1 << 20, real)
+    with pytest.raises(ValueError, match="outside of the 1024 bytes"):
+        convert(cupy.ndarray(300, np.float32, cupy.cuda.MemoryPointer(memory, 0)))
+
+
+def test_an_array_may_span_the_pieces_of_torchs_memory():
+    """With expandable segments it is mapped 20 MiB at a time."""
+    large = torch.empty(100 << 20, dtype=torch.uint8, device="cuda")
+    assert tc.as_tensor(DeviceBuffer(large)).data_ptr() == large.data_ptr()

@@ -4,6 +4,7 @@
 
 #include "cpu/copy/job.h"
 #include "cpu/core/view.h"
+#include "cpu/device/driver_probe.h"
 
 #include <c10/core/Storage.h>
 #include <c10/util/FunctionRef.h>
@@ -18,6 +19,7 @@ struct DevicePointer {
   DeviceIndex device;
   char* address;  // as that device sees it
   bool on_current_device;
+  PointerFacts facts;
 };
 
 // A stream that will be needed after the call, and the object that keeps it alive, if one is known.

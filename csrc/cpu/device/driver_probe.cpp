@@ -12,9 +12,11 @@ using PointerGetAttributes = int (*)(unsigned count, int* attributes, void** val
                                      uint64_t pointer);
 constexpr int kAttributeMemoryType = 2;
 constexpr int kAttributeIsManaged = 8;
+constexpr int kAttributeDevice = 9;
+constexpr int kAttributeIsFromCudaMalloc = 10;  // IS_LEGACY_CUDA_IPC_CAPABLE
 constexpr int kAttributeRangeStart = 11;
 constexpr int kAttributeRangeSize = 12;
-constexpr unsigned kMemoryTypeDevice = 2;
+constexpr unsigned kMemoryTypeHost = 1, kMemoryTypeDevice = 2;
 
 PointerGetAttributes find_query() {
   static std::atomic<PointerGetAttributes> query{nullptr};
@@ -27,25 +29,33 @@ PointerGetAttributes find_query() {
 
 }  // namespace
 
-bool is_device_memory(const void* pointer) {
+PointerFacts describe_pointer(const void* pointer) {
   const PointerGetAttributes query = pointer ? find_query() : nullptr;
-  if (!query) return false;
+  PointerFacts facts;
   unsigned type = 0, managed = 0;
-  int attributes[] = {kAttributeMemoryType, kAttributeIsManaged};
-  void* values[] = {&type, &managed};
+  int attributes[] = {kAttributeMemoryType, kAttributeIsManaged, kAttributeDevice,
+                      kAttributeRangeStart, kAttributeRangeSize};
+  void* values[] = {&type, &managed, &facts.device, &facts.allocation.begin, &facts.allocation.size};
   // A driver that is loaded but not started answers with an error, and stays as it is.
-  if (query(2, attributes, values, reinterpret_cast<uintptr_t>(pointer)) != 0) return false;
-  return type == kMemoryTypeDevice || managed != 0;
+  if (!query || query(5, attributes, values, reinterpret_cast<uintptr_t>(pointer)) != 0) return {};
+  if (type != kMemoryTypeHost && type != kMemoryTypeDevice && !managed) return {};
+  facts.kind = managed ? MemoryKind::Managed
+               : type == kMemoryTypeHost ? MemoryKind::Pinned : MemoryKind::Device;
+  return facts;
 }
 
-AddressRange driver_allocation(const void* pointer) {
-  const PointerGetAttributes query = find_query();
-  AddressRange range;
-  int attributes[] = {kAttributeRangeStart, kAttributeRangeSize};
-  void* values[] = {&range.begin, &range.size};
-  const bool known =
-      query && query(2, attributes, values, reinterpret_cast<uintptr_t>(pointer)) == 0;
-  return known ? range : AddressRange{};
+bool may_be_one_array(const void* element, const PointerFacts& facts, AddressRange bytes) {
+  if (facts.allocation.contains(bytes)) return true;
+  int attribute = kAttributeIsFromCudaMalloc;
+  unsigned from_malloc = 0;
+  void* value = &from_malloc;
+  find_query()(1, &attribute, &value, reinterpret_cast<uintptr_t>(element));
+  if (from_malloc || facts.kind == MemoryKind::Managed) return false;
+  // Virtual memory and registered host memory can be put together from adjacent pieces.
+  const auto is_alike = [&](uintptr_t byte) {
+    return describe_pointer(reinterpret_cast<const void*>(byte)).kind == facts.kind;
+  };
+  return is_alike(bytes.begin) && is_alike(bytes.begin + bytes.size - 1);
 }
 
 }  // namespace tc

@@ -5,16 +5,38 @@
 
 namespace tc {
 
-// True for device and managed memory. False for host memory, pinned or not, and for every pointer
-// of a process that has not started the driver.
-bool is_device_memory(const void* pointer);
-
 struct AddressRange {
   uintptr_t begin = 0;
   int64_t size = 0;
+
+  bool contains(AddressRange part) const {
+    return part.begin >= begin && part.begin - begin + part.size <= static_cast<uint64_t>(size);
+  }
 };
 
-// What the driver handed out in one piece around the pointer. Empty if it does not know.
-AddressRange driver_allocation(const void* pointer);
+// Pageable also stands for any address in a process that has not started the driver.
+enum class MemoryKind : uint8_t { Pageable, Pinned, Managed, Device };
+
+struct PointerFacts {
+  MemoryKind kind = MemoryKind::Pageable;
+  int device = 0;
+  AddressRange allocation;  // what the driver handed out in one piece around the pointer
+};
+
+PointerFacts describe_pointer(const void* pointer);
+
+// True for device and managed memory.
+inline bool is_device_memory(const void* pointer) {
+  return describe_pointer(pointer).kind >= MemoryKind::Managed;
+}
+
+// True for pinned and managed memory, which the host and a stream can use at the same time.
+inline bool host_and_device_reach(const void* pointer) {
+  const MemoryKind kind = describe_pointer(pointer).kind;
+  return kind == MemoryKind::Pinned || kind == MemoryKind::Managed;
+}
+
+// Whether an array may cover `bytes`. `facts` are those of one of its elements.
+bool may_be_one_array(const void* element, const PointerFacts& facts, AddressRange bytes);
 
 }  // namespace tc

@@ -64,8 +64,7 @@ int64_t read_cuda_fields(Source& source, const InterfaceDict& dict) {
   Ref memory_owner = dict.memory_owner();
   view.device = c10::kCUDA;
   if (const auto found = view.data ? cuda.locate(view.data) : std::nullopt) {
-    view.device.set_index(found->device);
-    view.data = found->address;
+    place_on_device(source, *found);
     if (memory_owner && !found->on_current_device) read_stream_on_its_device(source, cuda);
   } else if (!view.empty()) {
     dict.malformed(TC_NAME("data"), data.get(),
@@ -101,11 +100,11 @@ bool read_attributes(Source& source) {
   auto* descr = reinterpret_cast<PyArray_Descr*>(dtype.get());
   view.dtype = from_numpy_dtype(descr, source.origin.get());
   view.swapped = is_foreign_order(descr->byteorder);
-  view.data = found->address;
-  view.device = c10::Device(c10::kCUDA, found->device);
+  view.data = static_cast<char*>(pointer);
   view.owner = Owner(Ref::borrow(array));
   source.view = std::move(view);
   finish_view(source, kCudaInterface);
+  place_on_device(source, *found);
   return true;
 }
 

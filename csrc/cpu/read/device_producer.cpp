@@ -1,5 +1,6 @@
 #include "cpu/read/device_producer.h"
 
+#include "cpu/core/error.h"
 #include "cpu/core/export_layout.h"
 
 namespace tc {
@@ -12,6 +13,21 @@ bool read_own_export(Source& source, const char* protocol) {
   source.form = Form::View;
   source.protocol = protocol;
   return true;
+}
+
+void place_on_device(Source& source, const DevicePointer& found) {
+  ForeignView& view = source.view;
+  const Extent extent = view.extent();
+  const AddressRange bytes{reinterpret_cast<uintptr_t>(view.data) + extent.begin,
+                           extent.end - extent.begin};
+  if (bytes.size > 0 && !may_be_one_array(view.data, found.facts, bytes)) {
+    refuse(PyExc_ValueError, "the ", source.protocol, " of ", type_name(source.origin.get()),
+           " has the shape ", tuple_text(view.shape), " and the strides ", tuple_text(view.strides),
+           ", which reach outside of the ", found.facts.allocation.size,
+           " bytes that are allocated at its address; correct the shape, strides or dtype");
+  }
+  view.device = c10::Device(c10::kCUDA, found.device);
+  view.data = found.address;
 }
 
 Stream library_stream(const Source& source, c10::DeviceIndex device) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/classify/classify.h"
+#include "cpu/device/cuda.h"
 #include "cpu/read/source.h"
 
 namespace tc {
@@ -9,6 +10,9 @@ namespace tc {
 // False unless the object is an export of a CUDA tensor. Reading one directly keeps it from holding
 // its memory for a consumer that it does not know.
 bool read_own_export(Source& source, const char* protocol);
+
+// Gives a finished view the device of its pointer. Raises if it reaches outside of its allocation.
+void place_on_device(Source& source, const DevicePointer& found);
 
 // The stream that the object's library is working on, for an array on `device`. kNoStream if the
 // library is not known to have one.

@@ -78,7 +78,7 @@ void read_tensor(Source& source, const DLTensor& tensor) {
 
   Cuda& cuda = start_cuda(source.origin.get());
   if (const auto found = view.data ? cuda.locate(view.data) : std::nullopt) {
-    view.device = c10::Device(c10::kCUDA, found->device);
+    place_on_device(source, *found);
   } else if (empty && tensor.device.device_id >= 0 &&
              tensor.device.device_id < cuda.device_count()) {
     view.device = c10::Device(c10::kCUDA, static_cast<DeviceIndex>(tensor.device.device_id));

@@ -90,6 +90,8 @@ void pointer_attribute(void* out, int attribute, void* address) {
       return put_address(found ? address : nullptr);
     case CU_POINTER_ATTRIBUTE_HOST_POINTER:
       return put_address(on_host || managed ? address : nullptr);
+    case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
+      return put_number(block.type == cudaMemoryTypeDevice && block.origin == Origin::Allocated);
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
       return put_address(block.address);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
