@@ -56,7 +56,8 @@ class Backend final : public Cuda {
     int current = 0;
     succeeded(cudaGetDevice(&current));
     DevicePointer found{static_cast<DeviceIndex>(facts.device),
-                        static_cast<char*>(const_cast<void*>(pointer)), facts.device == current, facts};
+                        static_cast<char*>(const_cast<void*>(pointer)), facts.device == current,
+                        facts};
     if (facts.kind != MemoryKind::Pinned) return found;
     // Pinned memory has an address on a device only as seen from that device.
     const OnDevice guard(found.device);

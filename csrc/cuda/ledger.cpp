@@ -23,7 +23,8 @@ AddressRange ask_library(const Backing& backing) {
 Footprint measure(AddressRange range, const Backing& backing) {
   Footprint footprint{ask_library(backing)};
   if (footprint.buffer.size < range.size) {
-    const AddressRange whole = describe_pointer(reinterpret_cast<const void*>(range.begin)).allocation;
+    const AddressRange whole =
+        describe_pointer(reinterpret_cast<const void*>(range.begin)).allocation;
     footprint.buffer = whole.size >= range.size && whole.size <= hold_cap() ? whole : range;
     if (whole.size > hold_cap()) footprint.arena = whole.begin;
   }

@@ -1,8 +1,8 @@
 // Keeps a tensor as it was when resize_() is refused.
 //
-// torch sets the new shape first, and only then finds that the storage cannot grow. The tensor would
-// reach past its memory, and the next read would crash. That concerns the storages that we import
-// and those that an export freezes.
+// torch sets the new shape first, and only then finds that the storage cannot grow. The tensor
+// would reach past its memory, and the next read would crash. That concerns the storages that we
+// import and those that an export freezes.
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/resize_ops.h>
 #include <torch/library.h>
@@ -19,7 +19,8 @@ const at::Tensor& resize_or_restore(c10::DispatchKeySet keys, const at::Tensor& 
     return at::_ops::resize_::redispatch(keys & kBelow, self, size, format);
   };
   if (!self.has_storage() || self.storage().resizable() || !(self.is_cpu() || self.is_cuda()) ||
-      self.layout() != c10::kStrided || self.is_nested() || self.unsafeGetTensorImpl()->is_python_dispatch()) {
+      self.layout() != c10::kStrided || self.is_nested() ||
+      self.unsafeGetTensorImpl()->is_python_dispatch()) {
     return resize();
   }
   const at::DimVector shape(self.sizes()), strides(self.strides());

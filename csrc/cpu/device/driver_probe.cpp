@@ -35,12 +35,14 @@ PointerFacts describe_pointer(const void* pointer) {
   unsigned type = 0, managed = 0;
   int attributes[] = {kAttributeMemoryType, kAttributeIsManaged, kAttributeDevice,
                       kAttributeRangeStart, kAttributeRangeSize};
-  void* values[] = {&type, &managed, &facts.device, &facts.allocation.begin, &facts.allocation.size};
+  void* values[] = {&type, &managed, &facts.device, &facts.allocation.begin,
+                    &facts.allocation.size};
   // A driver that is loaded but not started answers with an error, and stays as it is.
   if (!query || query(5, attributes, values, reinterpret_cast<uintptr_t>(pointer)) != 0) return {};
   if (type != kMemoryTypeHost && type != kMemoryTypeDevice && !managed) return {};
-  facts.kind = managed ? MemoryKind::Managed
-               : type == kMemoryTypeHost ? MemoryKind::Pinned : MemoryKind::Device;
+  facts.kind = managed                   ? MemoryKind::Managed
+               : type == kMemoryTypeHost ? MemoryKind::Pinned
+                                         : MemoryKind::Device;
   return facts;
 }
 
