@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ import numpy.typing as npt
 from .. import _C, _floors
 
 _WORTH_IT = 128 * 128  # pixels
+PALETTE_MODES = ("P", "PA")
+_GREY_MODES = ("1", "L", "F", "I", "I;16", "I;16B", "I;16L", "I;16N")
 
 
 class _ArrowOnly:
@@ -49,6 +52,34 @@ def is_image(value: object) -> bool:
 
 def is_one_bit(image: object) -> bool:
     return getattr(image, "mode", None) == "1"
+
+
+def refuse_palette(image: Any, index: int | None = None) -> None:
+    """For pixels that are about to be scaled. `index` is the image's position in a list."""
+    if image.mode in PALETTE_MODES:
+        name = "this image" if index is None else f"image[{index}]"
+        colors = "RGBA" if image.mode == "PA" or "transparency" in image.info else "RGB"
+        raise ValueError(
+            f"{name} has mode {image.mode!r}, so its pixels are indices into a palette; call "
+            f"convert({colors!r}) on it for its colors, or pass dtype=torch.int64 for the indices"
+        )
+
+
+def refuse_mixed_modes(images: Sequence[Any]) -> None:
+    """Modes that differ in their number of channels are left to the check of the shapes."""
+    first = None
+    for index, image in enumerate(images):
+        if not hasattr(image, "mode") or not is_image(image):
+            continue
+        first = index if first is None else first
+        mode, expected = image.mode, images[first].mode
+        if mode == expected or (mode in _GREY_MODES and expected in _GREY_MODES):
+            continue
+        if len(image.getbands()) == len(images[first].getbands()):
+            raise ValueError(
+                f"image[{index}] has mode {mode!r}, but image[{first}] has mode {expected!r}, "
+                f"whose channels mean something else; call convert({expected!r}) on each image"
+            )
 
 
 def describe_mode(mode: str) -> tuple[int, np.dtype[Any]]:

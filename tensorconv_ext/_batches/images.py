@@ -19,14 +19,26 @@ def _is_subclass(image: object) -> bool:
 
 def _through_methods(pixels: torch.Tensor, dtype: torch.dtype | None) -> torch.Tensor:
     """A subclass sees each step in its __torch_function__, and so chooses the result's class."""
+    _C.check_pixels(pixels, dtype)
     planes = pixels[None] if pixels.ndim == 2 else pixels.movedim(-1, -3)
     scales = planes.dtype == torch.uint8
     dtype = dtype or (torch.get_default_dtype() if scales else planes.dtype)
     planes = planes.to(dtype, memory_format=torch.contiguous_format, copy=True)
-    return planes.div_(255) if scales and planes.is_floating_point() else planes
+    if not scales or not planes.is_floating_point():
+        return planes
+    # By a Python number, torch's CUDA kernel would multiply with the reciprocal.
+    return planes.div_(torch.full((), 255, dtype=dtype, device=planes.device))
 
 
-def _pixels_in_list(image: object, dtype: torch.dtype | None) -> object:
+def _scales(dtype: torch.dtype | None) -> bool:
+    return getattr(dtype, "is_floating_point", dtype is None)
+
+
+def _pixels_in_list(image: object, index: int, dtype: torch.dtype | None) -> object:
+    if not pillow_images.is_image(image):
+        return image
+    if _scales(dtype):
+        pillow_images.refuse_palette(image, index)
     if dtype is None and pillow_images.is_one_bit(image):
         return _C.as_tensor(image, torch.get_default_dtype(), "cpu")
     return pillow_images.own_pixels(image)
@@ -48,16 +60,25 @@ def image_to_tensor(
 
     Raises:
         TypeError: It is neither an image nor an array.
-        ValueError: An array has other axes, the images of a list differ in shape, or it has none.
+        ValueError: An array has other axes; a list is empty, or its images differ in shape, mode or
+            depth; the indices of a palette would be scaled; an integer `dtype` is to hold a
+            fraction or NaN.
+        OverflowError: A pixel is out of the range of `dtype`.
 
     Example:
         >>> tc.image_to_tensor([np.zeros((4, 6, 3), np.uint8)] * 2).shape
         torch.Size([2, 3, 4, 6])
     """
     if isinstance(image, list | tuple) and not _C.is_tensor_like(image):
-        return _C.image_planes([_pixels_in_list(each, dtype) for each in image], dtype, device)
+        pillow_images.refuse_mixed_modes(image)
+        each_one = [_pixels_in_list(each, index, dtype) for index, each in enumerate(image)]
+        return _C.image_planes(each_one, dtype, device)
     if _is_subclass(image) and (pixels := _C.as_tensor(image, device=device)).ndim in (2, 3, 4):
         return _through_methods(pixels, dtype)
+    if not pillow_images.is_image(image):
+        return _C.image_planes(image, dtype, device)
+    if _scales(dtype):
+        pillow_images.refuse_palette(image)
     if dtype is None and pillow_images.is_one_bit(image):
         dtype = torch.get_default_dtype()
     return _C.image_planes(pillow_images.own_pixels(image), dtype, device)

@@ -82,7 +82,7 @@ def to_image(t: object, mode: str | None = None) -> Any:
         ValueError: The axes or channels fit no image or not the mode, the mode is unknown, or the
             values have NaN.
         OverflowError: Values that are kept do not fit the mode.
-        TypeError: The values are complex, or `t` is an image already.
+        TypeError: The values are complex, or floats for a palette, or `t` is an image already.
         ImportError: Pillow is not installed.
 
     Example:
@@ -104,6 +104,11 @@ def to_image(t: object, mode: str | None = None) -> Any:
     if mode is None:
         mode = _default_mode(planes.shape[1], planes.dtype)
     channels, stored = pillow_images.describe_mode(mode)
+    if mode in pillow_images.PALETTE_MODES and planes.is_floating_point():
+        raise TypeError(
+            f"mode {mode!r} holds indices into a palette, but the tensor is {planes.dtype}; pass "
+            "the indices as integers, or leave the mode out and call quantize() on the image"
+        )
     if channels != planes.shape[1]:
         raise ValueError(
             f"mode {mode!r} has {channels} channel(s), but the shape {tuple(given.shape)} has "

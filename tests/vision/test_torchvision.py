@@ -19,8 +19,8 @@ def default_dtype(request):
     torch.set_default_dtype(torch.float32)
 
 
-# torchvision reads 16-bit pixels as signed, or cuts them to 8 bits.
-@pytest.mark.parametrize("mode", [mode for mode in MODES if not mode.startswith("I;16")])
+# torchvision reads 16-bit pixels as signed, or cuts them to 8 bits. It scales a palette's indices.
+@pytest.mark.parametrize("mode", [mode for mode in MODES if not mode.startswith(("I;16", "P"))])
 def test_images_match_bit_for_bit(mode):
     assert_same(tc.image_to_tensor(noise(mode)), to_tensor(noise(mode)))
 

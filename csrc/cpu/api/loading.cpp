@@ -6,6 +6,7 @@
 #include "cpu/copy/engine.h"
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/join.h"
+#include "cpu/materialize/value_checks.h"
 #include "cpu/nested/naming.h"
 #include "cpu/nested/pad.h"
 #include "cpu/nested/pending.h"
@@ -15,8 +16,11 @@ namespace tc {
 namespace {
 
 Source read_image(PyObject* image, const Request& request) {
+  // Its own dtype decides how the pixels are scaled and checked, so no reader is to cast them.
+  ReadOptions options = request;
+  options.dtype.reset();
   Source source(image);
-  read(source, request);
+  read(source, options);
   if (source.form == Form::OneShot) load(source);
   if (!source.python_data()) return source;
   if (!source.stand_in && std::string_view(source.protocol) != "numpy") {
@@ -36,6 +40,22 @@ Dims image_shape(const Source& image) {
   if (shape.size() == 3) return shape;
   refuse(PyExc_ValueError, "an image in a list has the axes (height, width) or (height, width, ",
          "channels), but this one has shape ", tuple_text(shape));
+}
+
+// Scaled pixels go from 0 to 1, and other integers up to their dtype's limit.
+void check_one_scale(const std::vector<Plan>& plans, const std::vector<Source>& images) {
+  std::optional<size_t> scaled, unscaled;
+  ScalarType kept = ScalarType::Undefined;
+  for (size_t i = 0; i < plans.size(); ++i) {
+    if (plans[i].unit_range && !scaled) scaled = i;
+    if (plans[i].unit_range || unscaled) continue;
+    kept = dtype_of(images[i]);
+    if (c10::isIntegralType(kept, false)) unscaled = i;
+  }
+  if (!scaled || !unscaled) return;
+  refuse(PyExc_ValueError, "image[", std::max(*scaled, *unscaled), "]: the list has uint8 pixels, ",
+         "which become 0 to 1, and ", dtype_name(kept), " pixels, which keep their values; ",
+         "give all images one depth");
 }
 
 // Writes each image straight into its place. They are host views whose plans have one dtype.
@@ -76,18 +96,20 @@ Ref convert_images(PyObject* list, const Request& request) {
       for (; pending < i; ++pending) set_aside(images[pending], request);
     }
     at_image(i, [&] {
-      const Source& image = images.emplace_back(read_image(item, request));
+      Source& image = images.emplace_back(read_image(item, request));
       if (image_shape(image) != image_shape(images[0])) {
         refuse(PyExc_ValueError, "it has shape ", tuple_text(array_shape(image)),
                ", but image[0] has shape ", tuple_text(array_shape(images[0])),
                "; give all images one size and one mode");
       }
+      check_pixels(image, request);
       const Plan& plan = plans.emplace_back(make_plan(image, request));
       direct &= image.form == Form::View && image.view.device.is_cpu() && !image.view.empty() &&
                 !image.view.claim && plan.dtype == plans[0].dtype && !plan.device.is_meta();
     });
     unit.expect(images[i].unit.get(), [&] { return text("image[", i, "]"); });
   }
+  check_one_scale(plans, images);
   if (direct) return wrap_tensor(write_images(images, plans, request));
   const Ref planes = checked(PyList_New(0));
   for (size_t i = 0; i < count; ++i) {
@@ -106,7 +128,16 @@ Ref image_planes(PyObject*, Call call) {
   PyObject* image = signature.parse(call, request)[0];
   if (PyList_CheckExact(image)) return convert_images(image, request);
   Source source = read_image(image, request);
+  check_pixels(source, request);
   return convert(source, request);
+}
+
+Ref check_pixels_entry(PyObject*, Call call) {
+  static const Signature<2> signature("check_pixels", 1, 2, {"image", option::dtype});
+  Request request;
+  Source source = read_image(signature.parse(call, request)[0], {});
+  check_pixels(source, request);
+  return Ref::borrow(Py_None);
 }
 
 // Our errors get the field's path, which `where` has.
@@ -151,6 +182,7 @@ Ref pad_batch(PyObject*, Call call) {
 PyMethodDef* loading_functions() {
   static PyMethodDef table[] = {
       method<image_planes>("image_planes", "image_to_tensor() of any array, or a list of them."),
+      method<check_pixels_entry>("check_pixels", "Raise if the dtype cannot hold a pixel."),
       method<stack_batch>("stack_batch", "Stack a list, into shared memory if asked to."),
       method<pad_batch>("pad_batch", "The same for rows that may differ in length."),
       {}};

@@ -58,13 +58,19 @@ at::Tensor copy_host(Source& source, ScalarType dtype, c10::Device device, const
   return result;
 }
 
+// By a number from the host, ATen's CUDA kernel multiplies with the reciprocal, which changes the
+// last bit of half the values. By a tensor on the device it divides, as the host does.
+at::Tensor to_unit_range(const at::Tensor& pixels) {
+  return pixels.is_cpu() ? pixels.div_(255) : pixels.div_(pixels.new_full({}, 255));
+}
+
 at::Tensor copy_device(ForeignView& view, ScalarType dtype, c10::Device device,
                        const Request& request, bool unit_range) {
   const BelowModes below;
   DeviceReader reader(request);
   at::Tensor result = reader.copy_to(view, dtype, device);
   reader.finish();
-  return unit_range ? run_aten([&] { return result.div_(255); }) : result;
+  return unit_range ? run_aten([&] { return to_unit_range(result); }) : result;
 }
 
 void rearrange(ForeignView& view, const Plan& plan) {
@@ -176,7 +182,7 @@ at::Tensor materialize_tensor(const at::Tensor& tensor, const Plan& plan, const 
         request.pin_memory && plan.device.is_cpu()
             ? at::empty_like(input, options.pinned_memory(true), format).copy_(input)
             : input.to(plan.device, plan.dtype, false, true, format);
-    return plan.unit_range ? result.div_(255) : result;
+    return plan.unit_range ? to_unit_range(result) : result;
   });
 }
 

@@ -125,3 +125,79 @@ def test_a_middling_image_is_right_however_pillow_stores_it(tmp_path, mode, alig
     expected = tc.image_to_tensor(np.array(image))
     image.paste(0, (0, 0, 9, 9))
     assert all(torch.equal(result, expected) for result in results)
+
+
+HOLDERS = {
+    "ndarray": lambda pixels: pixels,
+    "swapped": lambda pixels: pixels.astype(pixels.dtype.newbyteorder())[:, ::-1],
+    "tensor": torch.from_numpy,
+    "subclass": lambda pixels: torch.from_numpy(pixels).as_subclass(Tagged),
+    "list": lambda pixels: [np.zeros_like(pixels), pixels],
+    "batch": lambda pixels: pixels[None, ..., None],
+    "objects": lambda pixels: pixels.astype(object),
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+@pytest.mark.parametrize(
+    ("value", "dtype", "error"),
+    [
+        (np.uint16(40000), torch.uint8, OverflowError),
+        (np.uint16(40000), torch.int16, OverflowError),
+        (np.uint8(200), torch.int8, OverflowError),
+        (np.int32(-1), torch.uint8, OverflowError),
+        (np.int32(70000), torch.float16, OverflowError),
+        (np.float32(256), torch.uint8, OverflowError),
+        (np.float32(0.9), torch.uint8, ValueError),
+        (np.float16(0.5), torch.int64, ValueError),
+        (np.float64(1 + 2**-40), torch.int32, ValueError),
+        (np.float32("nan"), torch.uint8, ValueError),
+        (np.complex64(1j), torch.float32, TypeError),
+    ],
+)
+def test_a_pixel_that_the_dtype_cannot_hold_is_refused(holder, value, dtype, error):
+    pixels = np.array([[1, 100], [0, value]], value.dtype)
+    with pytest.raises(error, match=f"has the pixel value .*, which {dtype} cannot hold; "):
+        tc.image_to_tensor(HOLDERS[holder](pixels), dtype=dtype)
+    if error is not TypeError:
+        pixels[1, 1] = 7
+        result = tc.image_to_tensor(HOLDERS[holder](pixels), dtype=dtype)
+        assert (result.dtype, result.sum().item()) == (dtype, 108)
+
+
+@pytest.mark.parametrize(("mode", "value"), [("I;16", 40000), ("I", 40000), ("F", 0.9)])
+def test_the_same_holds_for_a_pillow_image(mode, value):
+    with pytest.raises((OverflowError, ValueError), match=f"pixel value {value}"):
+        tc.image_to_tensor(PIL.Image.new(mode, (2, 2), value), dtype=torch.uint8)
+
+
+@pytest.mark.parametrize("mode", ["P", "PA"])
+def test_the_indices_of_a_palette_are_never_scaled(mode):
+    image = noise(mode)
+    for given in (image, [image]):
+        for dtype in (None, torch.float64):
+            with pytest.raises(ValueError, match=r"palette.*convert\('RGBA?'\).*dtype=torch.int64"):
+                tc.image_to_tensor(given, dtype=dtype)
+    indices = tc.image_to_tensor(image, dtype=torch.int64)
+    assert indices.movedim(0, -1).squeeze(-1).tolist() == np.asarray(image).tolist()
+    with pytest.raises(TypeError, match="indices"):
+        tc.to_image(indices.float(), mode)
+
+
+@pytest.mark.parametrize(
+    "modes", ["RGB YCbCr", "RGB HSV", "LAB RGB", "RGBA CMYK", "RGBA RGBa", "LA La", "L P"]
+)
+def test_a_list_may_not_mix_modes_whose_channels_differ_in_meaning(modes):
+    first, second = modes.split()
+    images = [np.asarray(noise(first)), noise(first), noise(second)]
+    with pytest.raises(ValueError, match=rf"image\[2\].*'{second}'.*image\[1\].*convert\("):
+        tc.image_to_tensor(images, dtype=torch.uint8)
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, lambda image: image])
+def test_a_list_may_not_mix_pixels_that_are_scaled_with_integers_that_are_not(wrap):
+    images = [wrap(noise("L")), wrap(noise("I;16"))]
+    for given in (images, images[::-1]):
+        with pytest.raises(ValueError, match=r"image\[1\].*uint16.*one depth"):
+            tc.image_to_tensor(given)
+    assert tc.image_to_tensor(images, dtype=torch.int32).dtype == torch.int32

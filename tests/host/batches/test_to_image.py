@@ -14,7 +14,7 @@ def contents(image):
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("dtype", [None, torch.float64])
 def test_it_undoes_image_to_tensor_in_every_mode(mode, dtype):
-    image = noise(mode)
+    image, dtype = noise(mode), torch.int64 if mode in ("P", "PA") else dtype
     assert contents(tc.to_image(tc.image_to_tensor(image, dtype=dtype), mode)) == contents(image)
 
 
