@@ -8,6 +8,7 @@ import torch
 
 from ._adapters.lookup import adapter
 from ._kernels.streams import refuse_under_capture
+from ._memory_errors import raises_memory_error
 from ._registry import tables
 
 
@@ -59,6 +60,7 @@ def to_numba(t: torch.Tensor, *, stream: Any = None) -> Any:
     return adapter("numba_arrays").share(t, stream)
 
 
+@raises_memory_error
 def to_jax(t: torch.Tensor) -> Any:
     """Share a host tensor with JAX where JAX can, else copy it. Do not write to it afterwards.
 

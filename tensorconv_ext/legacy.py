@@ -62,7 +62,11 @@ def _alias(tensor: torch.Tensor, device: _Device | None) -> torch.Tensor:
 def _dense(like: torch.Tensor, args: tuple[Any, ...], device: _Device | None) -> torch.Tensor:
     target = _target(like, device)
     if (sizes := _sizes(args)) is not None:
-        return torch.empty(sizes, dtype=like.dtype, device=target)
+        try:
+            return torch.empty(sizes, dtype=like.dtype, device=target)
+        except RuntimeError as error:
+            _C.raise_if_out_of_memory(error)
+            raise
     if len(args) > 1:
         raise TypeError("a legacy constructor takes integer sizes or one argument with the data")
     data = args[0]
@@ -157,5 +161,9 @@ def Tensor(  # noqa: N802
     if len(args) == 1 and isinstance(args[0], torch.Tensor):
         return _alias(args[0], device)
     if device is None and {*map(type, args)} == {int} and min(args) >= 0:
-        return torch.Tensor(*args)
+        try:
+            return torch.Tensor(*args)
+        except RuntimeError as error:
+            _C.raise_if_out_of_memory(error)
+            raise
     return _dense(torch.Tensor(), args, device)

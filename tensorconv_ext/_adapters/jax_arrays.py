@@ -35,6 +35,17 @@ def _copy_on_device(t: torch.Tensor) -> Any:
         return jax.numpy.array(lent, copy=True).block_until_ready()
 
 
+def _take_on_host(exported: object) -> Any:
+    try:
+        return jax.dlpack.from_dlpack(exported)
+    except RuntimeError as error:
+        if not str(error).startswith("RESOURCE_EXHAUSTED"):
+            raise
+        raise MemoryError(
+            f"JAX's copy of this tensor does not fit in host memory; convert it in parts ({error})"
+        ) from None
+
+
 def convert(t: torch.Tensor) -> Any:
     if t.layout == torch.strided:
         t = t.resolve_conj().resolve_neg()
@@ -47,7 +58,7 @@ def convert(t: torch.Tensor) -> Any:
     exported = _C.export(t)
     if t.dtype in _NARROWED and not jax.config.jax_enable_x64:
         _refuse_wrapping(t)
-    return _copy_on_device(t) if t.is_cuda else jax.dlpack.from_dlpack(exported)
+    return _copy_on_device(t) if t.is_cuda else _take_on_host(exported)
 
 
 LIBRARY = Library(

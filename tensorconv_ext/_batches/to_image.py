@@ -11,6 +11,7 @@ import torch
 
 from .. import _C
 from .._adapters import pillow_images
+from .._memory_errors import raises_memory_error
 
 _BY_CHANNELS = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _ONE_CHANNEL = {torch.bool: "1", torch.uint8: "L", torch.uint16: "I;16"}
@@ -66,6 +67,7 @@ def _stored_pixels(planes: torch.Tensor, stored: np.dtype[Any], mode: str) -> np
     return pixels.astype(stored, copy=False)
 
 
+@raises_memory_error
 def to_image(t: object, mode: str | None = None) -> Any:
     """Turn a (C, H, W) or (H, W) tensor into a new Pillow image, and (N, C, H, W) into a list.
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from .. import _C, _compat
+from .._memory_errors import raises_memory_error
 from . import checks
 
 if TYPE_CHECKING:
@@ -82,6 +83,7 @@ def _finish(result: torch.Tensor, requires_grad: bool, pin_memory: bool) -> torc
     return result.requires_grad_() if requires_grad else result
 
 
+@raises_memory_error
 def sparse_coo_tensor(
     indices: object = None,
     values: object = None,
@@ -144,6 +146,7 @@ def sparse_coo_tensor(
     return _finish(result, requires_grad, pin_memory)
 
 
+@raises_memory_error
 def sparse_csr_tensor(
     crow_indices: object,
     col_indices: object,
@@ -192,6 +195,7 @@ def sparse_csr_tensor(
     return _finish(result, requires_grad, pin_memory)
 
 
+@raises_memory_error
 def validate_sparse_coo_args(
     indices: object, values: object, size: Iterable[int], is_coalesced: bool | None = None
 ) -> None:
@@ -219,6 +223,7 @@ def validate_sparse_coo_args(
         checks.check_coo_indices(positions, size, bool(is_coalesced))
 
 
+@raises_memory_error
 def validate_sparse_csr_args(
     crow_indices: object, col_indices: object, values: object, size: Iterable[int]
 ) -> None:

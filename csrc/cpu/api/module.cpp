@@ -26,6 +26,15 @@ Ref forget_types_entry(PyObject*, Call call) {
   return Ref::borrow(Py_None);
 }
 
+Ref raise_if_out_of_memory(PyObject*, Call call) {
+  static const Signature<1> signature("raise_if_out_of_memory", 1, 1, {"error"});
+  PyObject* error = signature.parse(call)[0];
+  PyErr_SetObject(reinterpret_cast<PyObject*>(Py_TYPE(error)), error);
+  name_lack_of_memory();
+  swallow_only(PyExc_RuntimeError);
+  return Ref::borrow(Py_None);
+}
+
 Ref connect(PyObject*, Call call) {
   static const Signature<6> signature("connect", 6, 0,
                                       {"library_of", "functions_for", "make_plan",
@@ -52,6 +61,9 @@ Ref fill(PyObject* module) {
   static PyMethodDef own[] = {
       method<connect>("connect", "Take the package's callbacks."),
       method<forget_types_entry>("forget_types", "The registry has changed."),
+      method<raise_if_out_of_memory>(
+          "raise_if_out_of_memory",
+          "MemoryError for torch's RuntimeError, if that is what it means."),
       method<set_vector_loops>("set_vector_loops", "Switch them; return whether they are on."),
       {}};
   start_once();

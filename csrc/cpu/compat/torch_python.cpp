@@ -93,6 +93,19 @@ bool overrides_torch_functions(PyObject* object) {
   return get_attr(object, TC_NAME("__torch_function__")).get() != disabled;
 }
 
+void name_lack_of_memory() noexcept {
+  // torch has no class for these. They come from its allocator, from shared memory, and from `new`.
+  constexpr const char* kSigns[] = {"DefaultCPUAllocator: ", "unable to allocate shared memory",
+                                    ": Cannot allocate memory (12)", "std::bad_alloc"};
+  if (PyErr_Occurred() != PyExc_RuntimeError) return;
+  SavedError error;
+  std::string message = error.text();
+  const auto is_in = [&](const char* sign) { return message.find(sign) != message.npos; };
+  if (std::none_of(std::begin(kSigns), std::end(kSigns), is_in)) return error.restore();
+  PyErr_Format(PyExc_MemoryError, "the data does not fit in host memory; convert it in parts (%s)",
+               message.c_str());
+}
+
 void set_python_error() noexcept {
   try {
     throw;
@@ -105,6 +118,7 @@ void set_python_error() noexcept {
   } catch (...) {
     torch::translate_exception_to_python(std::current_exception());
   }
+  name_lack_of_memory();
 }
 
 }  // namespace tc

@@ -45,6 +45,9 @@ at::Tensor run_aten(c10::function_ref<at::Tensor()> operators);
 // Whether it is an instance of a subclass of Tensor that sees torch's functions.
 bool overrides_torch_functions(PyObject* object);
 
+// Turns the pending Python error into a MemoryError if it is torch's report that the host has none.
+void name_lack_of_memory() noexcept;
+
 // Sets the Python error that stands for the C++ exception being handled.
 void set_python_error() noexcept;
 

@@ -24,7 +24,7 @@ constexpr size_t kAlignment = 64;  // as torch's
 // how far back the block starts.
 c10::DataPtr allocate_warm(size_t bytes) {
   auto* block = static_cast<uint8_t*>(std::malloc(bytes + kAlignment));
-  TORCH_CHECK(block, "cannot allocate ", bytes, " bytes");
+  TORCH_CHECK(block, "DefaultCPUAllocator: cannot allocate ", bytes, " bytes");
   const size_t skipped = kAlignment - reinterpret_cast<uintptr_t>(block) % kAlignment;
   uint8_t* data = block + skipped;
   data[-1] = static_cast<uint8_t>(skipped);
