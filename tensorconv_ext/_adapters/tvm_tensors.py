@@ -19,6 +19,9 @@ from .records import Library
 
 ALIGNMENT = 64  # TVM's kernels assume it without checking
 _TORCH_DEVICES = {1: "cpu", 2: "cuda"}  # by DLPack's numbers
+# Early releases of tvm_ffi lack the mutable List and Dict.
+_SEQUENCES = (list, tuple, tvm_ffi.Array, getattr(tvm_ffi, "List", list))
+_MAPPINGS = (dict, tvm_ffi.Map, getattr(tvm_ffi, "Dict", dict))
 
 
 class Routes(NamedTuple):
@@ -105,11 +108,33 @@ def _to_tvm(x: Any, device: Any, copy: bool | None) -> Any:
     return _through_numpy(t, target)
 
 
+def _rebuilt(value: Any, leaf: Callable[[Any], Any], key: Callable[[Any], Any]) -> Any:
+    """With Python's containers in place of TVM's, which could not hold torch's tensors."""
+    if isinstance(value, _MAPPINGS):
+        return {key(name): _rebuilt(item, leaf, key) for name, item in value.items()}
+    if isinstance(value, _SEQUENCES):
+        items = (_rebuilt(item, leaf, key) for item in value)
+        return tuple(items) if isinstance(value, tuple) else list(items)
+    return leaf(value)
+
+
+def _torchs(value: Any) -> Any:
+    return _C.from_tvm(value) if isinstance(value, tvm_ffi.Tensor) else value
+
+
+def _holds_tensor(value: Any) -> bool:
+    if isinstance(value, _MAPPINGS):
+        value = [*value.keys(), *value.values()]
+    if isinstance(value, _SEQUENCES):
+        return any(map(_holds_tensor, value))
+    return isinstance(value, tvm_ffi.Tensor)
+
+
 def _from_container(x: Any) -> Any:
     """from_tvm() of anything but one tensor."""
-    if not isinstance(x, list | tuple | tvm_ffi.Array):
+    if not isinstance(x, _SEQUENCES + _MAPPINGS):
         raise TypeError(f"from_tvm() takes TVM tensors, not {type(x).__name__}")
-    return (tuple if isinstance(x, tuple) else list)(map(_C.from_tvm, x))
+    return _rebuilt(x, _C.from_tvm, _torchs)
 
 
 class _Tvm(Target):
@@ -133,9 +158,10 @@ class _Tvm(Target):
             _C.order(t, stream_for(t), _C.current_stream(device))
 
     def from_result(self, value: Any) -> Any:
-        if isinstance(value, list | tuple | tvm_ffi.Array):
-            return (tuple if isinstance(value, tuple) else list)(map(self.from_result, value))
-        return _C.from_tvm(value) if self.is_array(value) else value
+        # Any other container without a tensor stays TVM's, since TVM may go on changing it.
+        if isinstance(value, tvm_ffi.Array) or _holds_tensor(value):
+            return _rebuilt(value, _torchs, _torchs)
+        return value
 
 
 TARGET = _Tvm()

@@ -179,3 +179,31 @@ def test_the_default_device_does_not_matter(add_one):
         converted = tc.to_tvm(original.T)
         tc.tvm.wrap(add_one)(source, result)
     assert converted.numpy().tolist() == original.T.tolist() and result.tolist() == [2] * 16
+
+
+CONTAINERS = {
+    "Array": (lambda v: tvm_ffi.Array([v]), list, 0),
+    "List": (lambda v: tvm_ffi.List([v]), list, 0),
+    "Map": (lambda v: tvm_ffi.Map({"out": v}), dict, "out"),
+    "Dict": (lambda v: tvm_ffi.Dict({7: v}), dict, 7),
+}
+
+
+@pytest.mark.parametrize("outer", CONTAINERS)
+@pytest.mark.parametrize("inner", CONTAINERS)
+def test_tensors_in_tvms_containers_become_torchs(outer, inner):
+    (make, kind, key), (make_inner, inner_kind, inner_key) = CONTAINERS[outer], CONTAINERS[inner]
+    function, original = tvm_ffi.convert(lambda t: make(make_inner(t))), torch.ones(2)
+    for result in (tc.tvm.wrap(function)(original), tc.from_tvm(function(tc.to_tvm(original)))):
+        assert (type(result), type(result[key])) == (kind, inner_kind)
+        found = result[key][inner_key]
+        assert type(found) is torch.Tensor and found.data_ptr() == original.data_ptr()
+
+
+def test_what_is_no_tensor_in_a_returned_container_keeps_its_value():
+    function = tvm_ffi.convert(lambda t: {t: "key", "sizes": {"n": [1, 2]}})
+    result = tc.tvm.wrap(function)(torch.ones(2))
+    assert result.pop("sizes") == {"n": [1, 2]}
+    assert [(key.tolist(), name) for key, name in result.items()] == [([1, 1], "key")]
+    state = tvm_ffi.Dict({"steps": 1})
+    assert tc.tvm.wrap(tvm_ffi.convert(lambda: state))().same_as(state)

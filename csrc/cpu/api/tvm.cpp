@@ -104,7 +104,7 @@ constexpr char kFromTvmHelp[] = R"(from_tvm(x)
 Share a TVM tensor with torch. On CUDA, torch's stream waits for TVM's.
 
 Args:
-    x: A TVM tensor, or a list, a tuple or a TVM array of them, which gives a list or a tuple.
+    x: A TVM tensor, or Python's or TVM's containers of them, which give lists, tuples and dicts.
 
 Raises:
     ImportError: TVM is not installed.
