@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,31 +9,13 @@ import torch
 
 from .. import _C
 from .._registry import tables
+from .containers import Substitution, map_leaves
 from .layouts import overlaps_itself
 from .loans import Loan
 from .overlaps import Outline, overlapping_pair
 from .streams import capturing, hand_back
 from .target import Target
 from .writes import Key, check_writable
-
-
-def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
-    """Through tuples, lists and dicts. One in which nothing changes stays the same object."""
-    if not isinstance(value, tuple | list | dict):
-        return function(value)
-    old = list(value.values()) if isinstance(value, dict) else value
-    new = [map_leaves(function, item) for item in old]
-    if all(a is b for a, b in zip(old, new, strict=True)):
-        return value
-    if isinstance(value, dict):
-        changed = copy.copy(value)
-        changed.update(zip(value, new, strict=True))
-        return changed
-    if isinstance(value, list):
-        return new
-    if hasattr(value, "_fields"):
-        return type(value)(*new)
-    return type(value)(new) if hasattr(value, "n_fields") else tuple(new)  # as from t.max(0)
 
 
 class Argument:
@@ -108,6 +88,7 @@ class Arguments:
         self.twins: list[Argument] = []  # those that use the copy of an equal view
         self.arrays: list[tuple[Key, _C.Taken]] = []  # the library's own, on a device
         self.written_arrays: list[tuple[Key, Any, _C.Taken | None]] = []  # the library's own
+        self.substitution = Substitution()
         outputs = set(written or ())
         for key, value in given.items():
             self._collect(key, value, written=key in outputs)
@@ -196,6 +177,8 @@ class Arguments:
             if may_be_written and (argument.copied or not argument.shared):
                 argument.loan = Loan(argument.home, argument.staged)
             argument.handed = self.target.hand_over(argument.staged)
+        for identity, argument in self.tensors.items():
+            self.substitution.add(identity, argument.given, argument.handed)
         torch.autograd.graph.increment_version([argument.home for argument in written])
 
     def _refuse_lost_writes(self, written: list[Argument]) -> None:
@@ -224,6 +207,7 @@ class Arguments:
         for argument in arguments:
             if argument.loan is not None and argument.written:
                 argument.loan.write_back()
+        self.substitution.mirror_changes(self.target.from_result)
         if lost:
             raise ValueError(f"the kernel wrote to {lost}; pass a tensor of its own for an output")
 
@@ -234,8 +218,7 @@ class Arguments:
 
     def substitute(self, value: Any) -> Any:
         """With the library's arrays in place of the tensors."""
-        tensors = self.tensors
-        return map_leaves(lambda v: tensors[id(v)].handed if id(v) in tensors else v, value)
+        return self.substitution.apply(value)
 
     def _release(self) -> None:
         """Makes the streams of the arrays that were given wait for the call."""

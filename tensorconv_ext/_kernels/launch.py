@@ -10,7 +10,8 @@ import torch
 from torch.compiler import is_dynamo_compiling
 
 from .. import _C
-from .arguments import Arguments, map_leaves
+from .arguments import Arguments
+from .containers import map_leaves
 from .target import Target
 from .writes import Key, Writes
 

@@ -255,3 +255,20 @@ def test_a_written_ndarray_that_a_copy_would_undo_is_refused():
 
 def test_torchs_named_results_keep_their_names():
     assert tc.numba.wrap(lambda best: best.values.sum(), writes=())(torch.eye(2).max(0)) == 2
+
+
+def test_what_a_function_does_to_a_list_or_a_dict_reaches_the_callers():
+    def step(state, again):
+        state["mean"] = state["mean"] + 1
+        state["history"].append(state.pop("last") * 2)
+        again.reverse()
+
+    first, own = torch.zeros(2, 2).T, np.zeros(1)
+    history = [first, own]
+    state = {"mean": torch.ones(1), "history": history, "last": torch.ones(1)}
+    tc.numba.wrap(step, writes=())(state, history)
+    assert list(state) == ["mean", "history"] and state["history"] is history
+    assert torch.equal(state["mean"], torch.tensor([2.0])) and torch.equal(
+        history[0], state["mean"]
+    )
+    assert history[1] is own and history[2] is first
