@@ -18,17 +18,6 @@ int64_t count_nulls(Validity validity, int64_t length) {
   return nulls;
 }
 
-ScalarType primitive_dtype(std::string_view format) {
-  constexpr std::string_view kLetters = "gflibcCsSILe";
-  using S = ScalarType;
-  constexpr S kTypes[] = {S::Double, S::Float, S::Long,   S::Int,    S::Bool,   S::Char,
-                          S::Byte,   S::Short, S::UInt16, S::UInt32, S::UInt64, S::Half};
-  for (size_t i = 0; format.size() == 1 && i < kLetters.size(); ++i) {
-    if (kLetters[i] == format[0]) return kTypes[i];
-  }
-  return S::Undefined;
-}
-
 // "d:precision,scale", perhaps with ",bits".
 std::optional<DecimalFormat> parse_decimal(std::string_view format) {
   int32_t fields[] = {0, 0, 128};
@@ -76,6 +65,26 @@ Block packed_block(ScalarType dtype, int64_t length) {
 }
 
 }  // namespace
+
+ScalarType primitive_dtype(std::string_view format) {
+  constexpr std::string_view kLetters = "gflibcCsSILe";
+  using S = ScalarType;
+  constexpr S kTypes[] = {S::Double, S::Float, S::Long,   S::Int,    S::Bool,   S::Char,
+                          S::Byte,   S::Short, S::UInt16, S::UInt32, S::UInt64, S::Half};
+  for (size_t i = 0; format.size() == 1 && i < kLetters.size(); ++i) {
+    if (kLetters[i] == format[0]) return kTypes[i];
+  }
+  return S::Undefined;
+}
+
+int64_t value_bits(std::string_view format) {
+  if (format == "b") return 1;
+  if (format == "_pli128" || format == "_plu128") return 128;
+  if (format.starts_with("d:")) return parse_decimal(format).value_or(DecimalFormat{0}).bytes * 8;
+  const TimeFormat* time = find_time_format(format);
+  const ScalarType dtype = time ? time->stored : primitive_dtype(format);
+  return dtype == ScalarType::Undefined ? 0 : item_size(dtype) * 8;
+}
 
 std::string ArrowColumn::what() const {
   if (!origin_) return what_;
@@ -155,7 +164,7 @@ Block ArrowColumn::encode(Encoding::Kind kind, Block values, int64_t length) con
   view.shape = values.view.shape;
   view.shape[0] = length;
   if (!size_fits(view.shape, item_size(view.dtype))) malformed("its size overflows");
-  block.encoding.reset(new Encoding{kind, count_elements(view.shape)});
+  block.encoding.reset(new Encoding{{kind, count_elements(view.shape)}});
   block.encoding->width = block.encoding->step = count_elements(IntArrayRef(view.shape).slice(1));
   block.encoding->values = std::move(values);
   return block;
@@ -174,7 +183,7 @@ Block ArrowColumn::read_numbers(const Rows& rows, ScalarType dtype, Validity& va
   if (rows.length == 0) return block;
   const char* values = static_cast<const char*>(rows.chunk->buffers[1]);
   if (dtype == ScalarType::Bool) {
-    block.encoding.reset(new Encoding{Encoding::Bits, rows.length, values, rows.first()});
+    block.encoding.reset(new Encoding{{Encoding::Bits, rows.length, values, rows.first()}});
   } else {
     block.view.data = const_cast<char*>(values) + rows.first() * block.view.strides[0];
   }
@@ -200,7 +209,7 @@ Block ArrowColumn::read_decimals(const Rows& rows, DecimalFormat format, bool in
            dtype_name(wanted), " cannot hold; ",
            options_.by_column ? "cast it to floats first" : "pass a wider dtype");
   }
-  block.encoding.reset(new Encoding{Encoding::Decimals, rows.length, data});
+  block.encoding.reset(new Encoding{{Encoding::Decimals, rows.length, data}});
   block.encoding->decimal = format;
   return block;
 }
@@ -218,7 +227,7 @@ Block ArrowColumn::read_times(const Rows& rows, ScalarType stored, int64_t unit,
            " holds a time that int64 cannot count in this unit; pass a coarser time_unit");
   }
   Block block = packed_block(ScalarType::Long, rows.length);
-  block.encoding.reset(new Encoding{Encoding::Times, rows.length});
+  block.encoding.reset(new Encoding{{Encoding::Times, rows.length}});
   block.encoding->multiplier = multiplier;
   block.encoding->divisor = std::max<int64_t>(wanted / unit, 1);
   block.encoding->values = std::move(counts);

@@ -5,6 +5,7 @@
 #include "cpu/core/arrow_abi.h"
 #include "cpu/read/parts.h"
 
+#include <map>
 #include <optional>
 
 namespace tc {
@@ -15,6 +16,12 @@ struct ArrowOptions {
   bool by_column = false;  // for columns(), where those have a dtype of their own and nulls a fill
   int64_t time_unit = 0;   // in nanoseconds
 };
+
+// The dtype of a format of plain numbers or bools, or Undefined.
+ScalarType primitive_dtype(std::string_view format);
+
+// The size of one value of such a format, or of one of decimals or times. Else 0.
+int64_t value_bits(std::string_view format);
 
 class ArrowColumn {
  public:
@@ -70,6 +77,12 @@ class ArrowColumn {
     Dims shape, permutation;  // a length that varies is -1
   };
 
+  // A dictionary that has been read. Many chunks may share a large one.
+  struct Dictionary {
+    Block values;
+    bool has_nulls;
+  };
+
   Block read_storage(const Rows& rows);
   Block read_numbers(const Rows& rows, ScalarType dtype, Validity& validity);
   Block read_decimals(const Rows& rows, DecimalFormat format, bool integers, Validity& validity);
@@ -81,6 +94,7 @@ class ArrowColumn {
   Block read_list(const Rows& rows);
   Block read_scattered_lists(const Rows& rows, Indices offsets, Indices sizes, Validity validity);
   Block read_dictionary(const Rows& rows);
+  Dictionary read_entries(const Rows& rows, const ArrowArray* entries);
   Block read_runs(const Rows& rows);
   void expect_children(const ArrowSchema& schema, int64_t count, const char* fault) const;
   void split_rows(ForeignView& view, int64_t lists, int64_t length) const;
@@ -104,6 +118,7 @@ class ArrowColumn {
   Dims list_lengths_;  // by depth, as last seen, or -1
   bool guessed_ = false;
   TensorType tensor_type_;
+  std::map<std::vector<intptr_t>, Dictionary> dictionaries_;  // by where their values lie
 };
 
 }  // namespace tc

@@ -50,6 +50,18 @@ bool all_below(Indices indices, Validity validity, int64_t length, int64_t limit
   return inside;
 }
 
+// Appends all that the values of an array depend on. Nothing of it has been checked yet.
+void identify(const ArrowArray* array, int depth, std::vector<intptr_t>& key) {
+  if (!array || depth >= kMaxDims) return key.push_back(-1);
+  key.insert(key.end(), {array->length, array->offset, array->null_count != 0, array->n_buffers,
+                         array->n_children});
+  for (int64_t i = 0; array->buffers && i < std::min<int64_t>(array->n_buffers, 3); ++i)
+    key.push_back(reinterpret_cast<intptr_t>(array->buffers[i]));
+  for (int64_t i = 0; array->children && i < std::min<int64_t>(array->n_children, 2); ++i)
+    identify(array->children[i], depth + 1, key);
+  identify(array->dictionary, depth + 1, key);
+}
+
 }  // namespace
 
 void ArrowColumn::expect_children(const ArrowSchema& schema, int64_t count,
@@ -174,6 +186,25 @@ Block ArrowColumn::read_scattered_lists(const Rows& rows, Indices offsets, Indic
   return block;
 }
 
+// Reading some types takes a pass over the values, which is made once for a long dictionary.
+ArrowColumn::Dictionary ArrowColumn::read_entries(const Rows& rows, const ArrowArray* entries) {
+  const int64_t size = entries ? entries->length : 0;
+  std::vector<intptr_t> key;
+  if (size > rows.length) {
+    key.push_back(reinterpret_cast<intptr_t>(rows.schema.dictionary));
+    identify(entries, rows.depth, key);
+    if (const auto known = dictionaries_.find(key); known != dictionaries_.end())
+      return {known->second.values.clone(), known->second.has_nulls};
+  }
+  const int64_t before = nulls_;
+  const bool guessed_before = std::exchange(guessed_, false);
+  Block values = read(*rows.schema.dictionary, entries, 0, size, rows.depth + 1);
+  const bool has_nulls = std::exchange(nulls_, before) > before;
+  if (!key.empty() && !guessed_) dictionaries_[std::move(key)] = {values.clone(), has_nulls};
+  guessed_ |= guessed_before;
+  return {std::move(values), has_nulls};
+}
+
 Block ArrowColumn::read_dictionary(const Rows& rows) {
   ArrowSchema plain = rows.schema;
   plain.dictionary = nullptr;
@@ -187,12 +218,12 @@ Block ArrowColumn::read_dictionary(const Rows& rows) {
 
   if (rows.chunk && !rows.chunk->dictionary) malformed("its dictionary is missing");
   const ArrowArray* entries = rows.chunk ? rows.chunk->dictionary : nullptr;
-  const int64_t before = nulls_, size = entries ? entries->length : 0;
-  Block values = read(*rows.schema.dictionary, entries, 0, size, rows.depth + 1);
+  const int64_t size = entries ? entries->length : 0;
+  auto [values, has_nulls] = read_entries(rows, entries);
   if (!all_below(indices, validity, rows.length, size))
     malformed("a dictionary index is out of range");
   // An entry that is null counts as often as it is used.
-  if (std::exchange(nulls_, before) > before) {
+  if (has_nulls) {
     std::vector<int64_t> known(std::min(size, rows.length), -1);
     for (int64_t row = 0; row < rows.length; ++row) {
       if (validity.is_null(row)) continue;

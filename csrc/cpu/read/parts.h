@@ -60,11 +60,14 @@ struct Encoding;
 struct Block {
   ForeignView view;
   std::unique_ptr<Encoding> encoding;
+
+  // The same values, without an owner.
+  Block clone() const;
 };
 
 // How a run of `count` values is stored. They come in entries of `width` values. The reader has
 // checked every index, and that every value fits the block's dtype.
-struct Encoding {
+struct EncodingRule {
   enum Kind : uint8_t {
     Bits,      // bools, eight to a byte, from bit `first` of `data` on
     Decimals,  // `data` has numbers in the format `decimal`
@@ -86,8 +89,18 @@ struct Encoding {
   char fill[8] = {};  // the value that a null becomes
   DecimalFormat decimal{};
   int64_t multiplier = 1, divisor = 1;
+};
+
+struct Encoding : EncodingRule {
   Block values{};  // packed, if they are not encoded themselves
 };
+
+inline Block Block::clone() const {
+  Block copy{{view.data, view.dtype, view.shape, view.strides}, nullptr};
+  copy.view.nonzero_is_true = view.nonzero_is_true;
+  if (encoding) copy.encoding.reset(new Encoding{*encoding, encoding->values.clone()});
+  return copy;
+}
 
 // One column of a table, within one batch of rows. It is far smaller than a Block, since a table
 // may have millions.
