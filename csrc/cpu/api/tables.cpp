@@ -97,7 +97,8 @@ Ref arrow_columns(PyObject*, Call call) {
     chunks = take_arrow_array(whole, method.get());
     check(chunks->schema);
   } else {
-    chunks = take_arrow_stream(whole, get_attr(table, TC_NAME("__arrow_c_stream__")).get(), check);
+    chunks = take_arrow_stream(whole, table, get_attr(table, TC_NAME("__arrow_c_stream__")).get(),
+                               check, &choice.numbers);
   }
 
   // Every refusal comes before the first copy.

@@ -72,9 +72,8 @@ bool read_arrow_array(Source& source, const ReadOptions& options) {
 bool read_arrow_stream(Source& source, const ReadOptions& options) {
   const Ref method = ask_for(source.object(), Protocol::ArrowStream);
   if (!method) return false;
-  // What has a length is a container, and can give its stream again.
-  if (optional_attr(source.object(), TC_NAME("__len__"))) {
-    read_chunks(source, take_arrow_stream(source, method.get()), {options.dtype});
+  if (!is_one_shot(source.object())) {
+    read_chunks(source, take_arrow_stream(source, source.object(), method.get()), {options.dtype});
   } else {
     source.form = Form::OneShot;
     // The stream's own dtype is not known yet, so the view keeps the requested one for the
@@ -93,7 +92,8 @@ void drain_arrow_stream(Source& source) {
     for (int64_t i = 0; i < schema.n_children; ++i) check_column_type(origin, schema, i, options);
   };
   const Ref method = get_attr(source.object(), TC_NAME("__arrow_c_stream__"));
-  read_chunks(source, take_arrow_stream(source, method.get(), check_types), options);
+  read_chunks(source, take_arrow_stream(source, source.object(), method.get(), check_types),
+              options);
 }
 
 }  // namespace tc

@@ -1,8 +1,12 @@
 #include "cpu/read/arrow_chunks.h"
 
+#include "cpu/classify/classify.h"
+#include "cpu/compat/cpython.h"
 #include "cpu/core/error.h"
 #include "cpu/read/arrow_column.h"
+#include "cpu/read/arrow_copy.h"
 
+#include <cerrno>
 #include <cstring>
 
 namespace tc {
@@ -20,6 +24,70 @@ void take(const Source& source, PyObject* capsule, const char* name, AutoRelease
   out.take(*found);
 }
 
+// Arrow's interface carries only text. pyarrow puts an exception of a Python producer there, with
+// or without a traceback. This is the line that names its type.
+std::string_view python_exception_in(std::string_view message) {
+  const auto skip_past = [&](std::string_view mark) {
+    const size_t found = message.rfind(mark);
+    if (found != message.npos) message.remove_prefix(found + mark.size());
+    return found != message.npos;
+  };
+  if (!skip_past("Python exception: ")) return {};
+  skip_past("Traceback (most recent call last):\n");
+  while (message.starts_with(' '))
+    message.remove_prefix(std::min(message.find('\n'), message.size() - 1) + 1);
+  return message.substr(0, message.find('\n'));
+}
+
+// Ctrl-C and sys.exit() are no failures of the stream, and must not be caught as one.
+[[noreturn]] void raise_failure(const Source& source, int status, const std::string& why) {
+  check_signals();
+  const std::string_view line = python_exception_in(why);
+  const std::string_view type = line.substr(0, line.find(':'));
+  if (type == "KeyboardInterrupt") {
+    PyErr_SetNone(PyExc_KeyboardInterrupt);
+    throw PythonError{};
+  }
+  if (type == "SystemExit") {
+    const std::string code(line.substr(std::min(type.size() + 2, line.size())));
+    Ref value = code.empty() ? Ref::borrow(Py_None)
+                             : Ref::steal(PyLong_FromString(code.c_str(), nullptr, 10));
+    PyErr_Clear();
+    value ? PyErr_SetObject(PyExc_SystemExit, value.get())
+          : PyErr_SetString(PyExc_SystemExit, code.c_str());
+    throw PythonError{};
+  }
+  refuse(status == ENOMEM ? PyExc_MemoryError : PyExc_ValueError, "the Arrow stream of ",
+         type_name(source.origin.get()), " failed: ", why);
+}
+
+std::unique_ptr<ArrowChunks> drain(const Source& source, PyObject* method,
+                                   c10::function_ref<void(const ArrowSchema&)> check,
+                                   const Dims* columns, bool copies) {
+  auto chunks = std::make_unique<ArrowChunks>();
+  AutoRelease<ArrowArrayStream> stream;
+  take(source, call(method).get(), "arrow_array_stream", stream);
+  const auto fetch = [&](auto callback, auto* out) {
+    if (!callback) ArrowColumn(type_name(source.origin.get())).malformed("a callback is missing");
+    // The producer may wait for threads that need the GIL.
+    const int status = (GilRelease(), park_on_shutdown([&] { return callback(&stream, out); }));
+    if (status == 0) return;
+    const char* why = stream.get_last_error ? stream.get_last_error(&stream) : nullptr;
+    raise_failure(source, status, why ? why : std::strerror(status));
+  };
+  fetch(stream.get_schema, &chunks->schema);
+  if (check) check(chunks->schema);
+  for (;;) {
+    check_signals();
+    AutoRelease<ArrowArray>& chunk = chunks->arrays.emplace_back();
+    fetch(stream.get_next, &chunk);
+    if (!chunk.release) break;
+    if (copies) copy_chunk(source.origin.get(), chunks->schema, chunk, columns);
+  }
+  chunks->arrays.pop_back();
+  return chunks;
+}
+
 }  // namespace
 
 std::unique_ptr<ArrowChunks> take_arrow_array(const Source& source, PyObject* method) {
@@ -34,32 +102,25 @@ std::unique_ptr<ArrowChunks> take_arrow_array(const Source& source, PyObject* me
   return chunks;
 }
 
-std::unique_ptr<ArrowChunks> take_arrow_stream(const Source& source, PyObject* method) {
-  return take_arrow_stream(source, method, [](const ArrowSchema&) {});
+bool is_one_shot(PyObject* producer) {
+  return !optional_attr(producer, TC_NAME("__len__"));
 }
 
-std::unique_ptr<ArrowChunks> take_arrow_stream(const Source& source, PyObject* method,
-                                               c10::function_ref<void(const ArrowSchema&)> check) {
-  auto chunks = std::make_unique<ArrowChunks>();
-  AutoRelease<ArrowArrayStream> stream;
-  take(source, call(method).get(), "arrow_array_stream", stream);
-  const auto fetch = [&](auto callback, auto* out) {
-    if (!callback) ArrowColumn(type_name(source.origin.get())).malformed("a callback is missing");
-    // The producer may wait for threads that need the GIL.
-    const int status = (GilRelease(), park_on_shutdown([&] { return callback(&stream, out); }));
-    if (status == 0) return;
-    const char* why = stream.get_last_error ? stream.get_last_error(&stream) : nullptr;
-    refuse(PyExc_ValueError, "the Arrow stream of ", type_name(source.origin.get()),
-           " failed: ", why ? why : std::strerror(status));
-  };
-  fetch(stream.get_schema, &chunks->schema);
-  check(chunks->schema);
-  do {
-    check_signals();
-    fetch(stream.get_next, &chunks->arrays.emplace_back());
-  } while (chunks->arrays.back().release);
-  chunks->arrays.pop_back();
-  return chunks;
+// A producer that makes its chunks one by one may refill one buffer for all of them. The tables of
+// the libraries that we know hold theirs. Any other container is read again if it shows the signs.
+std::unique_ptr<ArrowChunks> take_arrow_stream(const Source& source, PyObject* producer,
+                                               PyObject* method,
+                                               c10::function_ref<void(const ArrowSchema&)> check,
+                                               const Dims* columns) {
+  if (is_one_shot(producer)) return drain(source, method, check, columns, true);
+  std::unique_ptr<ArrowChunks> chunks = drain(source, method, check, columns, false);
+  if (classify(producer).library->tabular || !reuse_a_buffer(*chunks)) return chunks;
+  const size_t count = chunks->arrays.size();
+  chunks = drain(source, method, check, columns, true);
+  if (chunks->arrays.size() == count) return chunks;
+  refuse(PyExc_ValueError, "the chunks of this ", type_name(source.origin.get()),
+         " reuse one buffer, and its stream did not give them again to be copied; pass ",
+         "pyarrow.RecordBatchReader.from_stream() of it");
 }
 
 }  // namespace tc

@@ -37,11 +37,17 @@ struct ArrowChunks {
 // `method` is the object's __arrow_c_array__.
 std::unique_ptr<ArrowChunks> take_arrow_array(const Source& source, PyObject* method);
 
-// `method` is its __arrow_c_stream__. The stream is read to its end.
-std::unique_ptr<ArrowChunks> take_arrow_stream(const Source& source, PyObject* method);
+// Whether the object's stream can be read only once. What has a length is a container, and can give
+// its stream again.
+bool is_one_shot(PyObject* producer);
 
-// The same, but `check` sees the schema first. If it throws, no chunk has been consumed.
-std::unique_ptr<ArrowChunks> take_arrow_stream(const Source& source, PyObject* method,
-                                               c10::function_ref<void(const ArrowSchema&)> check);
+// `method` is the __arrow_c_stream__ of `producer`. The stream is read to its end, and each chunk
+// keeps the values that it came with.
+//
+// `check` sees the schema first. If it throws, no chunk has been consumed. It may fill in
+// `columns`, the only ones of a table that will be read.
+std::unique_ptr<ArrowChunks> take_arrow_stream(
+    const Source& source, PyObject* producer, PyObject* method,
+    c10::function_ref<void(const ArrowSchema&)> check = nullptr, const Dims* columns = nullptr);
 
 }  // namespace tc

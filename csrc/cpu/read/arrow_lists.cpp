@@ -1,7 +1,6 @@
 #include "cpu/read/arrow_lists.h"
 
 #include "cpu/classify/classify.h"
-#include "cpu/compat/cpython.h"
 #include "cpu/core/error.h"
 #include "cpu/read/arrow_table.h"
 
@@ -118,8 +117,8 @@ std::optional<ArrowLists> read_arrow_lists(const Source& source, const ReadOptio
   if (const Ref array = offered(Protocol::ArrowArray)) {
     lists.memory = take_arrow_array(source, array.get());
   } else if (const Ref stream = offered(Protocol::ArrowStream)) {
-    const bool one_shot = !optional_attr(object, TC_NAME("__len__"));
-    lists.memory = take_arrow_stream(source, stream.get(), [&](const ArrowSchema& schema) {
+    const bool one_shot = is_one_shot(object);
+    lists.memory = take_arrow_stream(source, object, stream.get(), [&](const ArrowSchema& schema) {
       if (!one_shot || holds_lists(column_of(schema))) return;
       refuse(PyExc_TypeError, "this ", type_name(object),
              " is no stream of lists; read it into a table, and pass a column");
