@@ -65,7 +65,7 @@ void check_unchanged(const Assembly& assembly, const Piece& piece) {
 ForeignView& view_of(const Assembly& assembly, Piece& piece) {
   check_signals();
   check_unchanged(assembly, piece);
-  return as_view(piece.source);
+  return as_view(piece.source, assembly.dtype);
 }
 
 void write_on_host(const ForeignView& view, const Slots& slots, int64_t offset, ScalarType dtype) {

@@ -114,18 +114,18 @@ void write_values(const Source& source, char* dst, ScalarType to, const Dims& ds
   });
 }
 
-ForeignView& as_view(Source& source) {
+ForeignView& as_view(Source& source, std::optional<ScalarType> to) {
   ForeignView& view = source.view;
   if (source.form == Form::Tensor) view = owning_view(unwrap_tensor(source.object()));
   if (source.form == Form::Lazy) load(source);
-  if (source.form == Form::Parts) {
+  const bool joins = source.form == Form::Parts;
+  if (joins) {
     const at::Tensor joined = allocate_staging(view.shape, view.dtype, c10::kCPU, {});
     write_values(source, static_cast<char*>(joined.mutable_data_ptr()), view.dtype, view.strides);
     view = owning_view(joined);
-  } else {
-    check_if_asked(source, view.dtype);
   }
   source.form = Form::View;
+  if (!joins || must_be_exact(source)) check_if_asked(source, to.value_or(view.dtype));
   return view;
 }
 

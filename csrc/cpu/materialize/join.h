@@ -15,9 +15,9 @@ CopyJob copy_job(const ForeignView& view, void* dst, ScalarType to, Dims dst_str
 // the source's cast is checked, and a value fails.
 void write_values(const Source& source, char* dst, ScalarType to, const Dims& dst_strides);
 
-// Gives a source of the form Tensor (a plain one), Parts or Lazy the view that a View has. Its
-// values have then been checked against the dtype that was asked for, as by write_values().
-ForeignView& as_view(Source& source);
+// Gives a source of the form Tensor (a plain one), Parts or Lazy the view that a View has. Raises
+// as write_values() does, for a caller that will cast the view to `to`.
+ForeignView& as_view(Source& source, std::optional<ScalarType> to = std::nullopt);
 
 // The view of a plain tensor, which it owns.
 ForeignView owning_view(const at::Tensor& tensor);

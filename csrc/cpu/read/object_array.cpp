@@ -3,6 +3,7 @@
 #include "cpu/classify/classify.h"
 #include "cpu/compat/numpy.h"
 #include "cpu/compat/torch_python.h"
+#include "cpu/copy/fit.h"
 #include "cpu/core/error.h"
 
 #include <numpy/arrayscalars.h>
@@ -14,42 +15,34 @@
 namespace tc {
 namespace {
 
-bool is_exact_as_double(PyObject* integer) {
-  const double nearest = PyLong_AsDouble(integer);
-  if (nearest == -1 && PyErr_Occurred()) return PyErr_Clear(), true;  // the scan refuses it
-  return std::abs(nearest) < 0x1p53 ||
-         checked(
-             PyObject_RichCompareBool(checked(PyFloat_FromDouble(nearest)).get(), integer, Py_EQ));
+bool has_items(PyObject* object) {
+  return PyList_Check(object) || PyTuple_Check(object);
 }
 
-// A look at the type of every leaf of nested lists. Whatever is wrong with them is left to the
-// scan.
-class Survey {
+// A leaf of nested lists, and the indices that lead to it.
+struct Leaf {
+  Ref object;
+  Dims path;
+};
+
+// Shows a visitor the leaves of nested lists. Whatever is wrong with them is left to the scan.
+class LeafWalk {
  public:
-  explicit Survey(PyObject* items) { visit(items); }
+  enum Next {
+    GoOn,
+    SkipType,  // other leaves of this type would tell nothing new
+    SkipList,  // nor would the rest of this list
+  };
+  using Visitor = c10::function_ref<Next(PyObject* leaf, const Dims& path)>;
 
-  bool needs_doubles() const { return inexact_ && (mixed_ || untyped_); }
-  bool has_integers() const { return integers_; }
-
-  // The first leaf that is a float or complex, and the indices that lead to it.
-  PyObject* inexact() const { return inexact_.get(); }
-  IntArrayRef path() const { return inexact_path_; }
-
-  // A second walk, which only data with both integers and floats takes.
-  void refuse_rounding(PyObject* items) {
-    checking_ = true;
-    seen_.clear();
-    known_ = {&PyFloat_Type, &PyBool_Type};
-    visit(items);
-  }
+  static void run(PyObject* items, Visitor visitor) { LeafWalk(visitor).visit(items); }
 
  private:
-  bool is_known(const PyTypeObject* type) const {
-    return type == known_[0] || type == known_[1] || type == known_[2] || type == known_[3];
-  }
+  explicit LeafWalk(Visitor visitor) : visitor_(visitor) {}
 
   void visit(PyObject* list) {
-    // Lists that repeat can stand for more leaves than any walk could visit.
+    // Lists that repeat can stand for more leaves than any walk could visit. So one that is long,
+    // or holds lists, is visited once.
     constexpr Py_ssize_t kLongList = 256;
     const auto is_new = [&] { return seen_.insert(list).second; };
     bool noted = Py_SIZE(list) > kLongList;
@@ -57,79 +50,106 @@ class Survey {
     path_.push_back(0);
     for (Py_ssize_t i = 0; i < Py_SIZE(list); ++i) {
       PyObject* item = PySequence_Fast_GET_ITEM(list, i);
-      if (is_known(Py_TYPE(item))) continue;
+      const PyTypeObject* type = Py_TYPE(item);
+      if (type == skipped_[0] || type == skipped_[1] || type == skipped_[2]) continue;
       path_.back() = i;
       const Ref held = Ref::borrow(item);
-      if (!PyList_Check(item) && !PyTuple_Check(item)) {
-        checking_ ? check_leaf(item) : note_leaf(item);
-      } else if (std::exchange(noted, true) || is_new()) {
+      if (has_items(item)) {
+        if (!std::exchange(noted, true) && !is_new()) break;
         visit(item);
-      } else {
-        break;
+        continue;
       }
+      const Next next = visitor_(item, path_);
+      if (next == SkipList) break;
+      if (next == SkipType) skipped_ = {type, skipped_[0], skipped_[1]};
     }
     path_.pop_back();
   }
 
-  void note_leaf(PyObject* leaf) {
-    if (PyLong_Check(leaf)) {
-      note(leaf, PyBool_Check(leaf) ? 'b' : 'i', 8);
-    } else if (PyArray_Check(leaf)) {
-      PyArrayObject* array = as_ndarray(leaf);
-      if (PyArray_SIZE(array) > 0) note(leaf, PyArray_DESCR(array)->kind, PyArray_ITEMSIZE(array));
-      return;
-    } else if (is_tensor(leaf)) {
-      const DType* dtype = find_dtype(unwrap_tensor(leaf).scalar_type());
-      if (dtype) note(leaf, dtype->kind, dtype->size);
-      return;
-    } else if (PyArray_IsScalar(leaf, Generic)) {
-      const Ref array = checked(PyArray_FromScalar(leaf, nullptr));
-      note(leaf, PyArray_DESCR(as_ndarray(array.get()))->kind,
-           PyArray_ITEMSIZE(as_ndarray(array.get())));
-    } else if (const TypeInfo info = classify(leaf);
-               info.kind == Kind::Number && !info.registered && info.possible.empty()) {
-      const bool integer = PyIndex_Check(leaf);
-      untyped_ |= !integer;
-      note(leaf, integer ? 'i' : 'f', 8);
-    }
-    std::rotate(known_.begin(), known_.end() - 1, known_.end());
-    known_[0] = Py_TYPE(leaf);
-  }
-
-  // `kind` is NumPy's letter.
-  void note(PyObject* leaf, char kind, int64_t size) {
-    if (!std::strchr("biufc", kind) || !kind || size > (kind == 'c' ? 16 : 8)) return;
-    if (!first_) first_ = {kind, size};
-    mixed_ |= *first_ != std::pair(kind, size);
-    integers_ |= (kind == 'i' || kind == 'u') && size == 8;
-    if (inexact_ || (kind != 'f' && kind != 'c')) return;
-    inexact_ = Ref::borrow(leaf);
-    inexact_path_ = path_;
-  }
-
-  void check_leaf(PyObject* leaf) {
-    if (PyArray_Check(leaf) && PyArray_ISINTEGER(as_ndarray(leaf))) {
-      const Ref items = iterate(checked(PyArray_IterNew(leaf)).get());
-      while (const Ref item = next_item(items.get())) check_leaf(item.get());
-    }
-    if (!PyLong_Check(leaf) && (!PyArray_IsScalar(leaf, Integer) || !PyIndex_Check(leaf))) return;
-    const Ref integer = checked(PyNumber_Index(leaf));
-    if (is_exact_as_double(integer.get())) return;
-    std::string position = "data";
-    for (const int64_t index : path_) position += text("[", index, "]");
-    refuse(PyExc_ValueError, position, " is ", brief_repr(integer.get()),
-           ", which torch.float64, the common dtype, would round; keep ",
-           "the integers apart from the floats, or pass dtype=torch.float64 to have it rounded");
-  }
-
-  bool checking_ = false;  // in the second walk
+  Visitor visitor_;
   std::unordered_set<PyObject*> seen_;
-  Dims path_, inexact_path_;
-  std::array<const PyTypeObject*, 4> known_{};  // the types of leaves that tell nothing new
-  std::optional<std::pair<char, int64_t>> first_;
-  Ref inexact_;
-  bool mixed_ = false, untyped_ = false, integers_ = false;
+  std::array<const PyTypeObject*, 3> skipped_{};
+  Dims path_;
 };
+
+// The dtypes of the numbers.
+struct Survey {
+  LeafWalk::Next operator()(PyObject* leaf, const Dims& path) {
+    const auto note = [&](char kind, int64_t size) {
+      const bool is_inexact = kind == 'f' || kind == 'c', is_integer = kind == 'i' || kind == 'u';
+      if ((!is_inexact && !is_integer && kind != 'b') || size > (kind == 'c' ? 16 : 8)) return;
+      if (!first) first = {kind, size};
+      mixed |= *first != std::pair(kind, size);
+      has_wide_integers |= is_integer && size == 8;
+      if (is_inexact && !inexact.object) inexact = {Ref::borrow(leaf), path};
+    };
+    const auto note_array = [&](PyArrayObject* array) {
+      if (PyArray_SIZE(array) > 0) note(PyArray_DESCR(array)->kind, PyArray_ITEMSIZE(array));
+    };
+    if (PyArray_Check(leaf)) return note_array(as_ndarray(leaf)), LeafWalk::GoOn;
+    if (is_tensor(leaf)) {
+      if (const DType* dtype = find_dtype(unwrap_tensor(leaf).scalar_type()))
+        note(dtype->kind, dtype->size);
+      return LeafWalk::GoOn;
+    }
+    const TypeInfo info = classify(leaf);
+    if (info.kind == Kind::NumpyScalar) {
+      note_array(as_ndarray(checked(PyArray_FromScalar(leaf, nullptr)).get()));
+    } else if (info.kind == Kind::Number && !info.registered && info.possible.empty()) {
+      // A Python float has no dtype to keep.
+      mixed |= !PyIndex_Check(leaf);
+      note(PyBool_Check(leaf) ? 'b' : PyIndex_Check(leaf) ? 'i' : 'f', 8);
+    }
+    return LeafWalk::SkipType;
+  }
+
+  std::optional<std::pair<char, int64_t>> first;  // NumPy's kind, and the size
+  bool mixed = false, has_wide_integers = false;
+  Leaf inexact;  // the first that is a float or complex
+};
+
+// Null if all values of the array fit, or if it holds no plain numbers.
+Ref first_misfit(PyObject* leaf, ScalarType to, bool exact) {
+  PyArrayObject* array = as_ndarray(leaf);
+  const DType* from = find_dtype_by_kind(PyArray_DESCR(array)->kind, PyArray_ITEMSIZE(array));
+  if (!from) return {};
+  const Fit fit(from->scalar, to, exact);
+  if (fit.always()) return {};
+  Ref packed = Ref::borrow(leaf);
+  if (!PyArray_IS_C_CONTIGUOUS(array) || PyArray_ISBYTESWAPPED(array)) {
+    packed = checked(PyArray_FROM_OTF(leaf, PyArray_TYPE(array), NPY_ARRAY_IN_ARRAY));
+    array = as_ndarray(packed.get());
+  }
+  const int64_t count = PyArray_SIZE(array), found = fit.first_misfit(PyArray_BYTES(array), count);
+  if (found == count) return {};
+  return checked(PyArray_GETITEM(array, PyArray_BYTES(array) + found * from->size));
+}
+
+// Null unless the leaf is, or holds, an integer that no double is equal to.
+Ref rounded_integer(PyObject* leaf) {
+  if (PyArray_Check(leaf))
+    return PyArray_ISINTEGER(as_ndarray(leaf)) ? first_misfit(leaf, ScalarType::Double, true)
+                                               : Ref();
+  Ref integer = checked(PyNumber_Index(leaf));
+  const double nearest = PyLong_AsDouble(integer.get());
+  if (nearest == -1 && PyErr_Occurred()) return PyErr_Clear(), Ref();  // the scan refuses it
+  if (std::abs(nearest) < 0x1p53) return {};
+  const Ref real = checked(PyFloat_FromDouble(nearest));
+  return checked(PyObject_RichCompareBool(real.get(), integer.get(), Py_EQ)) ? Ref() : integer;
+}
+
+LeafWalk::Next refuse_rounding(PyObject* leaf, const Dims& path) {
+  const bool is_integer = (PyLong_Check(leaf) && !PyBool_Check(leaf)) ||
+                          (PyArray_IsScalar(leaf, Integer) && !PyArray_IsScalar(leaf, Timedelta));
+  if (!is_integer && !PyArray_Check(leaf)) return LeafWalk::SkipType;
+  const Ref integer = rounded_integer(leaf);
+  if (!integer) return LeafWalk::GoOn;
+  std::string position = "data";
+  for (const int64_t index : path) position += text("[", index, "]");
+  refuse(PyExc_ValueError, position, is_integer ? " is " : " holds ", brief_repr(integer.get()),
+         ", which torch.float64, the common dtype, would round; keep the integers apart from the ",
+         "floats, or pass dtype=torch.float64 to have it rounded");
+}
 
 Ref as_double(PyObject* leaf) {
   if (is_tensor(leaf)) {
@@ -149,31 +169,51 @@ Ref as_double(PyObject* leaf) {
   return call(type, {plain.get()});
 }
 
-// The lists on the way may be the caller's, so they are copied.
-void replace_leaf(PyObject* list, IntArrayRef path, Ref leaf) {
+// The lists may be the caller's, so those on the path are copied.
+Ref with_leaf(PyObject* list, IntArrayRef path, Ref leaf) {
+  Ref copy = checked(PySequence_List(list));
   if (path.size() > 1) {
-    Ref inner = checked(PySequence_List(checked(PySequence_GetItem(list, path[0])).get()));
-    replace_leaf(inner.get(), path.slice(1), std::move(leaf));
-    leaf = std::move(inner);
+    const Ref inner = checked(PySequence_GetItem(copy.get(), path[0]));
+    leaf = with_leaf(inner.get(), path.slice(1), std::move(leaf));
   }
-  checked(PySequence_SetItem(list, path[0], leaf.get()));
+  checked(PySequence_SetItem(copy.get(), path[0], leaf.get()));
+  return copy;
+}
+
+// What is to stand in a leaf's place, if anything.
+Leaf widening(PyObject* items) {
+  Survey survey;
+  LeafWalk::run(items, survey);
+  if (!survey.inexact.object || !survey.mixed) return {};
+  if (survey.has_wide_integers) LeafWalk::run(items, refuse_rounding);
+  return {as_double(survey.inexact.object.get()), survey.inexact.path};
+}
+
+Leaf misfit_as_list(PyObject* items, ScalarType dtype) {
+  Leaf misfit;
+  if (!find_dtype(dtype)) return misfit;
+  LeafWalk::run(items, [&](PyObject* leaf, const Dims& path) {
+    // Only an array of no axes could stand beside a number.
+    if (misfit.object || PyLong_Check(leaf) || PyFloat_Check(leaf)) return LeafWalk::SkipList;
+    if (!PyArray_Check(leaf)) return LeafWalk::SkipType;
+    if (PyArray_CheckExact(leaf) && first_misfit(leaf, dtype, false))
+      misfit = {checked(PyArray_ToList(as_ndarray(leaf))), path};
+    return LeafWalk::GoOn;
+  });
+  return misfit;
 }
 
 }  // namespace
 
-void keep_precision(Source& source, const ReadOptions& options) {
-  if (source.form != Form::Sequence || !source.stand_in || options.dtype) return;
-  // An array of no axes stands for its one item.
-  if (PyFloat_CheckExact(source.object()) || PyComplex_CheckExact(source.object()))
-    source.stand_in = as_double(source.object());
+void keep_values(Source& source, const ReadOptions& options) {
+  if (source.form != Form::Sequence || !source.stand_in) return;
   PyObject* items = source.object();
-  if (!PyList_Check(items) && !PyTuple_Check(items)) return;
-  Survey survey(items);
-  if (!survey.needs_doubles()) return;
-  if (survey.has_integers()) survey.refuse_rounding(items);
-  Ref own = checked(PySequence_List(items));
-  replace_leaf(own.get(), survey.path(), as_double(survey.inexact()));
-  source.stand_in = std::move(own);
+  if (has_items(items)) {
+    Leaf leaf = options.dtype ? misfit_as_list(items, *options.dtype) : widening(items);
+    if (leaf.object) source.stand_in = with_leaf(items, leaf.path, std::move(leaf.object));
+  } else if (!options.dtype && (PyFloat_CheckExact(items) || PyComplex_CheckExact(items))) {
+    source.stand_in = as_double(items);  // an array of no axes stands for its one item
+  }
 }
 
 }  // namespace tc

@@ -1,16 +1,16 @@
-// The precision of the numbers in an ndarray of objects.
+// The numbers in an ndarray of objects.
 #pragma once
 
 #include "cpu/read/source.h"
 
 namespace tc {
 
-// For a source that was read from an ndarray. It does nothing unless that holds objects, and no
-// dtype was asked for.
+// For a source that was read from an ndarray. It does nothing unless that holds objects.
 //
-// Such an array is a table's values or a column, so its floats are doubles unless all its numbers
-// have one dtype. As a plain list they would get torch's default dtype. To widen the result, one
-// item of the source's list is replaced by its double. Raises if doubles would round an integer.
-void keep_precision(Source& source, const ReadOptions& options);
+// Such an array is a table's values or a column, and follows their rules. Its floats are doubles
+// unless all its numbers have one dtype, and no integer may be rounded for that. With a dtype, the
+// arrays inside it must fit that. The scan knows neither rule, so one item of the source's list is
+// replaced by an equal one that leads the scan there: a double, or the list of an array's values.
+void keep_values(Source& source, const ReadOptions& options);
 
 }  // namespace tc

@@ -35,7 +35,7 @@ void read(Source& source, const ReadOptions& options) {
   if (!info.possible.empty() && read_protocols(source, options, info)) {
     if (info.library->never_written && !source.fresh) source.view.readonly = true;
     if (info.library->tabular) source.checked = CheckedCast{options.dtype};
-    return keep_precision(source, options);
+    return keep_values(source, options);
   }
   switch (info.kind) {
     case Kind::Tensor:
@@ -43,7 +43,7 @@ void read(Source& source, const ReadOptions& options) {
     case Kind::Ndarray:
       source.protocol = "numpy";
       read_ndarray(source, object);
-      return keep_precision(source, options);
+      return keep_values(source, options);
     case Kind::NumpyScalar:
       return set_form(source, Form::Number, "numpy");
     case Kind::Capsule:

@@ -116,10 +116,11 @@ def test_explain_tells_of_a_value_that_would_change():
     assert plan.action == "refuse" and "column 'id'" in plan.reason
 
 
-def test_columns_that_are_stacked_are_not_rounded_either():
+@pytest.mark.parametrize("dim", [0, 1])
+def test_columns_that_are_stacked_are_not_rounded_either(dim):
     frame = pd.DataFrame({"id": [ID], "x": [0.5]})
     with pytest.raises(ValueError, match=f"holds {ID}"):
-        tc.stack([frame["id"], frame["x"]])
+        tc.stack([frame["id"], frame["x"]], dim)
 
 
 @tables

@@ -83,8 +83,19 @@ def test_an_array_of_no_axes_and_one_from_array_keep_their_digits():
 
 
 def test_an_array_of_ids_beside_one_of_floats_is_not_rounded():
-    with pytest.raises(ValueError, match=rf"data\[1\] is {ID}"):
+    with pytest.raises(ValueError, match=rf"data\[1\] holds {ID}"):
         tc.as_tensor(objects([np.ones(1), np.array([ID])]))
+
+
+@pytest.mark.parametrize("row", [np.array([2, 50256]), np.array([50256, 0, 2], ">i4")[::-2]])
+def test_the_arrays_inside_must_fit_a_dtype(row):
+    column = pd.Series([np.ones(2, int), row])
+    for data in (column, column.values):
+        with pytest.raises(OverflowError, match=r"data\[1\]\[1\] is 50256"):
+            tc.as_tensor(data, torch.int16)
+        with pytest.raises(OverflowError, match=r"items\[1\].* 50256"):
+            tc.pad(data, dtype=torch.int16)
+        assert tc.as_tensor(data, torch.uint16).tolist() == [[1, 1], [2, 50256]]
 
 
 def test_a_dtype_rounds_as_it_is_told():
