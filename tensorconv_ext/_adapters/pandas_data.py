@@ -36,7 +36,7 @@ def read_only(array: npt.NDArray[Any]) -> npt.NDArray[Any]:
 
 
 def unpack(array: Any) -> Column | None:
-    """An ndarray or extension array in NumPy's terms, if it has any. NaN is a value, not a null."""
+    """An ndarray or extension array in NumPy's terms, if it has any. NaN is a value here."""
     if isinstance(array, _NULLABLE):
         return Column(*_compat.values_and_nulls(array))
     dtype = array.dtype
@@ -63,6 +63,13 @@ def unpack(array: Any) -> Column | None:
     if values.ndim > 1:
         return Column(values)
     return unpack(values) if any(isinstance(item, np.ndarray) for item in values) else None
+
+
+def missing(array: Any, column: Column) -> npt.NDArray[np.bool_] | None:
+    """The nulls, and the NaNs that pandas counts among them, as read_csv makes of an empty cell."""
+    if column.values.ndim > 1 or column.values.dtype.kind not in "fcO":
+        return column.nulls
+    return np.asarray(pd.isna(array))
 
 
 def _unpack_sparse(array: Any) -> Column | None:

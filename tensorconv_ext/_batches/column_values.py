@@ -28,6 +28,7 @@ class ColumnReader:
                 f"time_unit is {time_unit!r}, but it must be one of {', '.join(times.UNITS)}"
             )
         self.table, self.null, self.device = table, null, device
+        self.by_column = null is not None and isinstance(null, Mapping)
         self.unit = times.UNITS[time_unit] if time_unit else 0
 
     def what(self, name: Hashable) -> str:
@@ -38,9 +39,13 @@ class ColumnReader:
             f"{self.what(name)} {found}; encode it as numbers, or leave it out of names="
         )
 
+    def null_for(self, name: Hashable) -> Any:
+        """None if the caller has given no value for the column's nulls."""
+        return self.null.get(name) if self.by_column else self.null
+
     def fill(self, name: Hashable, dtype: np.dtype[Any], count: int) -> Array:
         """What the column's `count` nulls become, as an array of no axes."""
-        given = self.null.get(name) if isinstance(self.null, Mapping) else self.null
+        given = self.null_for(name)
         found = f"{self.what(name)} has {count} null(s)"
         if given is None:
             raise ValueError(

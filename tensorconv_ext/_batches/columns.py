@@ -33,7 +33,8 @@ def columns(
             array of records, or an xarray dataset.
         names: The columns to take, in this order. By default all, or a dataset's data variables.
         null: The value that nulls become, or a dict of such values by column. It must fit the
-            dtype of each column that has nulls. NaN is a value, not a null.
+            dtype of each column that has nulls. It also replaces NaN where that stands for a
+            missing value, in pandas and xarray.
         time_unit: "W", "D", "h", "m", "s", "ms", "us" or "ns". Dates, times and durations become
             int64 counts of it, rounded down. Dates count from 1970 in UTC.
         device: Where the tensors go. By default that is torch's default device.
@@ -66,10 +67,7 @@ def columns(
     if hasattr(table, "__arrow_c_stream__") or hasattr(table, "__arrow_c_array__"):
         return _from_arrow(table, wanted, reader)
     if fields := getattr(getattr(table, "dtype", None), "names", None):
-        return {
-            fields[i]: reader.convert(fields[i], np.asanyarray(table[fields[i]]))
-            for i in _choose(table, list(fields), wanted)
-        }
+        return _from_records(table, list(fields), wanted, reader)
     library_of(type(table))  # raises for a release that is too old to have Arrow's C interface
     raise TypeError(
         "columns() takes an Arrow table, a pandas or polars DataFrame, NumPy records or an xarray "
@@ -143,7 +141,8 @@ def _arrow_column(table: Any, name: Hashable, reader: ColumnReader) -> torch.Ten
 def _pandas_column(array: Any, name: Hashable, reader: ColumnReader) -> torch.Tensor:
     """From an ndarray or an extension array."""
     pandas_data = adapter("pandas_data")
-    if type(array) is np.ndarray and array.dtype.kind in "biufc":
+    fills = reader.null_for(name) is not None
+    if type(array) is np.ndarray and array.dtype.kind in ("biu" if fills else "biufc"):
         return _C.as_tensor(pandas_data.read_only(array), None, reader.device)
     if pandas_data.is_arrow(array):
         table = adapter("pyarrow_data").table_of(array.__arrow_array__(), str(name))
@@ -151,7 +150,8 @@ def _pandas_column(array: Any, name: Hashable, reader: ColumnReader) -> torch.Te
     if not (column := pandas_data.unpack(array)):
         raise reader.no_numbers(name, f"has the dtype {array.dtype}")
     values = column.values if column.fresh else pandas_data.read_only(column.values)
-    return reader.convert(name, values, column.nulls)
+    nulls = pandas_data.missing(array, column) if fills else column.nulls
+    return reader.convert(name, values, nulls)
 
 
 def _from_pandas(frame: Any, wanted: list[Any] | None, reader: ColumnReader) -> dict[Any, Any]:
@@ -166,12 +166,31 @@ def _from_xarray(dataset: Any, wanted: list[Any] | None, reader: ColumnReader) -
     every, result = list(dataset.data_vars if wanted is None else dataset.variables), {}
     for number in _choose(dataset, every, wanted):
         name = every[number]
-        array = dataset.variables[name].data
+        variable = dataset.variables[name]
+        array = variable.data
         if _is_instance(array, "pandas.api.extensions", "ExtensionArray"):
             result[name] = _pandas_column(array, name, reader)
+        elif reader.null_for(name) is not None and array.dtype.kind in "fcO":
+            variable = variable.compute()
+            result[name] = reader.convert(name, variable.data, variable.isnull().data)
         else:
             result[name] = reader.convert(name, array)
     return result
+
+
+def _from_records(
+    table: Any, every: list[str], wanted: list[Any] | None, reader: ColumnReader
+) -> dict[Any, Any]:
+    if hasattr(type(table), "__cuda_array_interface__"):
+        to_host = "copy_to_host" if hasattr(table, "copy_to_host") else "get"
+        raise TypeError(
+            f"columns() takes records on the host, but this {type(table).__name__} is on a device; "
+            f"pass its {to_host}(), with device= for the tensors"
+        )
+    return {
+        every[i]: reader.convert(every[i], np.asanyarray(table[every[i]]))
+        for i in _choose(table, every, wanted)
+    }
 
 
 def _from_polars_objects(

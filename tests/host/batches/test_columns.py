@@ -148,7 +148,7 @@ def test_a_fill_value_must_fit_only_the_columns_that_have_nulls(dtype, null, err
         assert lists(tc.columns(data, null=torch.tensor(0))) == {"a": [1, 0]}
 
 
-def test_pandas_own_nulls_are_filled_in_a_copy_and_nan_stays():
+def test_pandas_own_nulls_are_filled_in_a_copy():
     frame = pd.DataFrame(
         {
             0: pd.array([1, None], "UInt8"),
@@ -159,10 +159,45 @@ def test_pandas_own_nulls_are_filled_in_a_copy_and_nan_stays():
     )
     untouched = frame.copy()
     result = tc.columns(frame, null=9)
-    assert result.pop("nan")[0].isnan()
+    assert result.pop("nan").tolist() == [9, 1]
     assert lists(result) == {0: [1, 9], ("a", 1): [9, 5], "none": [9, 9]}
     assert [t.dtype for t in result.values()] == [torch.uint8, torch.int64, torch.float64]
     assert frame.equals(untouched)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        pd.DataFrame,
+        lambda data: pd.DataFrame(data).astype(pd.SparseDtype("float32")),
+        lambda data: xarray.Dataset({name: ("x", values) for name, values in data.items()}),
+        lambda data: xarray.Dataset({name: ("x", values) for name, values in data.items()}).chunk(),
+    ],
+)
+def test_nan_is_a_null_of_pandas_and_xarray_where_a_value_is_given_for_it(make):
+    table = make({name: np.float32([np.nan, 1]) for name in "ab"})
+    result = tc.columns(table, null={"a": -1})
+    assert_values(result["a"], np.float32([-1, 1]))
+    assert result["b"][0].isnan() and tc.columns(table)["a"][0].isnan()
+
+
+def test_nan_stays_a_value_in_a_library_that_has_nulls_of_its_own():
+    table = pa.table({"a": [np.nan, None]})
+    for data in (table, pl.DataFrame(table)):
+        assert repr(tc.columns(data, null=0)["a"].tolist()) == "[nan, 0.0]"
+    assert tc.columns(np.array([(np.nan,)], [("a", "f8")]), null=0)["a"].isnan()
+
+
+def test_a_column_of_floats_without_nan_is_still_shared():
+    frame = pd.DataFrame({"a": [1.0, 2]})
+    assert shares(tc.columns(frame, null=0)["a"], frame["a"].to_numpy()) == tc._C.copy_on_write
+
+
+def test_nan_among_objects_is_filled_in_their_dtype():
+    frame = pd.DataFrame({"flag": [True, np.nan], "rows": [np.nan, [2**60 + 1]]})
+    result = tc.columns(frame, null=0)
+    assert_values(result["flag"], np.array([True, False]))
+    assert_values(result["rows"], np.array([[0], [2**60 + 1]]))
 
 
 def test_a_dataset_may_hold_pandas_own_arrays():

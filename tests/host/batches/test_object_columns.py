@@ -53,8 +53,8 @@ def test_times_that_cannot_be_counted_name_the_column(column):
         column([dt.timedelta(1)])
     with pytest.raises(TypeError, match=r"column 'a'.*no fixed length"):
         column([dt.timedelta(1), np.timedelta64(1, "M")], time_unit="s")
-    with pytest.raises(TypeError, match=r"column 'a'.*data\[2\] is nan.*None"):
-        column([None, dt.date(2020, 1, 1), np.nan], time_unit="D", null=-1)
+    with pytest.raises(TypeError, match=r"column 'a'.*data\[2\] is 0.5.*None"):
+        column([None, dt.date(2020, 1, 1), 0.5], time_unit="D", null=-1)
 
 
 @pytest.mark.parametrize("null", [None, pd.NA, pd.NaT, np.datetime64("NaT", "s")], ids=repr)
