@@ -52,7 +52,10 @@ def _is_empty_list(sample: object) -> bool:
 def _has_axes(sample: object) -> bool:
     if isinstance(sample, np.ndarray | torch.Tensor):
         return sample.ndim > 0
-    return isinstance(sample, list) or (_C.is_tensor_like(sample) and len(_C.shape_of(sample)) > 0)
+    # Only reading a stream would tell its shape.
+    if isinstance(sample, list) or hasattr(type(sample), "__arrow_c_stream__"):
+        return True
+    return _C.is_tensor_like(sample) and len(_C.shape_of(sample)) > 0
 
 
 def _note(error: Exception, note: str) -> None:
