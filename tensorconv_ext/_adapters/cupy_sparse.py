@@ -1,7 +1,11 @@
-"""The sparse arrays and matrices of cupyx.scipy.sparse."""
+"""The sparse arrays and matrices of cupyx.scipy.sparse.
+
+CuPy sorts a matrix's entries within its arrays, so a tensor shares them only under copy=False.
+"""
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import cupy
@@ -28,9 +32,9 @@ def _for_checks(*indices: torch.Tensor) -> list[torch.Tensor]:
     return [part.cpu() if few else part for part in indices]
 
 
-def _dense(array: Any, dtype: torch.dtype | None = None) -> torch.Tensor:
+def _dense(array: Any, dtype: torch.dtype | None, copy: bool) -> torch.Tensor:
     """Contiguous, and copied by us if at all, since CuPy's next write waits for our copies."""
-    return _C.take(array, dtype, None, None if array.flags.c_contiguous else True).tensor
+    return _C.take(array, dtype, None, copy or not array.flags.c_contiguous or None).tensor
 
 
 def _hand_back(values: torch.Tensor) -> None:
@@ -38,8 +42,8 @@ def _hand_back(values: torch.Tensor) -> None:
     hand_back(values, cupy.cuda.get_current_stream(values.get_device()).ptr or LEGACY_STREAM)
 
 
-def _from_coo(matrix: Any, copied: bool, dtype: torch.dtype | None = None) -> Adapted:
-    values = _C.take(matrix.data).tensor
+def _from_coo(matrix: Any, dtype: torch.dtype | None, copy: bool) -> Adapted:
+    values = _C.take(matrix.data, None, None, copy or None).tensor
     axes = [matrix.row, matrix.col][2 - len(matrix.shape) :]
     indices = _C.stack(axes, dtype=torch.int64, device=values.device)
     checks.check_coo_shapes(indices, values, matrix.shape)
@@ -51,7 +55,7 @@ def _from_coo(matrix: Any, copied: bool, dtype: torch.dtype | None = None) -> Ad
         tensor = tensor.coalesce()
         _hand_back(values)
         return Adapted(PROTOCOL, tensor)
-    return Adapted(PROTOCOL, tensor, copied or _copies(matrix.data))
+    return Adapted(PROTOCOL, tensor, copy or _copies(matrix.data))
 
 
 def _tidy(
@@ -71,14 +75,14 @@ def _tidy(
     return [part.to(values.device) for part in parts]
 
 
-def _from_compressed(matrix: Any, copied: bool) -> Adapted:
+def _from_compressed(matrix: Any, copy: bool) -> Adapted:
     lines, width = reversed(matrix.shape) if matrix.format == "csc" else matrix.shape
     narrow = matrix.indptr.itemsize == matrix.indices.itemsize == 4
     index_dtype = torch.int32 if narrow else torch.int64
-    starts = _dense(matrix.indptr, index_dtype)
+    starts = _dense(matrix.indptr, index_dtype, copy)
     used = slice(int(starts[-1].item()))  # there may be spare room behind the last entry
     data = matrix.data[used]
-    indices, values = _dense(matrix.indices[used], index_dtype), _dense(data)
+    indices, values = _dense(matrix.indices[used], index_dtype, copy), _dense(data, None, copy)
     checks.check_csr_shapes(starts, indices, values, (lines, width))
     readable_starts, readable_indices = _for_checks(starts, indices)
     checks.check_csr_bounds(readable_starts, readable_indices, width)
@@ -86,7 +90,7 @@ def _from_compressed(matrix: Any, copied: bool) -> Adapted:
     if checks.out_of_order(readable_starts, readable_indices).any():
         starts, indices, values = _tidy(readable_starts, readable_indices, values, width)
         _hand_back(values)
-        copied = True
+        copy = True
     tensor = torch.sparse_compressed_tensor(
         starts,
         indices,
@@ -96,10 +100,10 @@ def _from_compressed(matrix: Any, copied: bool) -> Adapted:
         device=values.device,
         check_invariants=False,
     )
-    return Adapted(PROTOCOL, tensor, copied or _copies(data) or not data.flags.c_contiguous)
+    return Adapted(PROTOCOL, tensor, copy or _copies(data) or not data.flags.c_contiguous)
 
 
-def adapt(matrix: Any, dtype: torch.dtype | None) -> Adapted:
+def adapt(matrix: Any, dtype: torch.dtype | None, copy: bool = True) -> Adapted:
     """COO, CSR and CSC keep their format. The rest become CSR, and 1-D arrays COO."""
     device = matrix.data.device
     try:
@@ -112,14 +116,16 @@ def adapt(matrix: Any, dtype: torch.dtype | None) -> Adapted:
         return Adapted(PROTOCOL, refusal=error)
     try:
         if matrix.format == "coo":
-            return _from_coo(matrix, False, dtype)
+            return _from_coo(matrix, dtype, copy)
         if len(matrix.shape) == 2 and matrix.format in _LAYOUTS:
-            return _from_compressed(matrix, copied=False)
+            return _from_compressed(matrix, copy)
         with device:
             other = matrix.tocsr() if len(matrix.shape) == 2 else matrix.tocoo(copy=True)
-        return (_from_coo if other.format == "coo" else _from_compressed)(other, copied=True)
+        if other.format == "coo":
+            return _from_coo(other, dtype, copy=True)
+        return _from_compressed(other, copy=False)._replace(fresh=True)
     except (TypeError, ValueError) as error:
         return Adapted(PROTOCOL, refusal=error)
 
 
-LIBRARY = Library(adapt)
+LIBRARY = Library(adapt, adapt_shared=functools.partial(adapt, copy=False))

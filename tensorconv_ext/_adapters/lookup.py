@@ -47,6 +47,7 @@ _ADAPTERS = {
     ("pyarrow", _ANY_CLASS): "pyarrow_data",
     ("scipy", _compat.SCIPY_SPARSE_BASE): "scipy_sparse",
     ("scipy", "spmatrix"): "scipy_sparse",  # the only base before SciPy 1.11
+    ("sparse", "SparseArray"): "pydata_sparse",
     ("tensorflow", _ANY_CLASS): "tensorflow_tensors",
     ("torch", "TypedStorage"): "storage",
     ("torch", "UntypedStorage"): "storage",

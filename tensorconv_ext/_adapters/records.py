@@ -44,6 +44,8 @@ class Library(NamedTuple):
 
     # From an object and the requested dtype. None leaves the object to its protocols.
     adapt: Callable[[Any, torch.dtype | None], Adapted | None] | None = None
+    # Takes the place of `adapt` under copy=False, for objects that are shared only on request.
+    adapt_shared: Callable[[Any, torch.dtype | None], Adapted | None] | None = None
     # The attributes of protocols that are not worth asking for.
     skipped_protocols: tuple[str, ...] = ()
     # Each of its protocols gives the true dtype and shape or fails, so no second one is consulted.

@@ -1,7 +1,13 @@
-"""SciPy's sparse arrays and matrices."""
+"""SciPy's sparse arrays and matrices.
+
+SciPy sorts, sums and removes entries within a matrix's arrays, even in methods that only read. So a
+tensor shares them only under copy=False.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import functools
 from typing import Any
 
 import torch
@@ -15,36 +21,43 @@ _CPU = torch.device("cpu")
 _LAYOUTS = {"csr": torch.sparse_csr, "csc": torch.sparse_csc, "bsr": torch.sparse_bsr}
 
 
-def _values(data: Any) -> tuple[torch.Tensor, bool]:
-    """Also whether they had to be copied."""
-    try:
-        return _C.as_tensor(data, None, _CPU, copy=False), False
-    except ValueError:
-        return _C.as_tensor(data, None, _CPU), True
+def _values(data: Any, copy: bool) -> tuple[torch.Tensor, bool]:
+    """Also whether they are a copy."""
+    if not copy:
+        with contextlib.suppress(ValueError):
+            return _C.as_tensor(data, None, _CPU, copy=False), False
+    return _C.as_tensor(data, None, _CPU, copy=True), True
 
 
-def _from_coo(matrix: Any, copied: bool, dtype: torch.dtype | None = None) -> Adapted:
+def _indices(array: Any, dtype: torch.dtype | None, copy: bool) -> torch.Tensor:
+    return _C.as_tensor(array, dtype, _CPU, copy=copy or None).contiguous()
+
+
+def from_coo(matrix: Any, dtype: torch.dtype | None, copy: bool) -> Adapted:
     coordinates = matrix.coords if hasattr(matrix, "coords") else (matrix.row, matrix.col)
-    values, own = _values(matrix.data)
-    tensor = constructors.sparse_coo_tensor(coordinates, values, matrix.shape, device=_CPU)
+    indices, (values, own) = _indices(coordinates, torch.int64, True), _values(matrix.data, copy)
+    tensor = constructors.sparse_coo_tensor(indices, values, matrix.shape, device=_CPU)
     if checks.cast_needs_sums(tensor, dtype):
         return Adapted(PROTOCOL, tensor.coalesce())
-    return Adapted(PROTOCOL, tensor, copied or own)
+    return Adapted(PROTOCOL, tensor, own)
 
 
-def _from_compressed(matrix: Any, copied: bool) -> Adapted:
-    values, own = _values(matrix.data)
-    starts, indices = (
-        _C.as_tensor(matrix.indptr, None, _CPU),
-        _C.as_tensor(matrix.indices, None, _CPU),
-    )
+def _from_compressed(matrix: Any, copy: bool) -> Adapted:
+    values, own = _values(matrix.data, copy)
+    starts, indices = _indices(matrix.indptr, None, copy), _indices(matrix.indices, None, copy)
     tensor = _C.valid_compressed(starts, indices, values, matrix.shape, matrix.format == "csc")
     if tensor is None:
-        return _from_any_compressed(matrix, copied)
-    return Adapted(PROTOCOL, tensor, copied or own)
+        del values, starts, indices
+        return _from_any_compressed(matrix, copy)
+    return Adapted(PROTOCOL, tensor, own)
 
 
-def _from_any_compressed(matrix: Any, copied: bool) -> Adapted:
+def _from_temporary(matrix: Any) -> Adapted:
+    """For a compressed matrix that nothing else refers to."""
+    return _from_compressed(matrix, copy=False)._replace(fresh=True)
+
+
+def _from_any_compressed(matrix: Any, copy: bool) -> Adapted:
     block = matrix.blocksize if matrix.format == "bsr" else (1, 1)
     grid = [length // side for length, side in zip(matrix.shape, block, strict=True)]
     lines, width = reversed(grid) if matrix.format == "csc" else grid
@@ -52,9 +65,9 @@ def _from_any_compressed(matrix: Any, copied: bool) -> Adapted:
     index_dtype = torch.int32 if narrow else torch.int64
     # SciPy may keep spare room behind the last entry.
     used = slice(int(matrix.indptr[-1]))
-    starts = _C.as_tensor(matrix.indptr, index_dtype, "cpu").contiguous()
-    indices = _C.as_tensor(matrix.indices[used], index_dtype, "cpu").contiguous()
-    values, own = _values(matrix.data[used])
+    starts = _indices(matrix.indptr, index_dtype, copy)
+    indices = _indices(matrix.indices[used], index_dtype, copy)
+    values, own = _values(matrix.data[used], copy)
     checks.check_csr_shapes(starts, indices, values, (lines, width, *values.shape[1:]))
     checks.check_csr_bounds(starts, indices, width)
     # SciPy's own flags for this go stale when its arrays are written to.
@@ -62,7 +75,7 @@ def _from_any_compressed(matrix: Any, copied: bool) -> Adapted:
         tidy = matrix.copy()
         tidy.has_sorted_indices = tidy.has_canonical_format = False
         tidy.sum_duplicates()
-        return _from_compressed(tidy, copied=True)
+        return _from_temporary(tidy)
     tensor = torch.sparse_compressed_tensor(
         starts,
         indices,
@@ -72,21 +85,21 @@ def _from_any_compressed(matrix: Any, copied: bool) -> Adapted:
         device="cpu",
         check_invariants=False,
     )
-    return Adapted(PROTOCOL, tensor, copied or own or not values.is_contiguous())
+    return Adapted(PROTOCOL, tensor, own or not values.is_contiguous())
 
 
-def adapt(matrix: Any, dtype: torch.dtype | None) -> Adapted:
+def adapt(matrix: Any, dtype: torch.dtype | None, copy: bool = True) -> Adapted:
     """COO, CSR, CSC and BSR keep their format. The rest become CSR, and 1-D arrays COO."""
     try:
         if matrix.format == "coo":
-            return _from_coo(matrix, False, dtype)
+            return from_coo(matrix, dtype, copy)
         if len(matrix.shape) != 2:
-            return _from_coo(matrix.tocoo(copy=True), copied=True)
+            return from_coo(matrix.tocoo(copy=True), dtype, copy=True)
         if matrix.format in _LAYOUTS:
-            return _from_compressed(matrix, copied=False)
-        return _from_compressed(matrix.tocsr(), copied=True)
+            return _from_compressed(matrix, copy)
+        return _from_temporary(matrix.tocsr())
     except (TypeError, ValueError) as error:
         return Adapted(PROTOCOL, refusal=error)
 
 
-LIBRARY = Library(adapt)
+LIBRARY = Library(adapt, adapt_shared=functools.partial(adapt, copy=False))

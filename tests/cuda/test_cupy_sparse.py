@@ -43,13 +43,24 @@ def dense(t):
 @pytest.mark.parametrize("kind", ["matrix", "array"])
 @pytest.mark.parametrize("form", LAYOUTS)
 @pytest.mark.parametrize("values", [DENSE, DENSE * 0], ids=["some", "none"])
-def test_the_format_stays_and_the_values_are_shared(form, kind, values):
+def test_the_format_stays_and_the_values_are_shared_on_request(form, kind, values):
     matrix = upload(scipy.sparse.coo_matrix(values).asformat(form), kind)
     t = tc.as_tensor(matrix, copy=False)
     assert t.is_cuda and t.layout == LAYOUTS[form] and dense(t).tolist() == values.tolist()
     assert values_of(t).data_ptr() == matrix.data.data.ptr
-    assert ((plan := tc.explain(matrix)).action, plan.protocol) == ("alias", "cupyx.scipy.sparse")
+    plan = tc.explain(matrix, copy=False)
+    assert (plan.action, plan.protocol) == ("alias", "cupyx.scipy.sparse")
     assert tc.shape_of(matrix) == (3, 4)
+
+
+@pytest.mark.parametrize("form", LAYOUTS)
+def test_a_change_of_the_matrix_in_place_leaves_the_tensor_alone(form):
+    matrix = upload(scipy.sparse.coo_matrix(DENSE).asformat(form))
+    t = tc.as_tensor(matrix)
+    assert tc.explain(matrix).action == "copy"
+    for name in PARTS[form]:
+        getattr(matrix, name).fill(0)
+    assert dense(t).tolist() == DENSE.tolist()
 
 
 @pytest.mark.simulator

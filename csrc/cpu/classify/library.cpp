@@ -13,6 +13,7 @@ Library parse_library(PyObject* record) {
   const auto flag = [&](PyObject* name) { return get_attr(record, name).get() == Py_True; };
   Library library;
   library.adapt = field(TC_NAME("adapt"));
+  library.adapt_shared = field(TC_NAME("adapt_shared"));
   library.current_stream = field(TC_NAME("current_stream"));
   library.allocation = field(TC_NAME("allocation"));
   library.plain_type = field(TC_NAME("plain_type"));

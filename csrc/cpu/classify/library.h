@@ -12,6 +12,7 @@ namespace tc {
 // The package's record of that name, which explains the fields. Neither it nor they ever die.
 struct Library {
   PyObject* adapt = nullptr;
+  PyObject* adapt_shared = nullptr;
   PyObject* current_stream = nullptr;
   PyObject* allocation = nullptr;
   PyObject* plain_type = nullptr;

@@ -1,5 +1,6 @@
 #include "cpu/read/protocols.h"
 
+#include "cpu/compat/cpython.h"
 #include "cpu/core/error.h"
 #include "cpu/core/export_layout.h"
 #include "cpu/read/readers.h"
@@ -31,6 +32,12 @@ bool others_may_know_better(const Source& source, const TypeInfo& info) {
 
 bool is_only_bytes(const ForeignView& view) {
   return view.dtype == ScalarType::Byte && view.shape.size() == 1;
+}
+
+// For an object whose protocols have failed. One that has a shape is an array in its own right, and
+// has its reasons: it is sparse, remote or on a device. Its items would evade them one by one.
+bool refuses_as_array(PyObject* object, const TypeInfo& info) {
+  return info.declared.has(Protocol::ArrayMethod) && optional_attr(object, TC_NAME("shape"));
 }
 
 // Goes through the protocols until one works.
@@ -126,7 +133,8 @@ bool read_protocols(Source& source, const ReadOptions& options, const TypeInfo& 
   if (!protocol) {
     // Its items are the last way to read a sequence, and the one that torch takes.
     const bool has_items = info.kind == Kind::Sequence && !source.seen_on_device;
-    if (!has_items || !search.producer_failed()) search.raise_first_failure(source);
+    if (!has_items || !search.producer_failed() || refuses_as_array(source.object(), info))
+      search.raise_first_failure(source);
     return false;
   }
   if (may_stand_in(*protocol) && !search.exhausted() && others_may_know_better(source, info)) {

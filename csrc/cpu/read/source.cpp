@@ -25,7 +25,9 @@ void read(Source& source, const ReadOptions& options) {
   const TypeInfo info = classify(object);
   if (info.registered && read_registered(source, options, *info.registered)) return;
   if (info.library->unit) source.unit = call(info.library->unit, {object});
-  if (info.library->adapt && read_adapted(source, options, info.library->adapt)) {
+  PyObject* adapt = info.library->adapt;
+  if (options.copy == Copy::Never && info.library->adapt_shared) adapt = info.library->adapt_shared;
+  if (adapt && read_adapted(source, options, adapt)) {
     if (info.library->tabular) source.checked = CheckedCast{options.dtype};
     return;
   }

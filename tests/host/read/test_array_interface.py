@@ -193,3 +193,32 @@ def test_an_error_of_the_users_code_passes_through(name):
         with pytest.raises(KeyError) as raised:
             function(type("Failing", (), {name: property(fail)})())
         assert raised.value is error
+
+
+@pytest.mark.parametrize("error", [RuntimeError, TypeError, ValueError, NotImplementedError])
+@pytest.mark.parametrize(
+    "convert",
+    [
+        tc.as_tensor,
+        tc.tensor,
+        lambda x: tc.as_tensor([x, x]),
+        lambda x: tc.stack([x, x], 1),
+        lambda x: tc.pad([x, x]),
+        lambda x: tc.collate([x, x]),
+    ],
+)
+def test_an_array_that_refuses_is_not_read_item_by_item(error, convert):
+    class Remote:
+        shape = (2,)
+
+        def __len__(self):
+            return 2
+
+        def __getitem__(self, index):
+            return [1.0, 2.0][index]
+
+        def __array__(self, dtype=None, copy=None):
+            raise error("call fetch() first")
+
+    with pytest.raises(error, match="call fetch"):
+        convert(Remote())

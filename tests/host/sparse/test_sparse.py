@@ -3,6 +3,7 @@ import functools
 import numpy as np
 import pytest
 import scipy.sparse
+import sparse
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -115,18 +116,63 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("format", LAYOUTS)
 @pytest.mark.parametrize("flavour", ["array", "matrix"])
-def test_every_scipy_format_converts_and_shares_its_values_where_it_can(format, flavour):
+def test_every_scipy_format_converts_and_shares_its_values_on_request(format, flavour):
     matrix = getattr(scipy.sparse, f"{format}_{flavour}")(DENSE)
     result = tc.as_tensor(matrix, strict=True)
     assert result.layout == getattr(torch, f"sparse_{LAYOUTS[format]}")
     assert result.to_dense().tolist() == DENSE.tolist()
     assert tc.as_tensor(matrix, torch.int8).to_dense().tolist() == DENSE.astype(int).tolist()
+    assert tc.explain(matrix).action == "copy"
     kept = LAYOUTS[format] == format
-    assert tc.explain(matrix).action == ("alias" if kept else "copy")
+    assert tc.explain(matrix, copy=False).action == ("alias" if kept else "refuse")
     if kept:
         values = torch.Tensor._values if format == "coo" else torch.Tensor.values
-        assert shares(values(result), matrix.data)
-        assert not shares(values(tc.tensor(matrix)), matrix.data)
+        assert shares(values(tc.as_tensor(matrix, copy=False)), matrix.data)
+
+
+CONVERSIONS = {
+    "as_tensor": tc.as_tensor,
+    "asarray": tc.asarray,
+    "a cast": lambda matrix: tc.as_tensor(matrix, torch.float32),
+    "tree": lambda matrix: tc.tree.as_tensor([matrix])[0],
+}
+
+
+@pytest.mark.parametrize("format", ["coo", "csr", "csc", "bsr"])
+@pytest.mark.parametrize("conversion", CONVERSIONS)
+@pytest.mark.parametrize("step", [1, -1], ids=["values that torch can share", "reversed values"])
+def test_scipy_and_torch_change_their_structure_without_the_other(format, conversion, step):
+    matrix = scipy.sparse.coo_array(([1.0, 0, 3, 4], ([0, 0, 1, 1], [0, 1, 0, 1]))).asformat(format)
+    matrix.data = matrix.data[::step].copy()[::step]
+    first, second = (CONVERSIONS[conversion](matrix) for _ in range(2))
+    first.neg_().zero_()
+    assert matrix.toarray().tolist() == [[1, 0], [3, 4]]
+    matrix.eliminate_zeros()
+    matrix.sum_duplicates()
+    matrix *= 2
+    assert second.to_dense().tolist() == [[1, 0], [3, 4]]
+
+
+@pytest.mark.parametrize("format", ["coo", "gcxs", "dok"])
+@pytest.mark.parametrize("dense", [DENSE, DENSE[1], DENSE.reshape(2, 2, 2) > 0, DENSE * 0], ids=str)
+def test_a_pydata_array_becomes_a_coo_tensor(format, dense):
+    result = tc.as_tensor(sparse.COO(dense).asformat(format), strict=True)
+    assert result.is_sparse
+    assert_same(result.to_dense(), torch.from_numpy(dense))
+
+
+def test_a_pydata_array_is_not_made_dense_and_is_shared_only_on_request():
+    array = sparse.COO([[5], [7]], [1.5], shape=(1 << 30, 1 << 30))
+    result = tc.as_tensor(array)
+    assert result.shape == tc.shape_of(array) == array.shape
+    assert result._indices().tolist() == [[5], [7]] and not shares(result._values(), array.data)
+    assert shares(tc.as_tensor(array, copy=False)._values(), array.data)
+
+
+@pytest.mark.parametrize("fill", [1.0, np.nan])
+def test_a_pydata_array_that_is_not_filled_with_zeros_is_refused(fill):
+    with pytest.raises(ValueError, match=r"fill_value.*todense"):
+        tc.as_tensor(sparse.COO([[0]], [2.0], shape=(3,), fill_value=fill))
 
 
 def test_unsorted_and_repeated_scipy_indices_are_tidied_in_a_copy():
