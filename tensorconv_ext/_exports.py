@@ -12,8 +12,15 @@ from ._memory_errors import raises_memory_error
 from ._registry import tables
 
 
-def _cuda_tensor(value: object, function: str) -> torch.Tensor:
+def _unpacked_tensor(value: object, function: str) -> torch.Tensor:
     t = tables.expect_tensor(value, function)
+    if t.dtype == torch.float4_e2m1fn_x2:
+        raise TypeError(f"the library of {function}() has no {t.dtype}; view it as uint8 first")
+    return t
+
+
+def _cuda_tensor(value: object, function: str) -> torch.Tensor:
+    t = _unpacked_tensor(value, function)
     if not t.is_cuda:
         raise BufferError(
             f"{function}() shares a CUDA tensor, but this one is on {t.device}; call cuda() first"
@@ -76,6 +83,6 @@ def to_jax(t: torch.Tensor) -> Any:
         >>> tc.to_jax(torch.arange(3.0)).tolist()
         [0.0, 1.0, 2.0]
     """
-    t = tables.expect_tensor(t, "to_jax")
+    t = _unpacked_tensor(t, "to_jax")
     refuse_under_capture(t, "to_jax()", "convert before the capture starts")
     return adapter("jax_arrays").convert(t)

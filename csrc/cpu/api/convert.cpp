@@ -56,6 +56,7 @@ Ref explain(PyObject* object, const Request& request) {
   Request unordered = request;
   unordered.sync = false;
   Source source(object);
+  source.may_be_packed = true;
   const char* action = "refuse";
   std::string why;
   try {

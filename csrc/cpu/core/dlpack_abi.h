@@ -42,6 +42,7 @@ enum DLDataTypeCode : uint8_t {
   kDLFloat8_e5m2 = 12,
   kDLFloat8_e5m2fnuz = 13,
   kDLFloat8_e8m0fnu = 14,
+  kDLFloat4_e2m1fn = 17,
 };
 
 struct DLDevice {

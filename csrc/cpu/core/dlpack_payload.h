@@ -34,7 +34,7 @@ template <class Managed>
 std::unique_ptr<Payload<Managed>> make_payload(const ForeignView& view, Owner owner,
                                                [[maybe_unused]] bool copied) {
   constexpr bool kVersioned = std::is_same_v<Managed, DLManagedTensorVersioned>;
-  const DType& row = *find_dtype(view.dtype);
+  const DType& row = *find_exported_dtype(view.dtype);
   auto payload = std::make_unique<Payload<Managed>>();
   payload->shape = view.shape;
   for (const int64_t stride : view.strides) payload->strides.push_back(stride / row.size);
@@ -45,7 +45,7 @@ std::unique_ptr<Payload<Managed>> make_payload(const ForeignView& view, Owner ow
   managed.dl_tensor = {view.data,
                        dl_device_of(view.device),
                        static_cast<int32_t>(view.shape.size()),
-                       {row.dlpack_code, static_cast<uint8_t>(row.size * 8), 1},
+                       row.dlpack(),
                        payload->shape.data(),
                        payload->strides.data(),
                        0};

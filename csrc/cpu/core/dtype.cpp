@@ -8,6 +8,8 @@ namespace {
 #define TC_ROW(Cpp, Scalar, name, kind, code) {ScalarType::Scalar, name, kind, code, sizeof(Cpp)},
 constexpr DType kTable[] = {TC_FOR_EACH_DTYPE(TC_ROW)};
 #undef TC_ROW
+constexpr DType kPacked{
+    ScalarType::Float4_e2m1fn_x2, "float4_e2m1fn_x2", 0, kDLFloat4_e2m1fn, 1, 2};
 
 template <class Matches>
 const DType* find_row(Matches matches) {
@@ -45,9 +47,15 @@ const DType* find_dtype_by_kind(char kind, int64_t size) {
 }
 
 const DType* find_dtype(DLDataType dlpack) {
-  return find_row([=](const DType& row) {
-    return row.dlpack_code == dlpack.code && row.size * 8 == dlpack.bits && dlpack.lanes == 1;
-  });
+  const auto matches = [=](const DType& row) {
+    const DLDataType own = row.dlpack();
+    return own.code == dlpack.code && own.bits == dlpack.bits && own.lanes == dlpack.lanes;
+  };
+  return matches(kPacked) ? &kPacked : find_row(matches);
+}
+
+const DType* find_exported_dtype(ScalarType scalar) {
+  return is_packed(scalar) ? &kPacked : find_dtype(scalar);
 }
 
 std::string dtype_name(ScalarType scalar) {

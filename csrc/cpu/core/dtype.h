@@ -14,13 +14,23 @@ struct DType {
   char kind;
   DLDataTypeCode dlpack_code;
   uint8_t size;
+  uint8_t lanes = 1;  // the values in one element
+
+  DLDataType dlpack() const { return {dlpack_code, static_cast<uint8_t>(size * 8 / lanes), lanes}; }
 };
 
 // Each returns null where the table has no such row.
 const DType* find_dtype(ScalarType scalar);
 const DType* find_dtype(std::string_view name);
 const DType* find_dtype_by_kind(char kind, int64_t size);
+
+// These also know the packed dtype, which DLPack can hand over but nothing can cast.
 const DType* find_dtype(DLDataType dlpack);
+const DType* find_exported_dtype(ScalarType scalar);
+
+constexpr bool is_packed(ScalarType scalar) {
+  return scalar == ScalarType::Float4_e2m1fn_x2;
+}
 
 // As Python spells it: "torch.float32".
 std::string dtype_name(ScalarType scalar);

@@ -147,7 +147,7 @@ Ref arrow_capsule(std::unique_ptr<Offered<Struct>> owned, const char* name) {
 }  // namespace
 
 void check_arrow_fits(const ForeignView& view) {
-  const DType& row = *find_dtype(view.dtype);
+  const DType& row = *find_exported_dtype(view.dtype);
   if (!view.device.is_cpu())
     refuse(PyExc_AttributeError, "an export on ", view.device, " has no __arrow_c_array__");
   if (!arrow_format(row)) refuse(PyExc_AttributeError, "Arrow has no ", row.name, "; use DLPack");
@@ -160,7 +160,8 @@ Ref export_arrow_array(PyObject* self) {
   const ForeignView& view = exported_view(self);
   auto schema = std::make_unique<Offered<ArrowSchema>>();
   auto array = std::make_unique<Offered<ArrowArray>>();
-  describe(*schema, arrow_format(*find_dtype(view.dtype)), "", IntArrayRef(view.shape).slice(1));
+  describe(*schema, arrow_format(*find_exported_dtype(view.dtype)), "",
+           IntArrayRef(view.shape).slice(1));
   hand_over(*array, self);
   return checked(PyTuple_Pack(2, arrow_capsule(std::move(schema), "arrow_schema").get(),
                               arrow_capsule(std::move(array), "arrow_array").get()));

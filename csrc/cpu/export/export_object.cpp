@@ -25,7 +25,7 @@ Ref make_export(const at::Tensor& tensor, LastingStream consumer) {
   check_exportable(tensor);
   view.owner = Owner::of(std::make_unique<StorageLease>(tensor.storage()));
   view_tensor(tensor, view);
-  if (!find_dtype(view.dtype)) {
+  if (!find_exported_dtype(view.dtype)) {
     refuse(PyExc_TypeError, "no protocol has ", dtype_name(view.dtype), "; view it as uint8 first");
   }
   if (view.device.is_cpu()) return self;

@@ -14,7 +14,7 @@ void set(const Ref& dict, PyObject* key, const Ref& value) {
 
 // AttributeError makes a consumer go on to the next protocol.
 Ref interface_of(const ForeignView& view, c10::DeviceType device, const char* protocol) {
-  const DType& row = *find_dtype(view.dtype);
+  const DType& row = *find_exported_dtype(view.dtype);
   if (view.device.type() != device) {
     refuse(PyExc_AttributeError, "an export on ", view.device, " has no ", protocol);
   }
@@ -91,7 +91,7 @@ void export_buffer(PyObject* self, Py_buffer* buffer, int flags) {
   ForeignView& view = exported_view(self);
   if (!view.device.is_cpu())
     refuse(PyExc_BufferError, "an export on ", view.device, " is no buffer");
-  const DType& row = *find_dtype(view.dtype);
+  const DType& row = *find_exported_dtype(view.dtype);
   const auto asks = [&](int request) { return (flags & request) == request; };
   static char nothing;
   *buffer = {};

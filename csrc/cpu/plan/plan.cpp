@@ -139,6 +139,10 @@ void plan_foreign(const Source& source, const Request& request, Plan& plan) {
   const bool wants_own = request.copy == Copy::Always || request.stack_dim;
   if (plan.dtype != view.dtype) {
     check_target_dtype(plan.dtype);
+    if (is_packed(view.dtype)) {
+      refuse(PyExc_TypeError, dtype_name(view.dtype), " cannot be cast to ", dtype_name(plan.dtype),
+             "; convert it as it is, and unpack its view as uint8");
+    }
     plan.why = Why::Dtype;
   } else if (moves(view.device, plan.device) &&
              !(view.empty() && view.device.type() == plan.device.type())) {

@@ -126,7 +126,8 @@ void prefer_dlpack(Source& source, const ReadOptions& options) {
 bool read_cuda_array_interface(Source& source, const ReadOptions& options) {
   PyObject* object = source.object();
   if (Py_TYPE(object) == ExportObject::type) {
-    return find_dtype(exported_view(object).dtype)->kind && read_own_export(source, kCudaInterface);
+    return find_exported_dtype(exported_view(object).dtype)->kind &&
+           read_own_export(source, kCudaInterface);
   }
   const TypeInfo info = classify(object);
   const bool plain = info.library->plain_type == reinterpret_cast<PyObject*>(Py_TYPE(object));

@@ -18,6 +18,13 @@ void set_form(Source& source, Form form, const char* protocol) {
   source.protocol = protocol;
 }
 
+void refuse_packed(const Source& source) {
+  if (!is_packed(source.view.dtype) || source.may_be_packed) return;
+  refuse(PyExc_TypeError, "this ", type_name(source.origin.get()), " holds ",
+         dtype_name(source.view.dtype), ", whose values cannot be read one by one; convert it by ",
+         "itself with from_dlpack() first");
+}
+
 }  // namespace
 
 void read(Source& source, const ReadOptions& options) {
@@ -35,6 +42,7 @@ void read(Source& source, const ReadOptions& options) {
     return read_raw_bytes(source, *options.dtype, -1, 0);
   }
   if (!info.possible.empty() && read_protocols(source, options, info)) {
+    refuse_packed(source);
     if (info.library->never_written && !source.fresh) source.view.readonly = true;
     if (info.library->tabular) source.checked = CheckedCast{options.dtype};
     return keep_values(source, options);
@@ -50,7 +58,8 @@ void read(Source& source, const ReadOptions& options) {
       return set_form(source, Form::Number, "numpy");
     case Kind::Capsule:
       source.protocol = name_of(Protocol::Dlpack);
-      return read_capsule(source, object);
+      read_capsule(source, object);
+      return refuse_packed(source);
     case Kind::Dict:
       if (!resembles_interface(object)) return;
       return describes_device_memory(object) ? read_cuda_array_interface_dict(source)

@@ -33,7 +33,8 @@ struct Source {
   Ref origin;  // what the caller passed, for messages
   Form form = Form::Unsupported;
   bool fresh = false;  // the memory was made for this call, so it is none of the object's own
-  bool drops_writes = false;  // a registered function gave the tensor, and promised nothing of it
+  bool may_be_packed = false;  // set before reading: the plan, which refuses a cast, will follow
+  bool drops_writes = false;   // a registered function gave the tensor, and promised nothing of it
   // What a protocol has shown of the array. Both hold even if that protocol then fails.
   bool seen_readonly = false;
   bool seen_on_device = false;
