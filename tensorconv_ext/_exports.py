@@ -77,7 +77,7 @@ def to_jax(t: torch.Tensor) -> Any:
     Raises:
         TypeError: `t` is no tensor, or JAX has no such dtype.
         BufferError: `t` requires grad, or is not dense memory.
-        OverflowError: JAX would narrow 64-bit integers that do not fit in 32 bits.
+        OverflowError: JAX would narrow 64-bit values that do not fit in 32 bits.
 
     Example:
         >>> tc.to_jax(torch.arange(3.0)).tolist()

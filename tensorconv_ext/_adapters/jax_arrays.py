@@ -11,12 +11,26 @@ from .. import _C
 from .records import Library
 
 _DEVICE_ALIGNMENT = 16  # XLA refuses less
-_NARROWED = {torch.int64: torch.int32, torch.uint64: torch.uint32}
+_NARROWED = {
+    torch.int64: torch.int32,
+    torch.uint64: torch.uint32,
+    torch.float64: torch.float32,
+    torch.complex128: torch.complex64,
+}
 
 
-def _refuse_wrapping(t: torch.Tensor) -> None:
+def _fits(t: torch.Tensor, narrow: torch.dtype) -> bool:
+    """A float may be rounded, but not to infinity."""
+    if t.is_complex():
+        return _fits(torch.view_as_real(t), torch.float32)
+    if t.is_floating_point():
+        return torch.equal(t.to(narrow).isinf(), t.isinf())
+    return torch.equal(t.to(narrow).to(t.dtype).view(torch.int64), t.view(torch.int64))
+
+
+def _refuse_overflow(t: torch.Tensor) -> None:
     narrow = _NARROWED[t.dtype]
-    if not torch.equal(t.to(narrow).to(t.dtype).view(torch.int64), t.view(torch.int64)):
+    if not _fits(t, narrow):
         raise OverflowError(
             f"JAX would narrow this {t.dtype} tensor to {narrow}, which cannot hold its values; "
             "set jax_enable_x64"
@@ -57,7 +71,7 @@ def convert(t: torch.Tensor) -> Any:
             t = t.contiguous()
     exported = _C.export(t)
     if t.dtype in _NARROWED and not jax.config.jax_enable_x64:
-        _refuse_wrapping(t)
+        _refuse_overflow(t)
     return _copy_on_device(t) if t.is_cuda else _take_on_host(exported)
 
 

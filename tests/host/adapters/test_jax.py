@@ -33,3 +33,21 @@ def test_to_jax_shares_where_it_can_and_copies_elsewhere():
         tc.to_jax(torch.tensor([2**40]))
     with pytest.raises(BufferError, match="requires grad"):
         tc.to_jax(torch.ones(1, requires_grad=True))
+
+
+@pytest.mark.parametrize("value", [1e300, -3.5e38, 1e300 + 0j, 1e300j, complex(np.inf, 1e300)])
+def test_a_float_that_narrowing_would_make_infinite_is_refused(value):
+    t = torch.from_numpy(np.array([np.nan, np.inf, value]))
+    for view in (t, t[2], t.conj()):
+        with pytest.raises(OverflowError, match="jax_enable_x64"):
+            tc.to_jax(view)
+    with jax.enable_x64():
+        assert tc.to_jax(t).tolist()[2] == value
+
+
+@pytest.mark.parametrize("dtype", [np.complex128, np.float64])
+def test_other_floats_are_rounded(dtype):
+    values = np.array([np.nan, -np.inf, 0.1, 3.4028235e38, 1e-300], dtype)
+    result = tc.to_jax(torch.from_numpy(values))
+    np.testing.assert_array_equal(result, values.astype(result.dtype))
+    assert tc.to_jax(torch.from_numpy(values[:0])).shape == (0,)
