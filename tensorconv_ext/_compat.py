@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import torch
@@ -60,8 +61,36 @@ def negated_view(tensor: torch.Tensor) -> torch.Tensor:
     return torch._neg_view(tensor)
 
 
-def share_memory(first: torch.Tensor, second: torch.Tensor) -> bool:
-    return first is second or bool(torch._C._is_alias_of(first, second))  # type: ignore[attr-defined]
+def memory_id(tensor: torch.Tensor) -> int:
+    """The same for all tensors over one storage. A tensor without a storage has its own."""
+    return torch._C._storage_id(tensor) if torch._C._has_storage(tensor) else id(tensor)  # type: ignore[attr-defined]
+
+
+def is_view(tensor: torch.Tensor) -> bool:
+    return tensor._base is not None
+
+
+def with_version(tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor, or for a dense inference tensor an alias that counts its writes."""
+    if type(tensor) is not torch.Tensor or not tensor.is_inference():
+        return tensor
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
+        return tensor
+    if tensor.is_conj() or tensor.is_neg() or not torch.is_inference_mode_enabled():
+        return tensor
+    with torch.inference_mode(False):
+        layout = tensor.storage_offset(), tensor.shape, tensor.stride()
+        empty = torch.empty(0, dtype=tensor.dtype, device=tensor.device)
+        return empty.set_(tensor.untyped_storage(), *layout)
+
+
+def forward_mode_enabled() -> bool:
+    """False inside the forward() of an autograd.Function, and in inference mode."""
+    return torch._C._is_fwd_grad_enabled()
+
+
+def enable_forward_mode() -> AbstractContextManager[Any]:
+    return torch.autograd.forward_ad._set_fwd_grad_enabled(True)
 
 
 class Argument(NamedTuple):

@@ -2,32 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 
 from .. import _C
-from . import writes
-from .torch_function import reference
+from . import attributes, writes
+from .references import keep_views_writable, lasting, own_or_converted, reference
 
 _ARITHMETIC = "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()
 _READING = [
     *_ARITHMETIC,
     *(f"r{name}" for name in _ARITHMETIC),
-    *"matmul rmatmul neg pos abs invert eq ne lt le gt ge getitem iter reversed contains".split(),
+    *"matmul rmatmul neg pos abs invert eq ne lt le gt ge reversed contains".split(),
     *"bool int float complex".split(),
 ]
+# These lead to the tensor's memory or its gradient by something that is no view.
+_OF_OWN_TENSOR = frozenset(
+    """numpy data_ptr storage untyped_storage storage_offset stride is_contiguous grad is_leaf
+    requires_grad retains_grad record_stream""".split()
+)
+# These change the tensor object, and not its memory.
+_OF_THE_OBJECT = frozenset(
+    """as_strided_ detach_ rename_ requires_grad_ resize_ resize_as_ retain_grad set_ squeeze_
+    swapaxes_ swapdims_ t_ transpose_ unsqueeze_ register_hook
+    register_post_accumulate_grad_hook""".split()
+)
 
 
 class TensorLike:
     """Gives a class with a registered conversion the operators and the attributes of a tensor.
 
-    Each use converts the object anew. Those that write need a conversion that declares `as_ref`.
-    It is a mixin without state, and takes no arguments.
+    Each use converts the object anew. Those that write need a conversion that declares `as_ref`,
+    and so does an assignment to `grad`, `requires_grad` or `data`, unless the class has a field of
+    that name. It is a mixin without state, and takes no arguments.
 
     Raises:
         TypeError: On a use without a registered conversion, or on a write without `as_ref`.
+        AttributeError: On an assignment to what a tensor cannot set either, such as `dtype`.
 
     Example:
         >>> class Rows(tc.TensorLike):
@@ -40,6 +53,7 @@ class TensorLike:
 
     __slots__ = ()
     __array_priority__ = 1000  # NumPy's operators defer to ours
+    _fields_of_its_own: ClassVar[frozenset[str]] = frozenset()  # named as a tensor's properties
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -71,14 +85,55 @@ class TensorLike:
         # A protocol's attribute would lead back here from the conversion.
         if name.startswith("_") or not hasattr(torch.Tensor, name):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        return getattr(reference(self) if writes.by_method(name) else _value(self), name)
+        if name in _OF_THE_OBJECT:
+            convert = reference if writes.by_method(name) else own_or_converted
+            return getattr(lasting(self, convert, f"{name}()"), name)
+        if writes.by_method(name):
+            return getattr(reference(self), name)
+        if name in _OF_OWN_TENSOR:
+            return getattr(own_or_converted(self), name)
+        value = _value(self)
+        if name in attributes.PROPERTIES or not callable(getattr(torch.Tensor, name)):
+            return keep_views_writable(name, lambda ts: getattr(ts[0], name), [self], [value])
+
+        def method(*args: Any, **kwargs: Any) -> Any:
+            return keep_views_writable(
+                name, lambda ts: getattr(ts[0], name)(*args, **kwargs), [self], [value]
+            )
+
+        return method
+
+    def __setattr__(self, name: str, new: Any) -> None:
+        cls = type(self)
+        if name in attributes.PROPERTIES and name not in cls._fields_of_its_own:
+            declared = hasattr(cls, name) or name in getattr(self, "__dict__", ())
+            if not (
+                declared
+                or attributes.is_being_defined(self, name)
+                or attributes.lacks_a_field(self)
+            ):
+                return attributes.set_on_tensor(self, name, new)
+            if not declared:
+                cls._fields_of_its_own |= {name}
+        super().__setattr__(name, new)
+
+    def __getitem__(self, index: Any) -> torch.Tensor:
+        def select(tensors: list[torch.Tensor]) -> torch.Tensor:
+            return tensors[0][tensors[0] if index is self else index]
+
+        selected: torch.Tensor = keep_views_writable("__getitem__", select, [self], [_value(self)])
+        return selected
+
+    def __iter__(self) -> Iterator[torch.Tensor]:
+        rows: Iterator[torch.Tensor] = iter(own_or_converted(self))
+        return rows
 
     if TYPE_CHECKING:
 
         def _operator(self, *others: Any) -> torch.Tensor: ...
 
         __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __pow__ = _operator
-        __truediv__ = __rtruediv__ = __matmul__ = __rmatmul__ = __neg__ = __getitem__ = _operator
+        __truediv__ = __rtruediv__ = __matmul__ = __rmatmul__ = __neg__ = _operator
 
 
 def _value(self: object) -> torch.Tensor:

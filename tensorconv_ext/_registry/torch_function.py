@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import torch
 
 from .. import _C, _compat
 from . import tables, writes
-
-
-def reference(value: object) -> torch.Tensor:
-    """The object's own tensor, to write to."""
-    return _C.share_writable(value)[0]
+from .references import keep_views_writable, reference
 
 
 class _Converted:
@@ -38,6 +36,15 @@ class _Converted:
             self._by_id[id(value), as_ref] = tensor
         return tensor
 
+    def read_as(self, tensors: list[torch.Tensor]) -> None:
+        """From now on these stand for the objects that are only read, in the order of `all`."""
+        positions = [i for i, (_, as_ref, _) in enumerate(self.all) if not as_ref]
+        for position, tensor in zip(positions, tensors, strict=True):
+            value = self.all[position][0]
+            self.all[position] = value, False, tensor
+            if not torch.compiler.is_dynamo_compiling():
+                self._by_id[id(value), False] = tensor
+
     def replace(self, value: Any, as_ref: bool) -> Any:
         if tables.is_registered(value):
             return self._tensor(value, as_ref)
@@ -49,14 +56,22 @@ class _Converted:
         return value
 
 
-def _call_and_watch(call: Callable[[], Any], converted: _Converted) -> Any:
+def _is_foreign(func: object) -> bool:
+    """Whether it is a library's Python function, of whose writes nothing tells."""
+    return isinstance(func, FunctionType) and f"{func.__module__}.".partition(".")[0] != "torch"
+
+
+def _call_and_watch(
+    call: Callable[[list[torch.Tensor]], Any], values: list[object], tensors: list[torch.Tensor]
+) -> Any:
     """Raises after a write that no schema told of, such as one in a library's Python function."""
-    read = [(value, t, _compat.version_of(t)) for value, as_ref, t in converted.all if not as_ref]
-    result = call()
-    for value, tensor, version in read:
+    versions = [_compat.version_of(tensor) for tensor in tensors]
+    result = call(tensors)
+    for value, tensor, version in zip(values, tensors, versions, strict=True):
         if _compat.version_of(tensor) == version:
             continue
-        if not _compat.share_memory(tensor, _C.as_tensor(value, strict=True)):
+        again = _C.as_tensor(value, strict=True)
+        if _compat.memory_id(again) != _compat.memory_id(tensor):
             raise TypeError(
                 f"a write to this {type(value).__name__} was lost, since the function does not "
                 "declare it; pass the tensor that tensorconv_ext.borrow() gives for the object"
@@ -79,14 +94,34 @@ def _torch_function(
             own = vars(base).get("__torch_function__", HANDLER)
             if own is not HANDLER:
                 return own.__get__(None, cls)(func, types, args, kwargs)
+    foreign = _is_foreign(func)
+    if traced and foreign:  # a graph has no version counters
+        return torch.compiler.disable(_torch_function)(cls, func, types, args, kwargs)
     written, converted = writes.written(func, args, kwargs), _Converted()
-    given = [converted.replace(value, i in written) for i, value in enumerate(args)]
-    named = {name: converted.replace(value, name in written) for name, value in kwargs.items()}
+
+    def replaced() -> tuple[list[Any], dict[str, Any]]:
+        given = [converted.replace(value, i in written) for i, value in enumerate(args)]
+        return given, {k: converted.replace(value, k in written) for k, value in kwargs.items()}
+
+    arguments = replaced()
     if not converted.all:
         return NotImplemented
-    if traced:
+    values = [value for value, as_ref, _ in converted.all if not as_ref]
+    read = [tensor for _, as_ref, tensor in converted.all if not as_ref]
+
+    def call(tensors: list[torch.Tensor]) -> Any:
+        if tensors is not read:
+            converted.read_as(tensors)
+        given, named = arguments if tensors is read else replaced()
         return func(*given, **named)
-    return _call_and_watch(lambda: func(*given, **named), converted)
+
+    if foreign:
+        return _call_and_watch(call, values, [_compat.with_version(tensor) for tensor in read])
+    name = getattr(func, "__name__", "")
+    if traced:
+        return call(read) if written else keep_views_writable(name, call, values, read)
+    watched = functools.partial(_call_and_watch, call, values)
+    return watched(read) if written else keep_views_writable(name, watched, values, read)
 
 
 HANDLER: Any = classmethod(_torch_function)

@@ -161,16 +161,21 @@ def test_what_an_operator_only_reads_needs_no_as_ref(register):
 
 
 @pytest.mark.parametrize("function", [unbox, unbox_for_writing])
-def test_a_write_that_nothing_declares_lands_or_raises_afterwards(register, function):
+@pytest.mark.parametrize("mode", ["plain", "inference", "compiled"])
+def test_a_write_that_nothing_declares_lands_or_raises_afterwards(register, function, mode):
     def clear(x):
         if has_torch_function_unary(x):
             return handle_torch_function(clear, (x,), x)
         x.zero_()
 
     register(Box, function)
-    box, lands = Box(torch.ones(1)), function is unbox
-    with contextlib.nullcontext() if lands else pytest.raises(TypeError, match="was lost.*borrow"):
-        clear(box)
+    torch.compiler.reset()
+    call = torch.compile(lambda x: clear(x), backend="eager") if mode == "compiled" else clear
+    refusal = pytest.raises(TypeError, match="was lost.*borrow")
+    with torch.inference_mode(mode == "inference"):
+        box, lands = Box(torch.ones(1)), function is unbox
+        with contextlib.nullcontext() if lands else refusal:
+            call(box)
     assert box.value.item() == (0 if lands else 1)
 
 
