@@ -7,7 +7,7 @@ from ._adapters import lookup
 from ._batches.collate import allocate_shared
 from ._compile import hook
 from ._plan import Plan
-from ._registry import tables
+from ._registry import function_inputs, tables
 
 
 def connect() -> None:
@@ -18,6 +18,7 @@ def connect() -> None:
         allocate_shared=allocate_shared,
         stream_libraries=lookup.stream_libraries(),
         tvm_routes=lambda: lookup.tvm_adapter().ROUTES,
+        convert_in_forward=function_inputs.convert_in_forward,
     )
     tables.publish()
     hook.install()

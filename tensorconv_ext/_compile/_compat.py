@@ -25,6 +25,8 @@ from torch._dynamo.variables import (
     NumpyNdarrayVariable,
 )
 
+from .._registry.function_inputs import function_with_forward
+
 _COMPUTED_SCALAR = object()  # stands for a NumPy scalar that the graph has made
 _DEEPEST = 16  # of nesting that is traced. It also stops at a list that contains itself.
 
@@ -173,3 +175,26 @@ def _require_resolved(context: Any) -> None:
 def require_resolved(tensor: torch.Tensor) -> None:
     """Breaks the graph at a conjugate or negative bit, for which traced code cannot ask."""
     comptime(_require_resolved)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def in_function_forward() -> bool:
+    """Whether the traced code is the forward() of an autograd.Function that may lose a gradient."""
+    output = InstructionTranslator.current_tx().output
+    if output.current_tracer.source_target == "autograd.Function":
+        return True
+    if not torch.is_grad_enabled():  # forward() may be compiled as a frame of its own
+        return not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
+    tracer: Any = output.current_tx  # it is inlined if no tensor among its inputs requires grad
+    while tracer is not None and not function_with_forward(tracer.f_code):
+        tracer = tracer.parent
+    return tracer is not None
+
+
+def _leave(context: Any) -> None:
+    raise SkipFrame("tensorconv_ext must convert this object outside the compiler")
+
+
+def leave_frame() -> None:
+    """Unlike a graph break, it lets the function that is being compiled run as its own code."""
+    comptime(_leave)

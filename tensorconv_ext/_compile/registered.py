@@ -6,12 +6,17 @@ from typing import Any
 
 import torch
 
-from .._registry import tables, writes
+from .._registry import attributes, function_inputs, tables, writes
+from . import _compat
 from .checks import require
 
 torch.compiler.assume_constant_result(tables.serials_for)
 torch.compiler.assume_constant_result(writes.possible_writes)
 torch.compiler.assume_constant_result(writes.by_method)
+# These look at Python's frames, which the compiler replaces.
+_compat.never_trace(attributes.__name__)
+_compat.never_compile_from(attributes.is_being_defined.__code__)
+_compat.never_compile_from(function_inputs.convert_in_forward.__code__)
 
 
 def declared_shape(value: Any) -> torch.Size | None:
@@ -31,7 +36,14 @@ def convert(value: Any, hints: dict[str, Any]) -> Any:
     offered = {"as_ref": False, **hints}
     for serial in tables.serials_for(type(value), False, tables.CONVERSIONS.revision):
         entry = tables.CONVERSIONS.entries[serial]
-        result = entry.function(value, **{name: offered.get(name) for name in entry.keywords})
+        keywords = {name: offered.get(name) for name in entry.keywords}
+        if _compat.in_function_forward():
+            with torch.enable_grad():
+                result = entry.function(value, **keywords)
+            if isinstance(result, torch.Tensor) and result.requires_grad:
+                _compat.leave_frame()  # a plain run tells whether the gradient would be lost
+        else:
+            result = entry.function(value, **keywords)
         if result is not NotImplemented:
             require(isinstance(result, torch.Tensor))
             require("as_ref" in entry.keywords or not offered["as_ref"])

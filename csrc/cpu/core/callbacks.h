@@ -7,12 +7,13 @@
 namespace tc {
 
 struct Callbacks {
-  PyObject* library_of = nullptr;        // type -> Library or None
-  PyObject* functions_for = nullptr;     // type -> the registry's Functions or None
-  PyObject* make_plan = nullptr;         // (action, protocol, reason) -> Plan
-  PyObject* allocate_shared = nullptr;   // (shape, dtype) -> a tensor in shared memory
-  PyObject* stream_libraries = nullptr;  // a dict from a module's name to () -> Library
-  PyObject* tvm_routes = nullptr;        // () -> what to_tvm() and from_tvm() build on
+  PyObject* library_of = nullptr;          // type -> Library or None
+  PyObject* functions_for = nullptr;       // type -> the registry's Functions or None
+  PyObject* make_plan = nullptr;           // (action, protocol, reason) -> Plan
+  PyObject* allocate_shared = nullptr;     // (shape, dtype) -> a tensor in shared memory
+  PyObject* stream_libraries = nullptr;    // a dict from a module's name to () -> Library
+  PyObject* tvm_routes = nullptr;          // () -> what to_tvm() and from_tvm() build on
+  PyObject* convert_in_forward = nullptr;  // (function, object, **hints) -> what the function gives
 };
 
 inline Callbacks callbacks;

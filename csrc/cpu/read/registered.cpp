@@ -3,7 +3,10 @@
 #include "cpu/compat/cpython.h"
 #include "cpu/compat/torch_python.h"
 #include "cpu/compat/torch_tensors.h"
+#include "cpu/core/callbacks.h"
 #include "cpu/core/error.h"
+
+#include <c10/core/AutogradState.h>
 
 namespace tc {
 namespace {
@@ -42,16 +45,27 @@ c10::ArrayRef<PyObject*> keywords_of(const Registered::Conversion& conversion) {
   return {PySequence_Fast_ITEMS(names), static_cast<size_t>(PyTuple_GET_SIZE(names))};
 }
 
+// autograd.Function.apply turns forward-mode AD off around forward(), which no_grad() does not.
+bool may_be_in_forward() {
+  const c10::AutogradState& state = c10::AutogradState::get_tls_state();
+  return !state.get_fw_grad_mode() && !state.get_inference_mode();
+}
+
 Ref call_conversion(const Registered::Conversion& conversion, PyObject* object,
                     const ReadOptions& options) {
   c10::SmallVector<Ref, 5> values;
-  c10::SmallVector<PyObject*, 6> arguments{object};
+  PyObject* function = conversion.function.get();
+  c10::SmallVector<PyObject*, 7> arguments;
+  if (may_be_in_forward())
+    arguments.push_back(std::exchange(function, callbacks.convert_in_forward));
+  arguments.push_back(object);
+  const size_t positional = arguments.size();
   for (PyObject* name : keywords_of(conversion)) {
     arguments.push_back(values.emplace_back(keyword_value(name, options)).get());
   }
   PyObject* names = values.empty() ? nullptr : conversion.keywords.get();
   return checked(park_on_shutdown(
-      [&] { return PyObject_Vectorcall(conversion.function.get(), arguments.data(), 1, names); }));
+      [&] { return PyObject_Vectorcall(function, arguments.data(), positional, names); }));
 }
 
 }  // namespace

@@ -174,15 +174,3 @@ def test_the_mixin_is_still_a_sequence_of_tensors(register):
     assert_same([Value(row)[0], *reversed(Value(row))][2], row[0])
     assert_same(torch.tensor(Value(row)), row)
     np.testing.assert_array_equal(np.array(Value(row)), row.numpy(), strict=True)
-
-
-def test_an_autograd_function_gives_a_gradient_to_an_object_that_was_converted_first(register):
-    class Double(torch.autograd.Function):
-        forward = staticmethod(lambda ctx, x: x * 2)
-        backward = staticmethod(lambda ctx, grad: grad * 2)
-
-    register(Value, unbox)
-    value = Value(torch.ones(1, requires_grad=True))
-    assert not Double.apply(value).requires_grad  # the limit that docs/registry.md states
-    Double.apply(tc.as_tensor(value)).backward()
-    assert value.value.grad.item() == 2
