@@ -1,5 +1,6 @@
 #include "cuda/hold.h"
 
+#include "cpu/compat/storage_lease.h"
 #include "cpu/compat/torch_tensors.h"
 #include "cuda/backlog.h"
 
@@ -20,6 +21,16 @@ class DeviceHold final : public Hold, public Pending {
     const Extent extent = view.extent();
     const auto begin = reinterpret_cast<uintptr_t>(view.data) + extent.begin;
     keep(std::move(owner), {begin, extent.end - extent.begin}, view.backing);
+  }
+
+  void keep_for_tensor(Owner owner, const ForeignView& view) override {
+    keep(std::move(owner), view);
+    const DeviceHold* earlier = view.backing.storage ? of(allocation_of(*view.backing.storage)) : nullptr;
+    c10::StorageImpl* first = earlier ? earlier->kept_.front().backing.storage : nullptr;
+    if (!first) return;
+    const c10::Storage storage(c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(first));
+    kept_.back().backing = {first};
+    kept_.back().owner = Owner::of(std::make_unique<StorageLease>(storage));
   }
 
   void keep(Owner owner) override { keep(std::move(owner), {}, {}); }

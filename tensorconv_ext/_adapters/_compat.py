@@ -1,4 +1,4 @@
-"""What the adapters use of pandas and polars beyond their public interfaces.
+"""What the adapters use of pandas, polars and CuPy beyond their public interfaces.
 
 The public ways to a frame's values and dtypes either copy them, or cost more for each column.
 """
@@ -47,3 +47,7 @@ def polars_dtype_names(frame: Any) -> list[str]:
     """Of each column, as a printed frame abbreviates it: "f64", "object"."""
     names: list[str] = frame._df.dtype_strings()
     return names
+
+
+def cupy_memory_owner(unowned_memory: Any) -> object:
+    return getattr(unowned_memory, "_owner", None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import types
+import weakref
 from typing import Any
 
 import cupy
@@ -11,6 +12,8 @@ import torch
 
 from .. import _C
 from .._kernels.streams import LEGACY_STREAM, PER_THREAD_STREAM
+from .._kernels.target import DEVICE_DTYPES
+from . import _compat
 from .records import Library
 
 # CuPy's objects for the streams that are known only by their handles, and are not kept alive.
@@ -51,6 +54,18 @@ def _current_stream(device: int) -> int:
     return handle
 
 
+def _is_plain(array: object) -> bool:
+    """Whether nothing happens as it dies, but that it lets go of its memory."""
+    return type(array) is cupy.ndarray and not weakref.getweakrefcount(array)
+
+
+def _memory_owner(array: Any) -> object:
+    memory = array.data.mem
+    if type(memory) is not cupy.cuda.UnownedMemory or not _is_plain(array):
+        return None
+    return _compat.cupy_memory_owner(memory) if array.base is None or _is_plain(array.base) else None
+
+
 def _allocation(array: Any) -> tuple[int, int] | None:
     memory = array.data.mem
     pooled = isinstance(memory, (cupy.cuda.memory.PooledMemory, TorchBlock))
@@ -69,8 +84,16 @@ def _stream_object(handle: int, device: int) -> object:
 
 
 def share(t: torch.Tensor) -> Any:
-    stream = cupy.cuda.get_current_stream(t.get_device())
-    return cupy.from_dlpack(_C.capsule_for_stream(t, stream.ptr or LEGACY_STREAM, _keeper(stream)))
+    """Not through DLPack, for which CuPy gets the memory's size wrong, and hides its owner."""
+    if t.dtype not in DEVICE_DTYPES:
+        raise TypeError(f"CuPy has no {t.dtype}; cast or view the tensor first")
+    device = t.get_device()
+    stream = cupy.cuda.get_current_stream(device)
+    exported, address, size, shape, strides, dtype = _C.describe_for_stream(
+        t, stream.ptr or LEGACY_STREAM, _keeper(stream)
+    )
+    memory = cupy.cuda.UnownedMemory(address, size, exported, device)
+    return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0), strides)
 
 
 # CuPy's pool has to get the blocks that we hold before it raises OutOfMemoryError, and has no hook
@@ -81,6 +104,7 @@ LIBRARY = Library(
     current_stream=_current_stream,
     stream_object=_stream_object,
     allocation=_allocation,
+    memory_owner=_memory_owner,
     plain_type=cupy.ndarray,
     protocols_agree=True,
     dlpack_loses_strides=True,  # it rounds them to whole elements, as in a record's field

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import weakref
 from typing import Any
 
 import torch
@@ -58,7 +59,7 @@ def share(t: torch.Tensor, stream: Any) -> Any:
         raise TypeError(f"Numba has no {t.dtype}; cast or view the tensor first")
     driver = cuda.cudadrv.driver
     handle = LEGACY_STREAM if stream is None else handle_of(stream)
-    exported, address, shape, strides, dtype = _C.describe_for_stream(
+    exported, address, size, shape, strides, dtype = _C.describe_for_stream(
         t, handle, stream_object_of(stream)
     )
 
@@ -67,9 +68,15 @@ def share(t: torch.Tensor, stream: Any) -> Any:
         stream = 0
     elif not isinstance(stream, driver.Stream):
         stream = context_of(device).create_external_stream(handle)
-    size = driver.memory_size_from_info(shape, strides, dtype.itemsize) if address else 0
     return make_array(exported, address, size, shape, strides, dtype, device, stream)
 
 
+def _memory_owner(array: Any) -> object:
+    plain = type(array) is cuda.devicearray.DeviceNDArray and not weakref.getweakrefcount(array)
+    pointer = array.gpu_data if plain else None
+    # A pointer that "is managed" has a finalizer.
+    return pointer.owner if type(pointer) is cuda.MemoryPointer and not pointer.is_managed else None
+
+
 # An array declares the stream of its own transfers, or None. A launch ignores that stream.
-LIBRARY = Library(launches_on_default_stream=True)
+LIBRARY = Library(launches_on_default_stream=True, memory_owner=_memory_owner)

@@ -65,6 +65,9 @@ class Library(NamedTuple):
     stream_object: Callable[[int, int], object] | None = None
     # From an array to the address and size of the block that it keeps from its pool, or None.
     allocation: Callable[[Any], tuple[int, int] | None] | None = None
+    # From an array over foreign memory to the object that it holds for that memory, or None. It is
+    # None too if the array's own death could matter, as that of a subclass could.
+    memory_owner: Callable[[Any], object] | None = None
     # An array of exactly this type has NumPy's `shape`, `strides` and `dtype`, and its address in
     # `data.ptr`. Reading those is faster than having its CUDA interface built.
     plain_type: type | None = None

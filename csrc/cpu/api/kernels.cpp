@@ -4,6 +4,7 @@
 #include "cpu/api/handles.h"
 #include "cpu/compat/modes.h"
 #include "cpu/compat/numpy.h"
+#include "cpu/compat/storage_lease.h"
 #include "cpu/device/pool.h"
 #include "cpu/export/exported.h"
 #include "cpu/plan/kernel.h"

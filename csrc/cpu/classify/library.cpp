@@ -16,6 +16,7 @@ Library parse_library(PyObject* record) {
   library.adapt_shared = field(TC_NAME("adapt_shared"));
   library.current_stream = field(TC_NAME("current_stream"));
   library.allocation = field(TC_NAME("allocation"));
+  library.memory_owner = field(TC_NAME("memory_owner"));
   library.plain_type = field(TC_NAME("plain_type"));
   library.unit = field(TC_NAME("unit"));
   library.blocks = field(TC_NAME("blocks"));

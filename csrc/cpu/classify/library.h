@@ -15,6 +15,7 @@ struct Library {
   PyObject* adapt_shared = nullptr;
   PyObject* current_stream = nullptr;
   PyObject* allocation = nullptr;
+  PyObject* memory_owner = nullptr;
   PyObject* plain_type = nullptr;
   PyObject* unit = nullptr;
   PyObject* blocks = nullptr;

@@ -1,6 +1,7 @@
 #include "cpu/compat/storage_lease.h"
 
 #include "cpu/compat/torch_tensors.h"
+#include "cpu/core/box.h"
 
 #include <ATen/MapAllocator.h>
 #include <ATen/core/CachingHostAllocator.h>
@@ -10,6 +11,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <optional>
 #include <unordered_map>
 
 namespace tc {
@@ -77,11 +79,15 @@ Allocation* move_to_holder(c10::DataPtr& memory, bool keeps_context) {
 std::unordered_map<c10::StorageImpl*, int64_t>& frozen =
     *new std::unordered_map<c10::StorageImpl*, int64_t>;
 
+using LeaseObject = Box<std::optional<StorageLease>>;
+PyTypeObject* lease_type = nullptr;
+
 }  // namespace
 
 StorageLease::StorageLease(c10::Storage storage) : storage_(std::move(storage)) {
   c10::StorageImpl* impl = storage_.unsafeGetStorageImpl();
   c10::DataPtr& memory = impl->mutable_data_ptr();
+  on_devices += !impl->device().is_cpu();
   if (!memory.get()) return;
   static const c10::DeleterFnPtr torchs = c10::GetDefaultCPUAllocator()->raw_deleter();
   const bool plain = memory.get_deleter() == torchs || memory.get_deleter() == free_warm;
@@ -109,6 +115,22 @@ StorageLease::~StorageLease() {
     impl->set_resizable(impl->allocator() != nullptr);
   }
   if (allocation_) drop(allocation_);
+  on_devices -= !impl->device().is_cpu();
+}
+
+const c10::DataPtr& StorageLease::memory() const {
+  return allocation_ ? allocation_->memory : allocation_of(*storage());
+}
+
+Ref lease_storage(const c10::Storage& storage) {
+  if (!lease_type) lease_type = LeaseObject::make_type("tensorconv_ext.Memory");
+  Ref self = LeaseObject::make(lease_type);
+  LeaseObject::value(self.get()).emplace(storage);
+  return self;
+}
+
+const StorageLease* as_lease(PyObject* object) {
+  return Py_TYPE(object) == lease_type ? &*LeaseObject::value(object) : nullptr;
 }
 
 }  // namespace tc

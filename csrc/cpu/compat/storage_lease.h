@@ -8,6 +8,8 @@
 // non-resizable instead, until the last export dies.
 #pragma once
 
+#include "cpu/core/python.h"
+
 #include <c10/core/Storage.h>
 
 namespace tc {
@@ -21,10 +23,25 @@ class StorageLease {
 
   struct Allocation;
 
+  c10::StorageImpl* storage() const { return storage_.unsafeGetStorageImpl(); }
+
+  // What the lease keeps. After a resize the storage has other memory.
+  const c10::DataPtr& memory() const;
+
+  // How many leases of CUDA storages there are.
+  static inline int64_t on_devices = 0;
+
  private:
   c10::Storage storage_;
   Allocation* allocation_ = nullptr;
   bool frozen_ = false;
 };
+
+// A lease as a Python object. Unlike an export it waits for no stream, which is right for the host,
+// and for work on torch's current stream.
+Ref lease_storage(const c10::Storage& storage);
+
+// Null for an object that lease_storage() has not made.
+const StorageLease* as_lease(PyObject* object);
 
 }  // namespace tc

@@ -35,6 +35,10 @@ class Hold {
   // Takes what keeps the view's memory alive.
   virtual void keep(Owner owner, const ForeignView& view) = 0;
 
+  // The same for a tensor, which may be exported and imported again any number of times. If the
+  // memory is a storage's, only the first storage of that chain is kept.
+  virtual void keep_for_tensor(Owner owner, const ForeignView& view) = 0;
+
   // Takes what only has to live until the hold is dropped.
   virtual void keep(Owner owner) = 0;
 

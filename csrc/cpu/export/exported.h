@@ -16,10 +16,6 @@ void check_has_memory(const at::Tensor& tensor);
 // Also raises if the tensor's bytes are not its values. Gradients are the caller's to check.
 void check_exportable(const at::Tensor& tensor);
 
-// An object that keeps the storage's memory in place. Unlike an export it waits for no stream,
-// which is right for the host, and for work on torch's current stream.
-Ref lease_storage(const c10::Storage& storage);
-
 // An ndarray over a host view, which `base` keeps alive.
 Ref view_as_ndarray(const ForeignView& view, Ref base);
 

@@ -1,7 +1,6 @@
 #include "cpu/compat/numpy.h"
 #include "cpu/compat/storage_lease.h"
 #include "cpu/compat/torch_python.h"
-#include "cpu/core/box.h"
 #include "cpu/core/error.h"
 #include "cpu/device/cuda.h"
 #include "cpu/export/exported.h"
@@ -25,14 +24,6 @@ Ref share(const at::Tensor& tensor) {
 }
 
 }  // namespace
-
-Ref lease_storage(const c10::Storage& storage) {
-  using Memory = Box<std::optional<StorageLease>>;
-  static PyTypeObject* const type = Memory::make_type("tensorconv_ext.Memory");
-  Ref self = Memory::make(type);
-  Memory::value(self.get()).emplace(storage);
-  return self;
-}
 
 Ref view_as_ndarray(const ForeignView& view, Ref base) {
   static_assert(sizeof(npy_intp) == sizeof(int64_t));

@@ -9,6 +9,7 @@
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/device_reader.h"
 #include "cpu/materialize/join.h"
+#include "cpu/materialize/round_trip.h"
 #include "cpu/plan/result.h"
 
 #include <ATen/ops/empty_like.h>
@@ -21,8 +22,10 @@ Owner take_for_sharing(ForeignView& view) {
   return view.holder ? anchor(view.take_owner(), view.holder) : view.take_owner();
 }
 
-at::Tensor share_host(ForeignView& view, const Request& request) {
-  at::Tensor tensor = wrap_memory(view, take_for_sharing(view));
+at::Tensor share_host(Source& source, const Request& request) {
+  ForeignView& view = source.view;
+  Owner first = source.fresh || source.form != Form::View ? Owner() : hold_first_export(source);
+  at::Tensor tensor = wrap_memory(view, first ? std::move(first) : take_for_sharing(view));
   if (view.readonly && request.protect_readonly) {
     copy_on_first_write(*impl_of(tensor.storage()));
   }
@@ -37,7 +40,7 @@ at::Tensor share_device(ForeignView& view, const Request& request) {
     wait_for_producer(cuda, view);
   Owner hold = cuda.hold(device);
   as_hold(hold).add_torch_readers();
-  as_hold(hold).keep(take_for_sharing(view), view);
+  as_hold(hold).keep_for_tensor(take_for_sharing(view), view);
   return wrap_memory(view, std::move(hold));
 }
 
@@ -136,7 +139,7 @@ at::Tensor copy_foreign(Source& source, ScalarType dtype, c10::Device device,
 at::Tensor materialize_foreign(Source& source, const Plan& plan, const Request& request) {
   ForeignView& view = source.view;
   if (plan.shares_view() && !view.empty()) {
-    return lift(view.device.is_cpu() ? share_host(view, request) : share_device(view, request));
+    return lift(view.device.is_cpu() ? share_host(source, request) : share_device(view, request));
   }
   if (plan.rearranges()) rearrange(plan.device.is_meta() ? view : as_view(source), plan);
   return copy_foreign(source, plan.dtype, plan.device, request, plan.unit_range);

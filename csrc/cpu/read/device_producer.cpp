@@ -1,5 +1,6 @@
 #include "cpu/read/device_producer.h"
 
+#include "cpu/compat/storage_lease.h"
 #include "cpu/core/error.h"
 #include "cpu/core/export_layout.h"
 
@@ -28,6 +29,16 @@ void place_on_device(Source& source, const DevicePointer& found) {
   }
   view.device = c10::Device(c10::kCUDA, found.device);
   view.data = found.address;
+}
+
+Backing find_backing(PyObject* array) {
+  const Library& library = *classify(array).library;
+  if (library.memory_owner && StorageLease::on_devices > 0) {
+    const Ref owner = call(library.memory_owner, {array});
+    if (Py_TYPE(owner.get()) == ExportObject::type) return exported_view(owner.get()).backing;
+    if (const StorageLease* lease = as_lease(owner.get())) return {lease->storage()};
+  }
+  return {nullptr, array, library.allocation};
 }
 
 Stream library_stream(const Source& source, c10::DeviceIndex device) {

@@ -1,0 +1,38 @@
+#include "cpu/materialize/round_trip.h"
+
+#include "cpu/compat/numpy.h"
+#include "cpu/compat/storage_lease.h"
+#include "cpu/core/export_layout.h"
+
+namespace tc {
+namespace {
+
+void drop_first_export(void* exported) {
+  Py_DECREF(static_cast<PyObject*>(exported));
+}
+
+// A subclass or a weak reference could do something as the array dies, so such an array is held.
+PyObject* behind_plain_arrays(PyObject* object) {
+  while (object && PyArray_CheckExact(object) &&
+         !reinterpret_cast<PyArrayObject_fields*>(object)->weakreflist) {
+    object = PyArray_BASE(as_ndarray(object));
+  }
+  return object;
+}
+
+}  // namespace
+
+Owner hold_first_export(const Source& source) {
+  PyObject* exported = behind_plain_arrays(source.object());
+  if (!exported) return {};
+  const StorageLease* lease = Py_TYPE(exported) == ExportObject::type
+                                  ? static_cast<StorageLease*>(exported_view(exported).owner.get())
+                                  : as_lease(exported);
+  if (!lease) return {};
+  constexpr ReleaseFn kDeleter = with_gil<drop_first_export>;
+  const c10::DataPtr& memory = lease->memory();
+  if (memory.get_deleter() == kDeleter) exported = static_cast<PyObject*>(memory.get_context());
+  return Owner(Py_NewRef(exported), kDeleter);
+}
+
+}  // namespace tc
