@@ -26,6 +26,7 @@ unsigned long long capture_id(Stream stream) {
 // An event on the legacy stream follows the blocking streams' work. Even an idle device needs a
 // moment to reach it.
 bool blocking_streams_are_idle(DeviceIndex device) {
+  const MayBlock unlocked;
   const Event event(device, kLegacyStream);
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(20);
   while (!event.done()) {
@@ -83,6 +84,7 @@ class Backend final : public Cuda {
         !needs_event_under_capture(device, first, then)) {
       return;
     }
+    const MayBlock unlocked;
     const Event event(device, first);
     C10_CUDA_CHECK(cudaStreamWaitEvent(raw(then), event.get(), 0));
   }
@@ -98,12 +100,13 @@ class Backend final : public Cuda {
 
   void synchronize(DeviceIndex device) override {
     const OnDevice guard(device);
-    const GilRelease released;
+    const MayBlock unlocked;
     C10_CUDA_CHECK(cudaStreamSynchronize(raw(current_stream(device))));
   }
 
   void gather(DeviceIndex device, CopyJob job) override {
     const OnDevice guard(device);
+    const MayBlock unlocked;
     cuda::gather(std::move(job), device);
   }
 
@@ -116,6 +119,7 @@ class Backend final : public Cuda {
 
   void finish_releases(DeviceIndex device) override {
     if (!may_use_cuda()) return;
+    cuda_started_here = true;
     const OnDevice guard(device);
     const RelaxedCapture relaxed;
     if (!cuda::capturing(current_stream(device))) empty_backlog(device);

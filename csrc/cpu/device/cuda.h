@@ -22,6 +22,18 @@ struct DevicePointer {
   PointerFacts facts;
 };
 
+// For calls that may wait for the device. Any call that queues work does once the stream's queue is
+// full, and so may an allocation. A host function in front of that work may need the GIL.
+class MayBlock {
+ public:
+  MayBlock() {
+    if (holds_gil()) released_.emplace();
+  }
+
+ private:
+  std::optional<GilRelease> released_;
+};
+
 // A stream that will be needed after the call, and the object that keeps it alive, if one is known.
 struct LastingStream {
   Stream handle = kNoStream;
@@ -105,6 +117,9 @@ inline const char* why_no_cuda = nullptr;
 
 // Starts torch's CUDA state. In a build without CUDA it raises, naming `source`.
 Cuda& start_cuda(PyObject* source);
+
+// Whether this thread has used CUDA through us.
+inline thread_local bool cuda_started_here = false;
 
 // Whether streams are ordered at all: `requested` is the sync argument.
 bool sync_enabled(bool requested);

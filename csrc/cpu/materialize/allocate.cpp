@@ -82,6 +82,7 @@ at::Tensor allocate_staging(IntArrayRef shape, ScalarType dtype, c10::Device dev
     refuse_under_capture(*cuda_if_built(), device.index(), "uploading host data");
   if (uploads(device) || (request.pin_memory && device.is_cpu())) {
     if (cuda_if_built()) start_device(c10::kCUDA);
+    const MayBlock unlocked;
     return empty_on_host(shape, dtype, true);
   }
   if (request.shared_memory && count_elements(shape) > 0) return allocate_shared(shape, dtype);
@@ -99,6 +100,7 @@ at::Tensor allocate_staging(IntArrayRef shape, ScalarType dtype, c10::Device dev
 
 at::Tensor allocate_on(IntArrayRef shape, ScalarType dtype, c10::Device device) {
   if (!size_fits(shape, item_size(dtype))) out_of_memory(shape, dtype);
+  const MayBlock unlocked;
   return at::empty(shape, at::TensorOptions().dtype(dtype).device(device));
 }
 

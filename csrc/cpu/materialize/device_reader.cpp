@@ -21,11 +21,9 @@ void DeviceReader::begin(ForeignView& view) {
     refuse_under_capture(cuda_, device, "copying device memory that has no owner");
     reads->unowned = true;
   }
-  auto& producers = reads->producers;
   if (view.stream != kNoStream && sync_enabled(request_.sync)) {
-    if (std::find(producers.begin(), producers.end(), view.stream) == producers.end()) {
+    if (reads->producers.insert(view.stream).second) {
       wait_for_producer(cuda_, view);
-      producers.push_back(view.stream);
     } else if (view.also_default_stream) {
       cuda_.follow_default_stream(device, view.stream);
     }
@@ -37,7 +35,12 @@ void DeviceReader::copy_into(ForeignView& view, void* dst, ScalarType to, Dims d
   if (view.empty()) return;
   CopyJob job = copy_job(view, dst, to, std::move(dst_strides));
   begin(view);
-  cuda_.gather(view.device.index(), std::move(job));
+  copies_.emplace_back(view.device.index(), std::move(job));
+}
+
+void DeviceReader::launch() {
+  const MayBlock unlocked;
+  for (auto& [device, job] : std::exchange(copies_, {})) cuda_.gather(device, std::move(job));
 }
 
 at::Tensor DeviceReader::copy_to(ForeignView& view, ScalarType dtype, c10::Device device) {
@@ -55,12 +58,14 @@ at::Tensor DeviceReader::copy_to(ForeignView& view, ScalarType dtype, c10::Devic
   } else {
     packed = allocate_on(view.shape, dtype, view.device);
     copy_into(view, packed.mutable_data_ptr(), dtype, c_strides(view.shape, item_size(dtype)));
+    launch();
   }
   // ATen runs the transfer on the source's current stream, and orders the target's after it.
   return result.defined() ? run_aten([&] { return result.copy_(packed); }) : packed;
 }
 
 void DeviceReader::finish() {
+  if (!copies_.empty()) launch();
   for (const DeviceReads& reads : reads_) {
     const Stream ours = cuda_.current_stream(reads.device);
     if (reads.unowned) {

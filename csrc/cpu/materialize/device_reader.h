@@ -6,6 +6,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <unordered_set>
 #include <vector>
 
 namespace tc {
@@ -14,7 +15,7 @@ class DeviceReader {
  public:
   explicit DeviceReader(const Request& request) : request_(request), cuda_(*cuda_if_built()) {}
 
-  // Into memory on the view's own device. The strides are in bytes.
+  // Into memory on the view's own device. The strides are in bytes. The copy is queued by finish().
   void copy_into(ForeignView& view, void* dst, ScalarType to, Dims dst_strides);
 
   // Into a new C-contiguous tensor on any device.
@@ -27,16 +28,20 @@ class DeviceReader {
   // Waits once for each distinct stream, and keeps the view's owner until the reads are done.
   void begin(ForeignView& view);
 
+  // All copies so far, at the price of one release of the GIL.
+  void launch();
+
   struct DeviceReads {
     DeviceIndex device;
     Owner hold;
-    c10::SmallVector<Stream, 4> producers;
+    std::unordered_set<Stream> producers;
     bool unowned = false;
   };
 
   const Request& request_;
   Cuda& cuda_;
   std::vector<DeviceReads> reads_;
+  std::vector<std::pair<DeviceIndex, CopyJob>> copies_;
 };
 
 }  // namespace tc

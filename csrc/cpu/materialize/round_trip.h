@@ -5,9 +5,9 @@
 
 namespace tc {
 
-// An owner for the source's view, if its object is an export or an ndarray of to_numpy(). Else null.
-// Holding that object would chain each tensor of a loop such as `t = as_tensor(to_numpy(t))` to all
-// the earlier ones. This owner holds only the first export.
+// An owner for the source's view, if its object is an export or an ndarray of to_numpy(). Else
+// null. Holding that object would chain each tensor of a loop such as `t = as_tensor(to_numpy(t))`
+// to all the earlier ones. This owner holds only the first export.
 Owner hold_first_export(const Source& source);
 
 }  // namespace tc

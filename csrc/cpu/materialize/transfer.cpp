@@ -91,18 +91,21 @@ std::vector<at::Tensor> Upload::send() {
   std::vector<at::Tensor> results;
   if (items_.empty()) return results;
   const at::Tensor block = send_to(std::move(pinned_), device_);
-  for (Item& item : items_) {
-    const auto options = at::TensorOptions().dtype(item.dtype).device(device_);
-    if (items_.size() == 1) {
-      results.push_back(
-          at::empty_strided(0, 1, options).set_(block.storage(), 0, item.shape, item.strides));
-      break;
+  run_aten([&] {
+    for (Item& item : items_) {
+      const auto options = at::TensorOptions().dtype(item.dtype).device(device_);
+      if (items_.size() == 1) {
+        results.push_back(
+            at::empty_strided(0, 1, options).set_(block.storage(), 0, item.shape, item.strides));
+        break;
+      }
+      const at::Tensor& result =
+          results.emplace_back(at::empty_strided(item.shape, item.strides, options));
+      copy_bytes(device_.index(), static_cast<const char*>(block.const_data_ptr()) + item.offset,
+                 result.mutable_data_ptr(), result.nbytes());
     }
-    const at::Tensor& result =
-        results.emplace_back(at::empty_strided(item.shape, item.strides, options));
-    copy_bytes(device_.index(), static_cast<const char*>(block.const_data_ptr()) + item.offset,
-               result.mutable_data_ptr(), result.nbytes());
-  }
+    return block;
+  });
   for (Item& item : items_) item.source.view.take_owner();
   return results;
 }
@@ -128,6 +131,7 @@ std::vector<at::Tensor> Download::receive(const Request& request) {
   }
   const at::Tensor pinned = allocate_staging(bytes, ScalarType::Byte, c10::kCPU, page_locked);
 
+  std::optional<MayBlock> unlocked(std::in_place);
   c10::SmallVector<DeviceIndex, 8> devices;
   for (size_t i = 0; i < items_.size(); ++i) {
     ForeignView& view = staged[i];
@@ -138,6 +142,7 @@ std::vector<at::Tensor> Download::receive(const Request& request) {
     if (std::count(devices.begin(), devices.end(), device) == 0) devices.push_back(device);
   }
   for (const DeviceIndex device : devices) cuda_if_built()->synchronize(device);
+  unlocked.reset();
 
   for (size_t i = 0; i < items_.size(); ++i) {
     const ScalarType dtype = items_[i].dtype;
