@@ -1,6 +1,7 @@
 #include "cuda/backlog.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -12,7 +13,8 @@
 namespace tc::cuda {
 namespace {
 
-constexpr std::chrono::microseconds kShortestPause{100}, kLongestPause{2000};
+using Clock = std::chrono::steady_clock;
+constexpr std::chrono::microseconds kShortestPause{100}, kLongestPause{2000}, kLongestRound{5000};
 
 std::atomic<bool> forked{false};
 
@@ -20,25 +22,47 @@ std::atomic<bool> forked{false};
 // its mutex, and nobody waits for the GIL there.
 class Backlog {
  public:
-  void add(Pending* pending, ReleaseFn release) {
+  // Returns the keepers' memory that was not held before.
+  Newcomers add(Pending* pending, ReleaseFn release) {
     const std::lock_guard lock(mutex_);
     entries_.push_back({pending, release});
-    for (const Footprint& footprint : pending->footprints) ledger_.add(footprint);
-    if (!polled_) std::thread(&Backlog::poll_for_good, this, pending->device).detach();
-    polled_ = true;
-    filled_.notify_one();
+    Newcomers newcomers;
+    for (const Footprint& footprint : pending->footprints) {
+      if (ledger_.add(footprint)) newcomers.push_back(footprint.keeper);
+    }
+    wake_poller(pending->device);
+    return newcomers;
   }
 
-  // Waits for the oldest releases, until what is left fits under the cap and into `room`.
-  void shrink(int64_t room) {
-    while (const std::optional<Entry> oldest = take_excess(room)) {
-      std::optional<GilRelease> released;
-      if (holds_gil()) released.emplace();
-      oldest->pending->readers.wait();
-      queue_release(oldest->release, oldest->pending);
+  void retry(Pending* pending, ReleaseFn release) {
+    const std::lock_guard lock(mutex_);
+    retries_.push_back({pending, release});
+    wake_poller(pending->device);
+  }
+
+  // Starts to count the memory that only holds keep alive by now. It needs the GIL.
+  void find_abandoned(const std::vector<Footprint>& latest) {
+    const std::vector<Ledger::Question> questions = [&] {
+      const std::lock_guard lock(mutex_);
+      return ledger_.count_abandoned(latest);
+    }();
+    for (const auto& [keeper, is_in_use] : questions) {
+      const Ref answer = Ref::steal(PyObject_CallOneArg(is_in_use, keeper.get()));
+      if (!answer) PyErr_WriteUnraisable(is_in_use);
+      const std::lock_guard lock(mutex_);
+      if (answer.get() != Py_True) ledger_.count(keeper.get());
     }
-    // The pools get their memory back only when the queued releases have run.
-    if (releases_queued()) try_with_gil([] {});
+  }
+
+  // Waits for the oldest releases that free memory, until what is left fits under the cap.
+  void shrink(const Newcomers& newcomers) {
+    const int64_t room = room_on_device();
+    wait_while([&] { return ledger_.over_cap(newcomers) || ledger_.bytes() > room; },
+               [&](const Footprint& footprint) { return ledger_.counts(footprint); });
+  }
+
+  void empty() {
+    wait_while([&] { return !is_empty(); }, [](const Footprint&) { return true; });
   }
 
  private:
@@ -47,11 +71,20 @@ class Backlog {
     ReleaseFn release;
   };
 
+  bool is_empty() const { return entries_.empty() && retries_.empty(); }
+
+  void wake_poller(DeviceIndex device) {
+    if (!std::exchange(polled_, true)) std::thread(&Backlog::poll_for_good, this, device).detach();
+    filled_.notify_one();
+  }
+
   void settle(const Entry& entry) {
     for (const Footprint& footprint : entry.pending->footprints) ledger_.remove(footprint);
   }
 
   void release_finished() {
+    for (const Entry& entry : std::exchange(retries_, {}))
+      queue_release(entry.release, entry.pending);
     BusyStreams busy;
     const auto leaves = [&](const Entry& entry) {
       try {
@@ -66,14 +99,37 @@ class Backlog {
     entries_.erase(std::remove_if(entries_.begin(), entries_.end(), leaves), entries_.end());
   }
 
-  std::optional<Entry> take_excess(int64_t room) {
+  // Above the cap, the program may be about to allocate the like of what is held, which has to fit.
+  int64_t room_on_device() {
+    std::unique_lock lock(mutex_);
+    const bool above_cap = ledger_.bytes() > hold_cap();
+    lock.unlock();
+    size_t free = 0, total = 0;
+    return above_cap && succeeded(cudaMemGetInfo(&free, &total)) ? free : INT64_MAX;
+  }
+
+  using TooMuch = c10::function_ref<bool()>;
+  using Helps = c10::function_ref<bool(const Footprint&)>;
+
+  void wait_while(TooMuch too_much, Helps helps) {
+    while (const std::optional<Entry> oldest = take_excess(too_much, helps)) {
+      const MayBlock unlocked;
+      oldest->pending->readers.wait();
+      queue_release(oldest->release, oldest->pending);
+    }
+    // The pools get their memory back only when the queued releases have run.
+    if (releases_queued()) try_with_gil([] {});
+  }
+
+  std::optional<Entry> take_excess(TooMuch too_much, Helps helps) {
     const std::lock_guard lock(mutex_);
-    const auto too_much = [&] { return ledger_.over_cap() || ledger_.bytes() > room; };
     if (too_much()) release_finished();
     if (!too_much()) return std::nullopt;
     // Nothing can wait for a stream that is being captured.
-    const auto oldest = std::find_if(entries_.begin(), entries_.end(), [](const Entry& entry) {
-      return entry.pending->readers.mark();
+    const auto oldest = std::find_if(entries_.begin(), entries_.end(), [&](const Entry& entry) {
+      const std::vector<Footprint>& footprints = entry.pending->footprints;
+      return std::any_of(footprints.begin(), footprints.end(), helps) &&
+             entry.pending->readers.mark();
     });
     if (oldest == entries_.end()) return std::nullopt;
     const Entry taken = *oldest;
@@ -86,12 +142,16 @@ class Backlog {
   void poll_for_good(DeviceIndex device) {
     succeeded(cudaSetDevice(device));
     const RelaxedCapture relaxed;
+    Clock::duration last_round{};
     for (auto pause = kShortestPause; may_use_cuda(); pause = std::min(2 * pause, kLongestPause)) {
-      std::this_thread::sleep_for(pause);
+      // With thousands of busy streams a round takes long, and keeps others from the mutex.
+      std::this_thread::sleep_for(std::max<Clock::duration>(pause, 8 * last_round));
       std::unique_lock lock(mutex_);
+      const Clock::time_point start = Clock::now();
       release_finished();
-      if (!entries_.empty()) continue;
-      filled_.wait(lock, [&] { return !entries_.empty(); });
+      last_round = std::min<Clock::duration>(Clock::now() - start, kLongestRound);
+      if (!is_empty()) continue;
+      filled_.wait(lock, [&] { return !is_empty(); });
       pause = kShortestPause / 2;
     }
     park_thread();
@@ -100,6 +160,7 @@ class Backlog {
   std::mutex mutex_;
   std::condition_variable filled_;
   std::deque<Entry> entries_;  // oldest first
+  std::vector<Entry> retries_;
   Ledger ledger_;
   bool polled_ = false;
 };
@@ -108,16 +169,25 @@ Backlog* const backlogs = new Backlog[C10_COMPILE_TIME_MAX_GPUS];
 
 }  // namespace
 
-void release_later(Pending* pending, ReleaseFn release, bool may_wait) {
+void release_later(Pending* pending, ReleaseFn release) {
+  backlogs[pending->device].add(pending, release);
+}
+
+void release_under_cap(Pending* pending, ReleaseFn release) {
   Backlog& backlog = backlogs[pending->device];
-  int64_t room = Footprint().room;
-  for (const Footprint& footprint : pending->footprints) room = std::min(room, footprint.room);
-  backlog.add(pending, release);
-  if (may_wait) backlog.shrink(room);
+  // Once it is added, another thread may finish the release.
+  const std::vector<Footprint> footprints = pending->footprints;
+  const Newcomers newcomers = backlog.add(pending, release);
+  try_with_gil([&] { backlog.find_abandoned(footprints); });
+  backlog.shrink(newcomers);
+}
+
+void retry_later(Pending* pending, ReleaseFn release) {
+  backlogs[pending->device].retry(pending, release);
 }
 
 void empty_backlog(DeviceIndex device) {
-  backlogs[device].shrink(0);
+  backlogs[device].empty();
 }
 
 void watch_forks() {
@@ -126,6 +196,12 @@ void watch_forks() {
 
 bool may_use_cuda() {
   return !forked && !releases_closed();
+}
+
+bool is_own_thread(DeviceIndex device) {
+  thread_local const bool is_main = gettid() == getpid();
+  return ((cuda_started_here || is_main) && PyGILState_GetThisThreadState()) ||
+         current_is_external(device);
 }
 
 }  // namespace tc::cuda

@@ -15,11 +15,18 @@ struct Pending {
   std::vector<Footprint> footprints;
 };
 
-// Once the readers are done, `release(pending)` runs with the GIL. The device has to be current,
-// and capture relaxed. With `may_wait` it keeps the backlog under the cap, and so may block.
-void release_later(Pending* pending, ReleaseFn release, bool may_wait);
+// Once the readers are done, `release(pending)` runs with the GIL. It makes no call of CUDA.
+void release_later(Pending* pending, ReleaseFn release);
 
-// Waits for all that can be waited for. The same conditions hold.
+// The same, but it keeps the backlog under the cap, and so may block. The device has to be current,
+// and capture relaxed.
+void release_under_cap(Pending* pending, ReleaseFn release);
+
+// Has `release(pending)` queued again in a moment, for another thread to run. It makes no call of
+// CUDA.
+void retry_later(Pending* pending, ReleaseFn release);
+
+// Waits for all that can be waited for. The device has to be current, and capture relaxed.
 void empty_backlog(DeviceIndex device);
 
 // To be called before the first Pending is made.
@@ -27,5 +34,9 @@ void watch_forks();
 
 // False in a forked child, whose copy of the CUDA state is useless, and once the interpreter exits.
 bool may_use_cuda();
+
+// False on a thread that might be running a stream's host function, where no call of CUDA is
+// allowed. No call tells that, so only a thread that is known to be another one passes.
+bool is_own_thread(DeviceIndex device);
 
 }  // namespace tc::cuda

@@ -25,7 +25,8 @@ class DeviceHold final : public Hold, public Pending {
 
   void keep_for_tensor(Owner owner, const ForeignView& view) override {
     keep(std::move(owner), view);
-    const DeviceHold* earlier = view.backing.storage ? of(allocation_of(*view.backing.storage)) : nullptr;
+    const DeviceHold* earlier =
+        view.backing.storage ? of(allocation_of(*view.backing.storage)) : nullptr;
     c10::StorageImpl* first = earlier ? earlier->kept_.front().backing.storage : nullptr;
     if (!first) return;
     const c10::Storage storage(c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(first));
@@ -55,7 +56,12 @@ class DeviceHold final : public Hold, public Pending {
   static void drop(void* context) noexcept {
     if (!may_use_cuda()) return;
     try {
-      from_context(context)->let_go();
+      DeviceHold* hold = from_context(context);
+      if (is_own_thread(hold->device)) return hold->let_go();
+      if (std::exchange(hold->torch_reads_, false)) {
+        hold->readers.add_at_release(current_stream(hold->device));
+      }
+      queue_release(resume, static_cast<Pending*>(hold));
     } catch (...) {
       // Leaks the owners, since the device may still use their memory.
     }
@@ -66,10 +72,22 @@ class DeviceHold final : public Hold, public Pending {
     Owner owner;
     AddressRange range;
     Backing backing;
+    bool passed = false;  // whatever frees the memory in the end knows of the readers
   };
 
   static DeviceHold* from_context(void* context) {
     return static_cast<DeviceHold*>(static_cast<Hold*>(context));
+  }
+
+  static DeviceHold* from_pending(void* context) {
+    return static_cast<DeviceHold*>(static_cast<Pending*>(context));
+  }
+
+  // Goes on with a drop on a thread that may call CUDA. Any thread may run the queue.
+  static void resume(void* context) {
+    if (!may_use_cuda()) return;
+    DeviceHold* hold = from_pending(context);
+    is_own_thread(hold->device) ? drop(static_cast<Hold*>(hold)) : retry_later(hold, resume);
   }
 
   // Leaves the readers to whatever will free the storage's memory in the end: torch's allocator, or
@@ -96,18 +114,48 @@ class DeviceHold final : public Hold, public Pending {
     const Stream current = current_stream(device);
     if (torch_reads_) readers.add_at_release(current);
     readers.forget_if_idle(current);
+    const Stream captured = captured_stream(current, guard.previous());
+    const Stream only_reader = readers.only_stream();
+    const bool busy = pass_or_mark_readers();
+    if (!busy && captured == kNoStream) return delete_on_a_python_thread();
+
+    const auto drop_and_measure = [&] {
+      for (Kept& kept : kept_) {
+        if (kept.passed) {
+          kept.owner.reset();
+        } else if (captured != kNoStream) {
+          footprints.push_back(measure(kept.range));
+        } else if (const Footprint found =
+                       measure(kept.range, kept.owner, kept.backing, only_reader);
+                   kept.owner) {
+          footprints.push_back(found);
+        }
+      }
+    };
+    if (!try_with_gil(drop_and_measure)) {
+      for (const Kept& kept : kept_) footprints.push_back(measure(kept.range));
+    }
+    if (captured == kNoStream) return release_under_cap(this, finish);
+    footprints.empty() ? delete_on_a_python_thread() : postpone(captured);
+  }
+
+  // Whether any memory is left that has to wait for work here.
+  bool pass_or_mark_readers() {
+    std::optional<MayBlock> unlocked;
+    if (!readers.empty()) unlocked.emplace();
+    bool all_passed = true;
     for (Kept& kept : kept_) {
       // Events that this hold has inherited cannot be passed on.
-      if (kept.range.size == 0 || (!readers.marked() && pass_readers_to(kept.backing.storage)))
-        kept.owner.reset();
+      kept.passed =
+          kept.range.size == 0 || (!readers.marked() && pass_readers_to(kept.backing.storage));
+      all_passed &= kept.passed;
     }
-    kept_.erase(std::remove_if(kept_.begin(), kept_.end(), [](Kept& kept) { return !kept.owner; }),
-                kept_.end());
-    if (kept_.empty()) {
-      delete this;
-    } else {
-      release_after_readers(captured_stream(current, guard.previous()));
-    }
+    BusyStreams busy;
+    return !all_passed && !readers.done(busy);
+  }
+
+  void delete_on_a_python_thread() {
+    if (!try_with_gil([this] { delete this; })) queue_release(finish, static_cast<Pending*>(this));
   }
 
   // The stream that torch is capturing on this thread, on the hold's device or on the caller's.
@@ -119,28 +167,17 @@ class DeviceHold final : public Hold, public Pending {
     return kNoStream;
   }
 
-  void release_after_readers(Stream captured) {
-    if (BusyStreams busy; captured != kNoStream || !readers.done(busy)) {
-      for (const Kept& kept : kept_) footprints.push_back(measure(kept.range, kept.backing));
-      if (captured != kNoStream) return postpone(captured);
-      release_later(this, finish, true);
-    } else if (PyGILState_GetThisThreadState()) {
-      delete this;
-    } else {
-      queue_release(finish, static_cast<Pending*>(this));
-    }
-  }
-
   // An owner may free device memory, which would invalidate the capture.
   void postpone(Stream captured) {
     readers.add_at_release(captured);
-    release_later(this, finish, false);
+    release_later(this, finish);
   }
 
   static void finish(void* context) {
     if (!may_use_cuda()) return;
-    auto* hold = static_cast<DeviceHold*>(static_cast<Pending*>(context));
+    DeviceHold* hold = from_pending(context);
     try {
+      if (!is_own_thread(hold->device)) return retry_later(hold, finish);
       const OnDevice guard(hold->device);
       const RelaxedCapture relaxed;
       const Stream captured = hold->captured_stream(current_stream(hold->device), guard.previous());
@@ -179,6 +216,7 @@ void record_stream(const c10::Storage& storage, LastingStream stream) {
               {reinterpret_cast<uintptr_t>(data), static_cast<int64_t>(storage.nbytes())}, {});
     memory = c10::DataPtr(data, owner.release(), DeviceHold::drop, device);
   }
+  const MayBlock unlocked;
   const std::lock_guard lock(storage_holds);
   DeviceHold::of(memory)->readers.add_all(named);
 }

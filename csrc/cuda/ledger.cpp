@@ -1,53 +1,85 @@
 #include "cuda/ledger.h"
 
-#include "cuda/runtime.h"
-
 namespace tc::cuda {
-namespace {
 
-// Empty if the library does not know the allocation, or cannot be asked on this thread.
-AddressRange ask_library(const Backing& backing) {
-  unsigned long long begin = 0;
-  long long size = 0;
-  const auto ask = [&] {
-    const Ref answer = Ref::steal(PyObject_CallOneArg(backing.measure, backing.array));
-    if (answer && answer.get() != Py_None) PyArg_ParseTuple(answer.get(), "KL", &begin, &size);
-    if (PyErr_Occurred()) PyErr_WriteUnraisable(backing.measure);
+bool Ledger::add(const Footprint& footprint) {
+  // That keeps the time linear, and still looks at all claims before much memory is added.
+  affordable_ += 32 + (footprint.buffer.size >> 16);
+  if (!footprint.keeper) return charge(footprint), false;
+  const auto [claim, is_new] = claims_.try_emplace(footprint.keeper, Claim{footprint});
+  ++claim->second.holds;
+  return is_new;
+}
+
+void Ledger::remove(const Footprint& footprint) {
+  if (!footprint.keeper) return refund(footprint);
+  const auto claim = claims_.find(footprint.keeper);
+  if (--claim->second.holds > 0) return;
+  if (claim->second.counted) refund(claim->second.footprint);
+  claims_.erase(claim);
+}
+
+std::vector<Ledger::Question> Ledger::count_abandoned(const std::vector<Footprint>& latest) {
+  std::vector<Question> questions;
+  const auto look_at = [&](PyObject* keeper, const Claim& claim) {
+    if (claim.counted || Py_REFCNT(keeper) > claim.holds) return;
+    if (!claim.footprint.is_in_use) return count(keeper);
+    questions.push_back({Ref::borrow(keeper), claim.footprint.is_in_use});
   };
-  if (backing.measure) try_with_gil(ask);
-  return {begin, size};
+  if (affordable_ >= std::ssize(claims_)) {
+    affordable_ = 0;
+    for (const auto& [keeper, claim] : claims_) look_at(keeper, claim);
+    return questions;
+  }
+  for (const Footprint& footprint : latest) {
+    const auto claim = claims_.find(footprint.keeper);
+    if (claim != claims_.end()) look_at(claim->first, claim->second);
+  }
+  return questions;
 }
 
-}  // namespace
-
-Footprint measure(AddressRange range, const Backing& backing) {
-  Footprint footprint{ask_library(backing)};
-  if (footprint.buffer.size < range.size) {
-    const AddressRange whole =
-        describe_pointer(reinterpret_cast<const void*>(range.begin)).allocation;
-    footprint.buffer = whole.size >= range.size && whole.size <= hold_cap() ? whole : range;
-    if (whole.size > hold_cap()) footprint.arena = whole.begin;
+void Ledger::count(PyObject* keeper) {
+  const auto claim = claims_.find(keeper);
+  if (claim != claims_.end() && !std::exchange(claim->second.counted, true)) {
+    charge(claim->second.footprint);
   }
-  // The program may be about to allocate its like, which has to fit beside it.
-  size_t free = 0, total = 0;
-  if (footprint.buffer.size > hold_cap() && succeeded(cudaMemGetInfo(&free, &total))) {
-    footprint.room = static_cast<int64_t>(free);
-  }
-  return footprint;
 }
 
-void Ledger::add(const Footprint& footprint) {
-  Entry& entry = buffers_[footprint.buffer.begin];
-  const int64_t growth = std::max<int64_t>(footprint.buffer.size - entry.size, 0);
-  entry = {entry.size + growth, entry.holds + 1};
+bool Ledger::counts(const Footprint& footprint) const {
+  return !footprint.keeper || claims_.at(footprint.keeper).counted;
+}
+
+bool Ledger::over_cap(const Newcomers& newcomers) const {
+  size_t buffers = buffers_.size();
+  int64_t added = 0;
+  bool other_arena = false;
+  for (PyObject* keeper : newcomers) {
+    const auto claim = claims_.find(keeper);
+    if (claim == claims_.end() || claim->second.counted) continue;
+    const Footprint& footprint = claim->second.footprint;
+    if (buffers_.count(footprint.buffer.begin)) continue;
+    ++buffers;
+    added += footprint.buffer.size;
+    other_arena |= footprint.arena && !arenas_.count(footprint.arena);
+  }
+  // Large newcomers would leave no room, and a loop over them would wait for each small temporary.
+  if (added > hold_cap() / 2) added = 0;
+  return !buffers_.empty() && buffers > 1 &&
+         (bytes_ + added > hold_cap() || arenas_.size() + other_arena > 1);
+}
+
+void Ledger::charge(const Footprint& footprint) {
+  Buffer& buffer = buffers_[footprint.buffer.begin];
+  const int64_t growth = std::max<int64_t>(footprint.buffer.size - buffer.size, 0);
+  buffer = {buffer.size + growth, buffer.holds + 1};
   bytes_ += growth;
   if (footprint.arena) ++arenas_[footprint.arena];
 }
 
-void Ledger::remove(const Footprint& footprint) {
-  if (const auto entry = buffers_.find(footprint.buffer.begin); --entry->second.holds == 0) {
-    bytes_ -= entry->second.size;
-    buffers_.erase(entry);
+void Ledger::refund(const Footprint& footprint) {
+  if (const auto buffer = buffers_.find(footprint.buffer.begin); --buffer->second.holds == 0) {
+    bytes_ -= buffer->second.size;
+    buffers_.erase(buffer);
   }
   if (footprint.arena && --arenas_[footprint.arena] == 0) arenas_.erase(footprint.arena);
 }

@@ -1,46 +1,61 @@
 // Counts the foreign memory that waits for its release. A buffer that is held twice counts once.
+// One that the program keeps alive anyway does not count, since its release would free nothing.
 #pragma once
 
-#include "cpu/device/cuda.h"
-#include "cpu/device/driver_probe.h"
+#include "cuda/footprint.h"
 
-#include <limits>
 #include <unordered_map>
+#include <vector>
 
 namespace tc::cuda {
 
-// The memory that an owner keeps from its pool, which may be far more than the view shows.
-struct Footprint {
-  AddressRange buffer;
-  // The start of a driver allocation above the cap that `buffer` lies in, else 0. That is a pool's
-  // arena, or else one huge array of which `buffer` is a slice.
-  uintptr_t arena = 0;
-  // How many held bytes the device can spare. It is asked only for a buffer above the cap.
-  int64_t room = std::numeric_limits<int64_t>::max();
-};
-
-// For a view of the bytes in `range`. Any thread may call it, with the device current.
-Footprint measure(AddressRange range, const Backing& backing);
+// The keepers that one release has brought into the ledger.
+using Newcomers = c10::SmallVector<PyObject*, 2>;
 
 class Ledger {
  public:
-  void add(const Footprint& footprint);
+  // True if the footprint has a keeper that the ledger did not know.
+  bool add(const Footprint& footprint);
   void remove(const Footprint& footprint);
+
+  // A keeper that only holds refer to, and the function that knows of its memory's other users.
+  struct Question {
+    Ref keeper;
+    PyObject* is_in_use;
+  };
+
+  // Counts the memory of the keepers that only holds refer to, and returns those of them whose
+  // library has to be asked first. It looks at the `latest`, and now and then at all. Needs the
+  // GIL.
+  std::vector<Question> count_abandoned(const std::vector<Footprint>& latest);
+  void count(PyObject* keeper);
+  bool counts(const Footprint& footprint) const;
 
   int64_t bytes() const { return bytes_; }
 
-  // One buffer is never too much. Two arenas are, since each may be held whole.
-  bool over_cap() const {
-    return buffers_.size() > 1 && (bytes_ > hold_cap() || arenas_.size() > 1);
-  }
+  // A single pending buffer never blocks the host. Buffers from two arenas do, because a small
+  // slice may keep its whole allocation alive. Newcomers take part although they are in use, since
+  // that may be only as the arguments of the call that is under way.
+  bool over_cap(const Newcomers& newcomers) const;
 
  private:
-  struct Entry {
+  struct Buffer {
     int64_t size = 0, holds = 0;
   };
-  std::unordered_map<uintptr_t, Entry> buffers_;
-  std::unordered_map<uintptr_t, int64_t> arenas_;  // with the number of holds in each
+  struct Claim {
+    Footprint footprint;
+    int64_t holds = 0;
+    bool counted = false;
+  };
+
+  void charge(const Footprint& footprint);
+  void refund(const Footprint& footprint);
+
+  std::unordered_map<PyObject*, Claim> claims_;    // by keeper
+  std::unordered_map<uintptr_t, Buffer> buffers_;  // those that count
+  std::unordered_map<uintptr_t, int64_t> arenas_;  // with the number of charges in each
   int64_t bytes_ = 0;
+  int64_t affordable_ = 0;  // how many claims count_abandoned() may look at
 };
 
 }  // namespace tc::cuda

@@ -1,8 +1,11 @@
 #include "cpu/device/pool.h"
 
 #include "cpu/compat/modes.h"
+#include "cpu/compat/storage_lease.h"
+#include "cpu/compat/torch_tensors.h"
 #include "cuda/backlog.h"
 #include "cuda/helper_streams.h"
+#include "cuda/hold.h"
 
 #include <ATen/ops/empty.h>
 #include <c10/cuda/CUDAGuard.h>
@@ -29,12 +32,15 @@ class TorchPool final : public Pool {
 
   void keep_back(const at::Tensor& block, LastingStream stream) override {
     if (!may_use_cuda()) return;
-    const DeviceIndex device = block.device().index();
-    const OnDevice guard(device);
-    const RelaxedCapture relaxed;
-    Readers readers(device);
-    readers.add(stream);
-    readers.pass_to_allocator(block.storage().data_ptr(), block.numel());
+    ForeignView view;
+    view.data = static_cast<char*>(block.mutable_data_ptr());
+    view.dtype = ScalarType::Byte;
+    view.shape = {block.numel()};
+    view.strides = {1};
+    view.backing = {impl_of(block.storage())};
+    const Owner owner = hold(block.device().index());
+    as_hold(owner).add_reader(stream);
+    as_hold(owner).keep(Owner::of(std::make_unique<StorageLease>(block.storage())), view);
   }
 
   void delay(DeviceIndex device, Stream stream, std::chrono::milliseconds time) override {
@@ -42,6 +48,7 @@ class TorchPool final : public Pool {
     const auto sleep = [](void* count) {
       std::this_thread::sleep_for(std::chrono::milliseconds(reinterpret_cast<intptr_t>(count)));
     };
+    const MayBlock unlocked;
     C10_CUDA_CHECK(cudaLaunchHostFunc(raw(stream), sleep, reinterpret_cast<void*>(time.count())));
   }
 };

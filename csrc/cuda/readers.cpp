@@ -111,6 +111,12 @@ bool Readers::mark() {
   return streams_.empty();
 }
 
+Stream Readers::only_stream() const {
+  if (marked() || streams_.size() != 1) return kNoStream;
+  const Reader& reader = streams_.front();
+  return reader.is_any_blocking_stream() || reader.thread ? kNoStream : reader.handle;
+}
+
 bool Readers::any_captured() const {
   return std::any_of(streams_.begin(), streams_.end(),
                      [](const Reader& reader) { return capturing(reader.handle); });
@@ -120,9 +126,9 @@ bool Readers::done(BusyStreams& busy) {
   if (!mark()) return false;
   for (; !marks_.empty(); marks_.pop_back()) {
     const Mark& last = marks_.back();
-    if (std::find(busy.begin(), busy.end(), last.stream) != busy.end()) return false;
+    if (busy.count(last.stream)) return false;
     if (!last.event.done()) {
-      busy.push_back(last.stream);
+      busy.insert(last.stream);
       return false;
     }
   }

@@ -5,12 +5,13 @@
 
 #include <c10/core/Allocator.h>
 
+#include <unordered_set>
 #include <vector>
 
 namespace tc::cuda {
 
 // Streams whose oldest polled event is not done. Their later events need no query.
-using BusyStreams = c10::SmallVector<Stream, 8>;
+using BusyStreams = std::unordered_set<Stream>;
 
 // add() and add_current() need the GIL. The others need the device current, and capture relaxed.
 class Readers {
@@ -36,6 +37,10 @@ class Readers {
   bool any_captured() const;
 
   bool marked() const { return !marks_.empty(); }
+  bool empty() const { return streams_.empty() && marks_.empty(); }
+
+  // The one stream that all readers are, before any work is marked. Else kNoStream.
+  Stream only_stream() const;
 
   // Whether all the work is done. It never blocks.
   bool done(BusyStreams& busy);

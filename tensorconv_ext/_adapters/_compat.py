@@ -51,3 +51,12 @@ def polars_dtype_names(frame: Any) -> list[str]:
 
 def cupy_memory_owner(unowned_memory: Any) -> object:
     return getattr(unowned_memory, "_owner", None)
+
+
+def cupy_pools_for(pooled_memory: Any, stream: int) -> bool:
+    """Whether the block returns to its pool's arena for that stream. False if that is unknown."""
+    try:
+        chunk = pooled_memory.__reduce__()[2][0]
+        return chunk.arena is pooled_memory.pool()._arena(stream)
+    except (AttributeError, IndexError, TypeError):
+        return False

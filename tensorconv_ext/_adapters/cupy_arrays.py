@@ -14,7 +14,7 @@ from .. import _C
 from .._kernels.streams import LEGACY_STREAM, PER_THREAD_STREAM
 from .._kernels.target import DEVICE_DTYPES
 from . import _compat
-from .records import Library
+from .records import Allocation, Library
 
 # CuPy's objects for the streams that are known only by their handles, and are not kept alive.
 _BARE_STREAMS = {
@@ -34,6 +34,16 @@ class TorchBlock(cupy.cuda.UnownedMemory):  # type: ignore[misc]
         current = cupy.cuda.get_current_stream(self.device_id)
         if current.ptr != self.stream.ptr:
             _C.keep_back(self.tensor, current.ptr or LEGACY_STREAM, _keeper(current))
+
+
+# The kinds of memory that own all of their bytes.
+_OWN_MEMORY = (
+    cupy.cuda.memory.PooledMemory,
+    cupy.cuda.Memory,
+    cupy.cuda.ManagedMemory,
+    cupy.cuda.MemoryAsync,
+    TorchBlock,
+)
 
 
 def foreign_stream(handle: int, keeper: object = None) -> Any:
@@ -63,13 +73,28 @@ def _memory_owner(array: Any) -> object:
     memory = array.data.mem
     if type(memory) is not cupy.cuda.UnownedMemory or not _is_plain(array):
         return None
-    return _compat.cupy_memory_owner(memory) if array.base is None or _is_plain(array.base) else None
+    return (
+        _compat.cupy_memory_owner(memory) if array.base is None or _is_plain(array.base) else None
+    )
 
 
-def _allocation(array: Any) -> tuple[int, int] | None:
-    memory = array.data.mem
-    pooled = isinstance(memory, (cupy.cuda.memory.PooledMemory, TorchBlock))
-    return (memory.ptr, memory.size) if pooled else None
+def _is_reused_only_on(memory: Any, reader: int) -> bool:
+    if isinstance(memory, TorchBlock):
+        return reader == (memory.stream.ptr or LEGACY_STREAM)
+    pooled = type(memory) is cupy.cuda.memory.PooledMemory
+    return pooled and _compat.cupy_pools_for(memory, 0 if reader == LEGACY_STREAM else reader)
+
+
+def _allocation(array: Any, reader: int) -> Allocation:
+    memory, base = array.data.mem, array.base
+    address, size = (memory.ptr, memory.size) if isinstance(memory, _OWN_MEMORY) else (0, 0)
+    if base is None or not _is_plain(array):
+        base = array
+    if not size or not _is_plain(base):
+        return Allocation(address, size, base)
+    return Allocation(
+        address, size, None if reader and _is_reused_only_on(memory, reader) else memory
+    )
 
 
 def _collect() -> int:

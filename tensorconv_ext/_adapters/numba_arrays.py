@@ -13,7 +13,10 @@ from numba import cuda
 from .. import _C, _floors
 from .._kernels.streams import LEGACY_STREAM, handle_of, stream_object_of
 from .._kernels.target import DEVICE_DTYPES
-from .records import Library
+from .records import Allocation, Library
+
+# Numba counts the views of an allocation itself. All our holds of one have a single share of it.
+_SHARES: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def require_floor() -> None:
@@ -71,12 +74,41 @@ def share(t: torch.Tensor, stream: Any) -> Any:
     return make_array(exported, address, size, shape, strides, dtype, device, stream)
 
 
-def _memory_owner(array: Any) -> object:
+def _plain_pointer(array: Any) -> Any:
+    """None if more may happen as the array dies than that it lets go of its memory."""
     plain = type(array) is cuda.devicearray.DeviceNDArray and not weakref.getweakrefcount(array)
-    pointer = array.gpu_data if plain else None
-    # A pointer that "is managed" has a finalizer.
-    return pointer.owner if type(pointer) is cuda.MemoryPointer and not pointer.is_managed else None
+    return array.gpu_data if plain else None
+
+
+def _memory_owner(array: Any) -> object:
+    pointer = _plain_pointer(array)
+    # To Numba, a pointer is managed if it has a finalizer.
+    if type(pointer) is not cuda.MemoryPointer or pointer.is_managed:
+        return None
+    return None if pointer.owner is pointer else pointer.owner
+
+
+def _has_other_shares(share: Any) -> bool:
+    return bool(share.refct > 1)
+
+
+def _allocation(array: Any, reader: int) -> Allocation | None:
+    if (owner := _memory_owner(array)) is not None:
+        return Allocation(0, 0, owner)
+    driver, pointer = cuda.cudadrv.driver, _plain_pointer(array)
+    if (
+        type(pointer) is not driver.OwnedPointer
+        or type(pointer.owner) is not driver.AutoFreePointer
+    ):
+        return None
+    whole = pointer.owner
+    share = _SHARES.get(address := whole.device_pointer_value)
+    if share is None:
+        share = _SHARES[address] = whole.own()
+    return Allocation(address, whole.size, share, _has_other_shares)
 
 
 # An array declares the stream of its own transfers, or None. A launch ignores that stream.
-LIBRARY = Library(launches_on_default_stream=True, memory_owner=_memory_owner)
+LIBRARY = Library(
+    launches_on_default_stream=True, allocation=_allocation, memory_owner=_memory_owner
+)

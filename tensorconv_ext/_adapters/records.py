@@ -39,6 +39,18 @@ class Adapted(NamedTuple):
     refusal: Exception | None = None
 
 
+class Allocation(NamedTuple):
+    """The block of device memory that an array keeps alive."""
+
+    address: int
+    size: int  # 0 if the block is not known
+    # Keeps the block alive in the array's place, and is the same object for all of its views. None
+    # if the block needs no hold, since its pool reuses it only on the stream that reads it.
+    keeper: object
+    # Tells from the keeper whether the block has users that hold no reference to the keeper.
+    is_in_use: Callable[[Any], bool] | None = None
+
+
 class Library(NamedTuple):
     """A library's quirks. Each adapter has one, as `LIBRARY`."""
 
@@ -63,8 +75,9 @@ class Library(NamedTuple):
     current_stream: Callable[[int], int] | None = None
     # From a stream's handle and device to the library's object that keeps it alive, or None.
     stream_object: Callable[[int, int], object] | None = None
-    # From an array to the address and size of the block that it keeps from its pool, or None.
-    allocation: Callable[[Any], tuple[int, int] | None] | None = None
+    # From an array to what has to be held for it, or None for the array. The second argument is the
+    # handle of the one stream that still reads it, or 0 if there are several.
+    allocation: Callable[[Any, int], Allocation | None] | None = None
     # From an array over foreign memory to the object that it holds for that memory, or None. It is
     # None too if the array's own death could matter, as that of a subclass could.
     memory_owner: Callable[[Any], object] | None = None

@@ -216,9 +216,9 @@ def test_small_arrays_of_a_huge_arena_count_by_their_own_size(side):
     arena = gpu.cuda.device_array(4 * CAP, np.uint8)
     gpu.stall(side)
     for start in range(0, CAP, BUFFER):
-        tc.as_tensor(arena[start : start + BUFFER])
+        tc.as_tensor(DeviceBuffer(arena[start : start + BUFFER]))
     assert gpu.busy(side)
-    tc.as_tensor(arena[CAP : CAP + BUFFER])
+    tc.as_tensor(DeviceBuffer(arena[CAP : CAP + BUFFER]))
     assert not gpu.busy(side)
 
 

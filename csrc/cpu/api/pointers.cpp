@@ -5,6 +5,7 @@
 #include "cpu/compat/numpy.h"
 #include "cpu/device/cuda.h"
 #include "cpu/device/driver_probe.h"
+#include "cpu/read/device_producer.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -109,6 +110,7 @@ Ref from_pointer(PyObject*, Call call) {
   }
   if (owner) view.owner = Owner(Ref::borrow(owner));
   view.holder = owner;
+  if (owner && view.device.is_cuda()) view.backing = find_backing(owner);
   source.form = Form::View;
   source.protocol = "pointer";
   return convert(source, request);

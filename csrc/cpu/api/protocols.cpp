@@ -7,6 +7,7 @@
 #include "cpu/classify/classify.h"
 #include "cpu/compat/numpy.h"
 #include "cpu/export/export_object.h"
+#include "cpu/read/device_producer.h"
 #include "cpu/read/readers.h"
 
 namespace tc {
@@ -75,7 +76,8 @@ Ref from_dlpack(PyObject*, Call call) {
 // Makes the view hold `owner` as well as what it holds already.
 void add_owner(ForeignView& view, PyObject* owner) {
   if (!owner) return;
-  view.backing.storage = nullptr;  // `owner` is to be held, whatever the storage does
+  // `owner` is to be held, whatever else is known of the memory.
+  view.backing = view.device.is_cuda() && !view.owner ? find_backing(owner) : Backing{};
   if (!view.holder) view.holder = owner;
   view.owner =
       Owner::of(std::make_unique<std::pair<Owner, Ref>>(std::move(view.owner), Ref::borrow(owner)));

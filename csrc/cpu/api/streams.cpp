@@ -105,7 +105,8 @@ Ref export_for_stream(PyObject*, Call call) {
 Ref describe_for_stream(PyObject*, Call call) {
   const Ref exported = export_to_stream(call);
   const ForeignView& view = exported_view(exported.get());
-  return checked(Py_BuildValue("(ONLOOO)", exported.get(), PyLong_FromVoidPtr(view.data), static_cast<long long>(view.extent().end),
+  return checked(Py_BuildValue("(ONLOOO)", exported.get(), PyLong_FromVoidPtr(view.data),
+                               static_cast<long long>(view.extent().end),
                                tuple_of(view.shape).get(), tuple_of(view.strides).get(),
                                to_numpy_dtype(view.dtype)));
 }
@@ -148,8 +149,9 @@ PyMethodDef* stream_functions() {
       method<record_stream>("record_stream", "Hold the tensor's memory for a stream's work."),
       method<export_for_stream>("export_for_stream",
                                 "An export that is ordered and held for a stream."),
-      method<describe_for_stream>("describe_for_stream",
-                                  "Such an export, with its address, size, shape, strides and dtype."),
+      method<describe_for_stream>(
+          "describe_for_stream",
+          "Such an export, with its address, size, shape, strides and dtype."),
       method<capsule_for_stream>("capsule_for_stream", "Such an export as a DLPack capsule."),
       method<finish_releases>("finish_releases", "Wait for the device's releases, and run them."),
       {}};

@@ -39,6 +39,7 @@ Cuda& start_cuda(PyObject* source) {
            " is in CUDA memory, but tensorconv_ext was built without CUDA: ", why_no_cuda);
   }
   start_device(c10::kCUDA);
+  cuda_started_here = true;
   hold_cap();  // a release could not report a bad setting
   meet_imported_libraries();
   return *cuda;
