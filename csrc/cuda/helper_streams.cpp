@@ -8,6 +8,9 @@
 namespace tc::cuda {
 namespace {
 
+// Past that many, sources share a relay, which only keeps memory back for longer.
+constexpr size_t kMostRelays = 16;
+
 struct Relay {
   Stream own, source;
 };
@@ -16,6 +19,7 @@ struct Helpers {
   std::mutex mutex;
   Stream follower = kNoStream;
   std::vector<Relay> relays;
+  size_t turn = 0;
 };
 Helpers* const helpers = new Helpers[C10_COMPILE_TIME_MAX_GPUS];
 
@@ -23,6 +27,11 @@ Stream create_stream(unsigned flags) {
   cudaStream_t stream = nullptr;
   C10_CUDA_CHECK(cudaStreamCreateWithFlags(&stream, flags));
   return reinterpret_cast<Stream>(stream);
+}
+
+std::vector<Relay>::iterator take_turn(Helpers& own) {
+  if (own.relays.size() == kMostRelays) return own.relays.begin() + own.turn++ % kMostRelays;
+  return own.relays.insert(own.relays.end(), {create_stream(cudaStreamNonBlocking), kNoStream});
 }
 
 }  // namespace
@@ -44,12 +53,15 @@ Stream relay(DeviceIndex device, Stream source, const Event& work) {
     chosen = std::find_if(relays.begin(), relays.end(),
                           [](const Relay& relay) { return idle(relay.own); });
   }
-  if (chosen == relays.end()) {
-    chosen = relays.insert(chosen, {create_stream(cudaStreamNonBlocking), source});
-  }
+  if (chosen == relays.end()) chosen = take_turn(helpers[device]);
   chosen->source = source;
   C10_CUDA_CHECK(cudaStreamWaitEvent(raw(chosen->own), work.get(), 0));
   return chosen->own;
+}
+
+Stream next_relay(DeviceIndex device) {
+  const std::lock_guard lock(helpers[device].mutex);
+  return take_turn(helpers[device])->own;
 }
 
 void keep_for_good(Stream stream, const std::shared_ptr<void>& stream_object) {

@@ -14,6 +14,9 @@ Stream legacy_follower(DeviceIndex device);
 // named at any later time.
 Stream relay(DeviceIndex device, Stream source, const Event& work);
 
+// One of the same streams, for a caller that makes it wait later. They take turns.
+Stream next_relay(DeviceIndex device);
+
 // For another library's stream that torch's allocator will name at some unknown later time.
 void keep_for_good(Stream stream, const std::shared_ptr<void>& stream_object);
 

@@ -3,6 +3,7 @@
 #include "cpu/compat/storage_lease.h"
 #include "cpu/compat/torch_tensors.h"
 #include "cuda/backlog.h"
+#include "cuda/recorded_streams.h"
 
 #include <algorithm>
 #include <mutex>
@@ -113,6 +114,7 @@ class DeviceHold final : public Hold, public Pending {
     const RelaxedCapture relaxed;
     const Stream current = current_stream(device);
     if (torch_reads_) readers.add_at_release(current);
+    catch_up(this);
     readers.forget_if_idle(current);
     const Stream captured = captured_stream(current, guard.previous());
     const Stream only_reader = readers.only_stream();
@@ -199,13 +201,24 @@ Owner hold(DeviceIndex device) {
   return Owner(static_cast<Hold*>(new DeviceHold(device)), DeviceHold::drop);
 }
 
-void record_stream(const c10::Storage& storage, LastingStream stream) {
+void record_stream(const c10::Storage& storage, LastingStream stream, bool ends_with_object) {
   c10::DataPtr& memory = storage.mutable_data_ptr();
   if (!memory.get()) return;
   const c10::Device device = memory.device();
   Readers named(device.index());
-  named.add(stream);
-  if (in_torch_allocator(memory)) return named.declare_to_allocator(memory);
+  // `freed_as` is what catch_up() will be given, or null if it will not be called.
+  const auto name_stream = [&](const void* freed_as) {
+    const OnDevice guard(device.index());
+    if (!freed_as || !stream.object || stream.handle <= kPerThreadStream ||
+        capturing(stream.handle)) {
+      return named.add(stream);
+    }
+    named.add_lasting(watch_stream(freed_as, device.index(), stream, ends_with_object));
+  };
+  if (in_torch_allocator(memory)) {
+    name_stream(stream.object && call_before_frees(catch_up) ? memory.get() : nullptr);
+    return named.declare_to_allocator(memory);
+  }
   if (!DeviceHold::of(memory)) {
     // Foreign memory that came in through torch's own functions.
     void* data = memory.get();
@@ -216,6 +229,7 @@ void record_stream(const c10::Storage& storage, LastingStream stream) {
               {reinterpret_cast<uintptr_t>(data), static_cast<int64_t>(storage.nbytes())}, {});
     memory = c10::DataPtr(data, owner.release(), DeviceHold::drop, device);
   }
+  name_stream(DeviceHold::of(memory));
   const MayBlock unlocked;
   const std::lock_guard lock(storage_holds);
   DeviceHold::of(memory)->readers.add_all(named);

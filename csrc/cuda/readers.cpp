@@ -66,9 +66,13 @@ void Readers::add(LastingStream stream) {
 void Readers::add_current() {
   const Stream current = current_stream(device_);
   if (current == kLegacyStream || !current_is_external(device_)) {
-    return insert({current, Kind::Torch, 0, nullptr});  // torch's own streams never end
+    return add_lasting(current);
   }
   add({current, find_stream_object(current, device_).get()}, Kind::Torch);
+}
+
+void Readers::add_lasting(Stream stream) {
+  insert({stream, Kind::Torch, 0, nullptr});
 }
 
 void Readers::add_all(const Readers& other) {

@@ -22,6 +22,9 @@ class Readers {
   // torch's current stream.
   void add_current();
 
+  // A stream that never ends.
+  void add_lasting(Stream stream);
+
   void add_all(const Readers& other);
 
   // torch's current stream, at the time of a release. It may belong to another device.

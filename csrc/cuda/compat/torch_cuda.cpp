@@ -30,6 +30,18 @@ bool remembers_streams() {
          c10::CachingAllocator::AcceleratorAllocatorConfig::use_expandable_segments();
 }
 
+bool call_before_frees(void (*hook)(const void*)) {
+  static const bool attached = [hook] {
+    auto* allocator = c10::cuda::CUDACachingAllocator::get();
+    if (allocator->name() != "native") return false;
+    allocator->attachAllocatorTraceTracker([hook](const auto& entry) {
+      if (entry.action_ == entry.FREE_REQUESTED) hook(reinterpret_cast<const void*>(entry.addr_));
+    });
+    return true;
+  }();
+  return attached;
+}
+
 void record_stream_with_allocator(const c10::DataPtr& memory, c10::cuda::CUDAStream stream) {
   // cudaMallocAsync warns if that is the block's own stream, which it gives no way to ask.
   struct : c10::WarningHandler {

@@ -28,6 +28,10 @@ bool remembers_streams();
 // Has the allocator keep the block from reuse under the stream's work.
 void record_stream_with_allocator(const c10::DataPtr& memory, c10::cuda::CUDAStream stream);
 
+// Has the allocator call `hook` with the address of each block that is freed, before it marks the
+// work of the block's streams. There can be one hook. False for an allocator that cannot do that.
+bool call_before_frees(void (*hook)(const void*));
+
 // The context of an allocation that `deleter` frees, else null. torch leaves both as they were
 // given.
 inline void* context_if_freed_by(const c10::DataPtr& memory, c10::DeleterFnPtr deleter) {
