@@ -322,3 +322,13 @@ def test_a_rank_on_device_1_creates_no_context_on_device_0():
         print([torch._C._cuda_hasPrimaryContext(device) for device in (0, 1)])
     """
     assert run_python(code) == "[False, True]"
+
+
+@pytest.mark.parametrize("take", [cupy.asarray, lambda e: e.__dlpack__(stream=-1)])
+def test_an_export_that_is_told_no_stream_is_held_for_cupys_current_one(take):
+    before = gpu.bytes_in_use()
+    with gpu.CuPy().stream() as stream:
+        received = take(tc.export(gpu.Torch().array(OLD)))
+    gpu.stall(stream)
+    del received
+    assert_held_until_done(lambda: gpu.bytes_in_use() == before, stream)

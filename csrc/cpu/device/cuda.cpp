@@ -13,8 +13,11 @@ namespace tc {
 
 namespace {
 
-// The `stream_object` functions of the libraries that have been met.
-std::vector<PyObject*>& stream_finders = *new std::vector<PyObject*>;
+// The functions of a Library record whose library has been met.
+struct StreamLibrary {
+  PyObject *stream_object, *current_stream;  // the second may be null
+};
+std::vector<StreamLibrary>& stream_libraries = *new std::vector<StreamLibrary>;
 
 // A library's memory and streams also come in capsules and users' classes, so loading its adapter
 // cannot wait for its array type.
@@ -24,8 +27,9 @@ void meet_imported_libraries() {
     if (!PyDict_GetItem(PyImport_GetModuleDict(), name)) continue;
     const Ref loader = Ref::borrow(load);
     checked(PyDict_DelItem(callbacks.stream_libraries, name));
-    stream_finders.push_back(
-        get_attr(call(loader.get()).get(), TC_NAME("stream_object")).release());
+    const Ref library = call(loader.get());
+    stream_libraries.push_back({get_attr(library.get(), TC_NAME("stream_object")).release(),
+                                attr_or_null(library.get(), TC_NAME("current_stream")).release()});
     next = 0;
   }
 }
@@ -54,12 +58,27 @@ bool sync_enabled(bool requested) {
 Ref find_stream_object(Stream stream, DeviceIndex device) {
   if (stream <= kPerThreadStream) return {};
   meet_imported_libraries();
-  for (size_t i = 0; i < stream_finders.size(); ++i) {
-    Ref found = call(stream_finders[i], {checked(PyLong_FromUnsignedLongLong(stream)).get(),
-                                         checked(PyLong_FromLong(device)).get()});
+  for (size_t i = 0; i < stream_libraries.size(); ++i) {
+    Ref found =
+        call(stream_libraries[i].stream_object, {checked(PyLong_FromUnsignedLongLong(stream)).get(),
+                                                 checked(PyLong_FromLong(device)).get()});
     if (found.get() != Py_None) return found;
   }
   return {};
+}
+
+c10::SmallVector<Stream, 2> library_streams(DeviceIndex device) {
+  meet_imported_libraries();
+  c10::SmallVector<Stream, 2> streams;
+  for (size_t i = 0; i < stream_libraries.size(); ++i) {
+    PyObject* ask = stream_libraries[i].current_stream;
+    if (!ask) continue;
+    const Stream stream =
+        PyLong_AsSize_t(call(ask, {checked(PyLong_FromLong(device)).get()}).get());
+    if (PyErr_Occurred()) throw PythonError{};
+    streams.push_back(stream == 0 ? kLegacyStream : stream);
+  }
+  return streams;
 }
 
 void wait_for_producer(Cuda& cuda, const ForeignView& view) {

@@ -130,6 +130,9 @@ bool sync_enabled(bool requested);
 // dropped before the array is, this finds its object. Else it is null.
 Ref find_stream_object(Stream stream, DeviceIndex device);
 
+// The streams that such libraries are working on now.
+c10::SmallVector<Stream, 2> library_streams(DeviceIndex device);
+
 // Makes torch's current stream wait for what the producer has queued on the view's memory.
 void wait_for_producer(Cuda& cuda, const ForeignView& view);
 

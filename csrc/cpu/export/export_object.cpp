@@ -51,6 +51,10 @@ void hold_for_unknown_consumer(const ForeignView& view, Hold& hold) {
   // It may well run on the stream that the interface names.
   const DeviceIndex device = view.device.index();
   hold.add_reader({view.stream, find_stream_object(view.stream, device).get()});
+  // Or it is CuPy, on its current stream.
+  for (const Stream stream : library_streams(device)) {
+    hold.add_reader({stream, find_stream_object(stream, device).get()});
+  }
   // The legacy stream follows every blocking stream, which is what CuPy and Numba make unless told
   // otherwise.
   hold.add_reader({kLegacyStream});

@@ -14,7 +14,8 @@ Ref make_export(const at::Tensor& tensor, LastingStream consumer = {});
 // Orders `consumer` after torch's work: on the export's stream, and on the one that is current now.
 void order_consumer(const ForeignView& view, Stream consumer);
 
-// Holds the memory for a consumer that names no stream: for torch's streams and all blocking ones.
+// Holds the memory for a consumer that names no stream: for torch's streams, CuPy's current one
+// and all blocking ones.
 void hold_for_unknown_consumer(const ForeignView& view, Hold& hold);
 
 // Writes the values of a host view as one packed run.
