@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import gc
+import sys
 import types
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import cupy
@@ -29,7 +31,10 @@ class TorchBlock(cupy.cuda.UnownedMemory):  # type: ignore[misc]
     tensor: torch.Tensor  # of its bytes
     stream: Any  # that it was allocated for
 
-    def __del__(self) -> None:
+    # As the interpreter ends it clears the modules, and nothing will use the block again.
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if is_finalizing():
+            return
         # The allocator knows only the first stream, but the array may have moved on to another.
         current = cupy.cuda.get_current_stream(self.device_id)
         if current.ptr != self.stream.ptr:

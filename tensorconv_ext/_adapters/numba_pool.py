@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -21,7 +23,10 @@ class _Allocation:
     def __init__(self, block: pool.Block, device: int) -> None:
         self.block, self.device = block, device
 
-    def __del__(self) -> None:
+    # As the interpreter ends it clears the modules, and nothing will use the block again.
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if is_finalizing():
+            return
         _C.keep_back(self.block[0])  # for torch's current stream
         for handle, stream in given_out(self.device).items():
             _C.keep_back(self.block[0], handle, stream)

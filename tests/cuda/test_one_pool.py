@@ -160,3 +160,21 @@ def test_numba_in_a_process_of_its_own():
     """
     output = run_python(code)
     assert output.endswith("status 0"), output
+
+
+def test_arrays_that_live_until_the_exit_die_in_silence():
+    code = """
+        import os, warnings, cupy
+        from numba import cuda
+        os.dup2(1, 2)
+        warnings.simplefilter("ignore")
+        tc.numba.use_torch_allocator(), tc.cupy.use_torch_allocator()
+        ours, theirs = cupy.zeros(4), cuda.device_array(4)
+
+        @cuda.jit
+        def fill(array):
+            array[0] = 1
+
+        fill[1, 1](theirs)
+    """
+    assert run_python(code) == ""
