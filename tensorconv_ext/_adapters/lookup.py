@@ -36,6 +36,8 @@ _ADAPTERS = {
     ("jax", _ANY_CLASS): "jax_arrays",
     ("jaxlib", _ANY_CLASS): "jax_arrays",
     ("numba", "DeviceNDArrayBase"): "numba_arrays",
+    ("numba", "ManagedNDArray"): "numba_host_arrays",
+    ("numba", "MappedNDArray"): "numba_host_arrays",
     ("pandas", "DataFrame"): "pandas_data",
     ("pandas", "ExtensionArray"): "pandas_data",
     ("pandas", "Index"): "pandas_data",

@@ -57,6 +57,12 @@ def make_array(
     return make(shape, strides, dtype, stream, memory)
 
 
+def first_byte(array: Any) -> Any:
+    """As Target.first_byte."""
+    make = cuda.devicearray.DeviceNDArray
+    return make((1,), (1,), "u1", array.stream, array.gpu_data) if array.size else None
+
+
 def share(t: torch.Tensor, stream: Any) -> Any:
     if t.dtype not in DEVICE_DTYPES:
         raise TypeError(f"Numba has no {t.dtype}; cast or view the tensor first")

@@ -15,7 +15,7 @@ from .._kernels.launch import Launcher, named_after
 from .._kernels.streams import refuse_other_stream
 from .._kernels.target import DEVICE_DTYPES, Target
 from .._kernels.writes import Writes, WritesOption, positional_names
-from .numba_arrays import make_array, require_floor
+from .numba_arrays import first_byte, make_array, require_floor
 from .numba_streams import stream_for_launch
 
 # Numba's look at a new array costs as much as the launch. A kernel keeps no array, so one that owns
@@ -37,8 +37,7 @@ class _NumbaCuda(Target):
         return isinstance(value, cuda.devicearray.DeviceNDArrayBase)
 
     def first_byte(self, array: Any) -> object:
-        make = cuda.devicearray.DeviceNDArray
-        return make((1,), (1,), "u1", array.stream, array.gpu_data) if array.size else None
+        return first_byte(array)
 
     def run(self, device: int, work: Callable[[], Any]) -> Any:
         return _C.on_device(device, work)

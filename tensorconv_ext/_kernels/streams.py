@@ -113,8 +113,9 @@ def record_stream(t: torch.Tensor, stream: object) -> None:
 def borrow(x: object, *, stream: object = None) -> AbstractContextManager[torch.Tensor]:
     """Give a writable tensor over the memory of `x`, with the streams ordered both ways.
 
-    On exit the producer's stream waits for the work done inside. If `x` is a tensor or stands for
-    one, its autograd version goes up, so a backward pass that needs its old values raises.
+    On exit the producer's stream waits for the work done inside, and for managed or pinned memory
+    so does the host. If `x` is a tensor or stands for one, its autograd version goes up, so a
+    backward pass that needs its old values raises.
 
     Args:
         x: Anything whose memory can be shared for writing.
@@ -156,5 +157,6 @@ def _begin_borrowing(x: object, stream: object) -> tuple[torch.Tensor, Callable[
             producer = named or (entry if tensor is x else LEGACY_STREAM)
             for ours in {entry, _C.current_stream(tensor.get_device())}:
                 _C.order(tensor, ours, producer)
+            _C.finish_for_host(tensor, entry)
 
     return tensor, end

@@ -96,19 +96,6 @@ Ref hand_over_plain(PyObject*, Call call) {
   return checked(PyTuple_Pack(2, integer(device->index()).get(), arrays.get()));
 }
 
-// Starts CUDA, and checks the index.
-DeviceIndex parse_index(PyObject* value) {
-  const int64_t index = *parse_integer(value, "device");
-  if (!cuda_if_built()) {
-    refuse(PyExc_TypeError,
-           "this needs CUDA, but tensorconv_ext was built without it: ", why_no_cuda);
-  }
-  if (index < 0 || index >= start_cuda(value).device_count()) {
-    refuse(PyExc_ValueError, "there is no CUDA device ", index);
-  }
-  return static_cast<DeviceIndex>(index);
-}
-
 Ref current_stream(PyObject*, Call call) {
   static const Signature<1> signature("current_stream", 1, 1, {"device"});
   const DeviceIndex device = parse_index(signature.parse(call)[0]);

@@ -4,6 +4,7 @@
 #include "cpu/api/options.h"
 #include "cpu/api/stack_through_torch.h"
 #include "cpu/copy/engine.h"
+#include "cpu/device/cuda.h"
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/join.h"
 #include "cpu/materialize/value_checks.h"
@@ -72,6 +73,7 @@ at::Tensor write_images(const std::vector<Source>& images, const std::vector<Pla
     const ForeignView& view = images[i].view;
     CopyJob job = copy_job(view, dst + i * image_bytes, dtype,
                            Dims(strides.begin(), strides.begin() + view.shape.size()));
+    wait_for_downloads(view.data, plans[0].device);
     job.unit_range = plans[i].unit_range;
     copy_on_host(std::move(job));
     check_signals();

@@ -74,9 +74,26 @@ Ref fit_for_kernel(PyObject*, Call call) {
 Ref order(PyObject*, Call call) {
   static const Signature<3> signature("order", 3, 3, {"t", "first", "then"});
   const auto [tensor, first, then] = signature.parse(call);
-  const DeviceIndex device = expect_cuda_tensor(tensor, "borrow").device().index();
+  const DeviceIndex device = PyLong_Check(tensor)
+                                 ? parse_index(tensor)
+                                 : expect_cuda_tensor(tensor, "borrow").device().index();
   const Stream earlier = parse_handle(first), later = parse_handle(then);
   if (sync_enabled(true)) cuda_if_built()->order(device, earlier, later);
+  return Ref::borrow(Py_None);
+}
+
+Ref finish_for_host(PyObject*, Call call) {
+  static const Signature<2> signature("finish_for_host", 2, 2, {"t", "first"});
+  const auto [object, first] = signature.parse(call);
+  const at::Tensor& tensor = expect_cuda_tensor(object, "borrow");
+  Cuda& cuda = *cuda_if_built();
+  const DeviceIndex device = tensor.device().index();
+  const Stream current = cuda.current_stream(device);
+  if (host_and_device_reach(tensor.const_data_ptr()) && sync_enabled(true) &&
+      !cuda.capturing(device, current)) {
+    cuda.order(device, parse_handle(first), current);
+    cuda.synchronize(device);
+  }
   return Ref::borrow(Py_None);
 }
 
@@ -148,7 +165,10 @@ PyMethodDef* stream_functions() {
       method<share_writable>("share_writable", "The same for memory that is to be written to."),
       method<fit_for_kernel>("fit_for_kernel",
                              "The tensor, detached, or a copy that a kernel can take."),
-      method<order>("order", "Make stream `then` wait for `first`, on the tensor's device."),
+      method<order>("order", "Make stream `then` wait for `first`, on a device or a tensor's."),
+      method<finish_for_host>(
+          "finish_for_host",
+          "If the host can reach the tensor's memory, wait for `first` and torch's stream."),
       method<record_stream>("record_stream", "Hold the tensor's memory for a stream's work."),
       method<export_for_stream>("export_for_stream",
                                 "An export that is ordered and held for a stream."),

@@ -35,6 +35,9 @@ ScalarType natural_dtype(const Source& source) {
 
 // For a tensor whose move autograd has to see. It takes a transfer of its own, but no wait.
 Ref upload_alone(Source& source, const Request& request, c10::Device device) {
+  const at::Tensor* tensor =
+      source.form == Form::Tensor ? &unwrap_tensor(source.object()) : nullptr;
+  if (tensor && is_plain(*tensor)) wait_for_downloads(tensor->const_data_ptr(), device);
   Request pinned = on_host();
   pinned.dtype = request.dtype;
   pinned.copy = Copy::Always;

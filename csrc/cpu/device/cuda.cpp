@@ -87,6 +87,13 @@ void wait_for_producer(Cuda& cuda, const ForeignView& view) {
   if (view.also_default_stream) cuda.follow_default_stream(device, view.stream);
 }
 
+void wait_for_downloads(const void* data, c10::Device target) {
+  Cuda* cuda = cuda_if_built();
+  if (!target.is_cuda() || !cuda || !host_and_device_reach(data) || !sync_enabled(true)) return;
+  refuse_under_capture(*cuda, target.index(), "uploading host data");
+  cuda->synchronize(target.index());
+}
+
 int64_t hold_cap() {
   static const int64_t cap = [] {
     const char* setting = std::getenv("TENSORCONV_CUDA_HOLD_MIB");

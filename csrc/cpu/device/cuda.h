@@ -136,6 +136,10 @@ c10::SmallVector<Stream, 2> library_streams(DeviceIndex device);
 // Makes torch's current stream wait for what the producer has queued on the view's memory.
 void wait_for_producer(Cuda& cuda, const ForeignView& view);
 
+// Called before the host reads `data` for a transfer to `target`. If a stream can write there, the
+// host waits for torch's current one, as torch does: it may still be downloading those values.
+void wait_for_downloads(const void* data, c10::Device target);
+
 // How many bytes of foreign memory on one device may wait for their release. The first call reads
 // the environment, and needs the GIL.
 int64_t hold_cap();

@@ -5,6 +5,7 @@
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/copy/engine.h"
 #include "cpu/core/error.h"
+#include "cpu/device/cuda.h"
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/device_reader.h"
 #include "cpu/materialize/join.h"
@@ -87,6 +88,7 @@ at::Tensor assemble_on_host(Assembly& assembly, c10::Device device, const Reques
       const BelowModes below;
       view = owning_view(copy_foreign(piece.source, view.dtype, c10::kCPU, request));
     }
+    wait_for_downloads(view.data, device);
     write_on_host(view, slots, piece.offset, assembly.dtype);
   }
   return send_to(std::move(result), device);
@@ -102,6 +104,7 @@ at::Tensor assemble_on_cuda(Assembly& assembly, c10::Device device, const Reques
     if (!assembly.host.defined()) {
       assembly.host = allocate_staging(assembly.shape, dtype, device, request);
     }
+    wait_for_downloads(view.data, device);
     write_on_host(view, Slots(assembly.host, assembly, 0), piece.offset, dtype);
   }
   const at::Tensor uploaded =

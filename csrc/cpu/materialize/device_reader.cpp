@@ -19,7 +19,11 @@ void DeviceReader::begin(ForeignView& view) {
   }
   if (!view.has_owner()) {
     refuse_under_capture(cuda_, device, "copying device memory that has no owner");
-    reads->unowned = true;
+    reads->host_waits = true;
+  } else if (!reads->host_waits && !view.backing.storage && host_and_device_reach(view.data)) {
+    // No stream orders the host's next write to the source.
+    reads->host_waits =
+        sync_enabled(request_.sync) && !cuda_.capturing(device, cuda_.current_stream(device));
   }
   if (view.stream != kNoStream && sync_enabled(request_.sync)) {
     if (reads->producers.insert(view.stream).second) {
@@ -68,7 +72,7 @@ void DeviceReader::finish() {
   if (!copies_.empty()) launch();
   for (const DeviceReads& reads : reads_) {
     const Stream ours = cuda_.current_stream(reads.device);
-    if (reads.unowned) {
+    if (reads.host_waits) {
       cuda_.synchronize(reads.device);
     } else if (!reads.producers.empty() && !cuda_.capturing(reads.device, ours)) {
       for (const Stream producer : reads.producers) cuda_.order(reads.device, ours, producer);

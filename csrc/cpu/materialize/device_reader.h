@@ -35,7 +35,7 @@ class DeviceReader {
     DeviceIndex device;
     Owner hold;
     std::unordered_set<Stream> producers;
-    bool unowned = false;
+    bool host_waits = false;
   };
 
   const Request& request_;

@@ -6,6 +6,7 @@
 #include "cpu/compat/torch_python.h"
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/copy/engine.h"
+#include "cpu/device/cuda.h"
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/device_reader.h"
 #include "cpu/materialize/join.h"
@@ -48,6 +49,7 @@ at::Tensor copy_host(Source& source, ScalarType dtype, c10::Device device, const
                      bool unit_range) {
   ForeignView& view = source.view;
   at::Tensor staging = allocate_staging(view.shape, dtype, device, request);
+  if (request.sync) wait_for_downloads(view.data, device);
   char* dst = static_cast<char*>(staging.mutable_data_ptr());
   if (unit_range) {
     CopyJob job = copy_job(view, dst, dtype, c_strides(view.shape, item_size(dtype)));

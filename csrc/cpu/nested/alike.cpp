@@ -5,6 +5,7 @@
 #include "cpu/compat/numpy.h"
 #include "cpu/compat/torch_python.h"
 #include "cpu/copy/engine.h"
+#include "cpu/device/cuda.h"
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/assemble.h"
 #include "cpu/materialize/join.h"
@@ -85,6 +86,8 @@ at::Tensor stack_on_host(PyObject* data, Source& first, const Request& request) 
   const int64_t step = strides[axis];
   strides.erase(strides.begin() + axis);
   CopyJob job = copy_job(view, result.mutable_data_ptr(), dtype, std::move(strides));
+  for (size_t i = 0; device.is_cuda() && i < sources.size(); ++i)
+    wait_for_downloads(sources[i], device);
   // Those allocations and the warning of such a cast run Python code, which may move an array.
   const bool ran_python = request.shared_memory || request.pin_memory || !device.is_cpu() ||
                           c10::isComplexType(view.dtype);

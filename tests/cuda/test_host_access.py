@@ -1,0 +1,79 @@
+"""Pinned and managed memory, which the host and a stream can use at the same time."""
+
+import numpy as np
+import pytest
+import torch
+from numba import cuda
+from support import gpu
+from support.gpu import NEW, OLD
+
+import tensorconv_ext as tc
+
+UPLOADS = {
+    "as_tensor": lambda x: tc.as_tensor(x, device="cuda"),
+    "a cast": lambda x: tc.tensor(x, dtype=torch.float64, device="cuda"),
+    "tree": lambda x: tc.tree.as_tensor({"x": x, "y": np.ones(2)}, device="cuda")["x"],
+    "stack": lambda x: tc.stack([x, x], device="cuda")[1],
+    "stack on axis 1": lambda x: tc.stack([OLD, x], 1, device="cuda")[:, 1],
+    "a list": lambda x: tc.as_tensor([OLD, x], device="cuda")[1],
+    "beside a device array": lambda x: tc.stack([x, gpu.KEPT[0]], device="cuda")[0],
+    "pad": lambda x: tc.pad([[1.0], x], device="cuda")[0][1],
+    "images": lambda x: tc.image_to_tensor([x.reshape(2, 4)], device="cuda").view(-1),
+}
+
+
+@pytest.mark.parametrize("upload", UPLOADS)
+@pytest.mark.parametrize("offer", [torch.Tensor.numpy, torch.Tensor.detach])
+def test_an_upload_follows_a_download_into_its_source(upload, offer, side):
+    pinned, values = torch.tensor(OLD).pin_memory(), gpu.Torch().array(NEW)
+    gpu.KEPT.append(values)
+    UPLOADS[upload](offer(pinned))  # a first allocation may wait for the device
+    gpu.stall(side)
+    pinned.copy_(values, non_blocking=True)
+    result = UPLOADS[upload](offer(pinned))
+    pinned.zero_()
+    assert result.tolist() == NEW
+
+
+def test_so_does_that_of_a_leaf_that_requires_grad(side):
+    pinned, values = torch.tensor(OLD).pin_memory(), gpu.Torch().array(NEW)
+    gpu.stall(side)
+    pinned.copy_(values, non_blocking=True)
+    assert tc.tree.as_tensor([pinned.requires_grad_()], device="cuda")[0].tolist() == NEW
+
+
+@pytest.fixture(params=[cuda.managed_array, cuda.mapped_array])
+def array(request):
+    made = request.param(8, np.float32)
+    made[:] = OLD
+    return made
+
+
+def test_the_host_sees_the_writes_of_a_borrow(array, ordered, side):
+    values = gpu.Torch().array(NEW)
+    with tc.borrow(array) as t:
+        gpu.stall(side)
+        t.copy_(values)
+    assert array.tolist() == (NEW if ordered else OLD)
+
+
+@pytest.mark.parametrize("copy", [tc.tensor, lambda a: tc.stack([a])[0]])
+def test_the_host_may_write_to_the_source_of_a_copy_at_once(array, copy, side):
+    gpu.stall(side)
+    result = copy(array)
+    array[:] = NEW
+    assert result.tolist() == OLD
+
+
+@pytest.mark.parametrize("declared", [False, True])
+@pytest.mark.parametrize(
+    "convert", [tc.as_tensor, tc.tensor, lambda a: tc.stack([a, a])[1], lambda a: tc.pad([a])[0][0]]
+)
+def test_a_slice_of_numbas_array_waits_for_its_kernels(array, convert, declared, side):
+    values = gpu.Torch().array(NEW)
+    array.stream = cuda.stream() if declared else 0
+    gpu.settle()
+    gpu.stall(array.stream)
+    with torch.cuda.stream(gpu.as_torch_stream(array.stream)):
+        tc.as_tensor(array).copy_(values)
+    assert convert(array[2:][1:]).tolist() == NEW[3:]
