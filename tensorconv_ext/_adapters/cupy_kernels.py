@@ -88,7 +88,28 @@ class _CuPy(Target):
         return _C.take(value).tensor if adapter_name(type(value)) == "cupy_sparse" else value
 
 
-_TARGET = _CuPy()
+class _CuPyFunction(_CuPy):
+    """Unlike a kernel, a function can reach arrays that are none of its arguments.
+
+    Those are ordered on CuPy's current stream, so the call is put in order with that one too.
+    """
+
+    def run(self, device: int, work: Callable[[], Any]) -> Any:
+        return _C.on_device(device, lambda: self._run_in_order(device, work))
+
+    def _run_in_order(self, device: int, work: Callable[[], Any]) -> Any:
+        theirs, ours = cupy.cuda.get_current_stream(device), _C.current_stream(device)
+        # A replay has no producer to order, as for any input of a graph.
+        if (theirs.ptr or LEGACY_STREAM) == ours or torch.cuda.is_current_stream_capturing():
+            return super().run(device, work)
+        _C.order(device, theirs.ptr or LEGACY_STREAM, ours)
+        try:
+            return super().run(device, work)
+        finally:
+            _C.order(device, ours, theirs.ptr or LEGACY_STREAM)
+
+
+_TARGET, _FUNCTION_TARGET = _CuPy(), _CuPyFunction()
 
 
 def _without_stream(kernel: Callable[..., Any]) -> Callable[..., Any]:
@@ -141,7 +162,8 @@ def wrap(func: Any, writes: WritesOption) -> Callable[..., Any]:
     if isinstance(func, (cupy.ElementwiseKernel, cupy.ReductionKernel)):
         names = [parameter.name for parameter in (*func.in_params, *func.out_params)]
         return Launcher(_TARGET, Writes(writes, names)).wrap(_without_stream(func))
-    return Launcher(_TARGET, Writes(writes, positional_names(func))).wrap(func)
+    target = _TARGET if isinstance(func, cupy.ufunc) else _FUNCTION_TARGET
+    return Launcher(target, Writes(writes, positional_names(func))).wrap(func)
 
 
 def stream(given: object) -> Any:

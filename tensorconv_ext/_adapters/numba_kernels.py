@@ -12,7 +12,7 @@ from numba import cuda
 
 from .. import _C
 from .._kernels.launch import Launcher, named_after
-from .._kernels.streams import refuse_other_stream
+from .._kernels.streams import capturing, hand_back, refuse_other_stream
 from .._kernels.target import DEVICE_DTYPES, Target
 from .._kernels.writes import Writes, WritesOption, positional_names
 from .numba_arrays import first_byte, make_array, require_floor
@@ -46,6 +46,11 @@ class _NumbaCuda(Target):
 _TARGET = _NumbaCuda()
 
 
+def _take_all(arrays: list[Any]) -> list[_C.Taken]:
+    """Makes torch's stream wait for theirs."""
+    return [_C.take(first_byte(a) if _TARGET.is_array(a) and a.size else a) for a in arrays]
+
+
 class Kernel:
     """A wrapped @cuda.jit kernel. It is launched as the kernel is, but on torch's stream."""
 
@@ -54,6 +59,14 @@ class Kernel:
         self._kernel, self._signature = kernel, inspect.signature(kernel.py_func)
         self._launch = Launcher(_TARGET, Writes(writes, positional_names(kernel.py_func))).launch
         named_after(kernel.py_func, self)
+
+    @functools.cached_property
+    def _captured(self) -> list[Any]:
+        """Numba compiles the addresses of device arrays in globals and closures into the kernel."""
+        found = inspect.getclosurevars(self._kernel.py_func)
+        values = (*found.nonlocals.values(), *found.globals.values())
+        offers = "__cuda_array_interface__"
+        return [v for v in values if inspect.getattr_static(v, offers, None) and not callable(v)]
 
     def __call__(self, *args: Any, **kwargs: Any) -> None:
         raise ValueError(
@@ -81,7 +94,11 @@ class Kernel:
             device = torch.cuda.current_device()
             handle = _C.current_stream(device)
             refuse_other_stream(named, handle)
+            captured = _take_all(self._captured) if self._captured else ()
             configure(stream_for_launch(device, handle))(*arrays)
+            for taken in captured:
+                if not capturing(taken.tensor):
+                    hand_back(taken.tensor, taken.stream)
 
         def call(*args: Any, **kwargs: Any) -> None:
             if kwargs:  # Numba's launches take none
