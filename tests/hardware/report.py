@@ -5,7 +5,7 @@ a toolkit or its wheels, CuPy, Numba, JAX for CUDA, pandas, Pillow, PyArrow, Sci
 hypothesis and ninja. TVM is tested if it is there. The exit status is 1 if a step fails or runs out
 of time, or a test skips.
 
-The build takes minutes, and does not count towards --minutes. Where each call has a time limit,
+The build does not count towards --minutes. Where each call has a time limit,
 make one with --build-only first.
 """
 
@@ -18,6 +18,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,6 +44,7 @@ import torch
 assert torch.cuda.is_available(), f"torch {torch.__version__} finds no GPU"
 print(*map(torch.cuda.get_device_properties, range(torch.cuda.device_count())), sep="\\n")
 """
+RUNNING = set()  # the steps' processes, which no Ctrl-C reaches by itself
 TEST_RESULT = re.compile(r"^(tests/.*?) (PASSED|FAILED|ERROR|SKIPPED|XFAIL)\b.*\n?", re.M)
 
 
@@ -51,6 +53,7 @@ class Step(NamedTuple):
     command: list | None  # None if it is left out
     seconds: float | None  # that the steps before it must leave for it, or None for no limit
     why_not: str = ""
+    beside: bool = False  # it runs at the same time as the step before it
 
 
 class Result(NamedTuple):
@@ -68,24 +71,32 @@ def steps(sanitizer):
     python = sys.executable
     pytest = [python, "-m", "pytest", "-v", "--tb=short", "--no-summary", "--no-header"]
     pytest += ["-p", "no:cacheprovider", "-p", "hardware.at_once"]
-    # Each group has a process of its own, since a device error spoils the rest of one. The first
-    # two check what all the others rest on.
+    # Each group has a process of its own, since a device error spoils the rest of one. They run side
+    # by side, since most of their time goes to starting Python and to compiling kernels.
     groups = {
-        "default stream": (["default_stream"], 10),
-        "gather": (["gather"], 30),
-        "ordering": (["ordering", "producers"], 60),
-        "releases": (["release", "capture", "memory"], 60),
-        "kernels": (["wrap", "lending", "one_pool", "check_producer", "cupy_sparse"], 50),
-        "JAX": (["jax"], 20),
-        "TVM": (["tvm"], 10),
+        "default stream": ["default_stream"],
+        "gather": ["gather"],
+        "ordering": ["ordering", "producers", "host_access", "hidden_arrays"],
+        "releases": ["release", "capture", "record_stream", "round_trips"],
+        "memory": ["memory", "long_lived_arrays"],
+        "host functions": ["host_functions"],
+        "kernels": ["wrap", "lending", "check_producer", "cupy_sparse"],
+        "one pool": ["one_pool"],
+        "docs": ["docs"],
+        "examples": ["demo", "allocators"],
+        "JAX": ["jax"],
+        "TVM": ["tvm"],
     }
-    files = {name: [f"tests/cuda/test_{n}.py" for n in group[0]] for name, group in groups.items()}
-    others = ["tests/cuda", *(f"--ignore={file}" for group in files.values() for file in group)]
+    files = {name: [f"tests/cuda/test_{n}.py" for n in group] for name, group in groups.items()}
+    files["value"] = [
+        "tests/cuda",
+        *(f"--ignore={file}" for each in files.values() for file in each),
+    ]
     tests = {
-        name: Step(f"{name} tests", [*pytest, *files[name]], groups[name][1]) for name in files
+        name: Step(f"{name} tests", [*pytest, *files[name]], 240, beside=True) for name in files
     }
     if not importlib.util.find_spec("tvm"):
-        tests["TVM"] = Step("TVM tests", None, 0, "TVM is not installed")
+        tests["TVM"] = Step("TVM tests", None, 0, "TVM is not installed", beside=True)
 
     # The sanitizer makes launches block, which the tests of races cannot live with. Without torch's
     # pool it sees the bounds of every tensor. Failed queries are expected, and handled.
@@ -96,16 +107,13 @@ def steps(sanitizer):
     return [
         Step("machine", [python, "-c", MACHINE], 10),
         Step("build", [python, "-m", "tensorconv_ext", "build"], None),
-        tests.pop("default stream"),
-        tests.pop("gather"),
-        Step("round trips", [python, "-m", "tensorconv_ext"], 10),
-        Step("value tests and examples", [*pytest, *others], 100),
+        Step("round trips", [python, "-m", "tensorconv_ext"], 20),
         *tests.values(),
-        Step("compute-sanitizer", checked, 40)
+        Step("compute-sanitizer", checked, 240, beside=True)
         if sanitizer
-        else Step("compute-sanitizer", None, 0, "--no-sanitizer"),
-        Step("benchmarks of kernels", [python, "benchmarks/kernels.py"], 15),
-        Step("benchmarks", [python, "benchmarks/gpu.py"], 40),
+        else Step("compute-sanitizer", None, 0, "--no-sanitizer", beside=True),
+        Step("benchmarks of kernels", [python, "benchmarks/kernels.py"], 30),
+        Step("benchmarks", [python, "benchmarks/gpu.py"], 30),
     ]
 
 
@@ -132,15 +140,20 @@ def run_step(step, limit):
         errors="replace",
         start_new_session=True,
     )
+    RUNNING.add(process)
     try:
         output = process.communicate(timeout=limit)[0]
         verdict = f"FAILED with status {process.returncode}" if process.returncode else "passed"
     except subprocess.TimeoutExpired:
         output, verdict = stop(process), "FAILED: out of time"
-    except BaseException:
-        os.killpg(process.pid, signal.SIGKILL)
-        raise
+    RUNNING.remove(process)
     return Result(step.name, verdict, time.monotonic() - start, output)
+
+
+def interrupt(*_):
+    for process in list(RUNNING):
+        os.killpg(process.pid, signal.SIGKILL)
+    raise KeyboardInterrupt
 
 
 def render(results):
@@ -164,20 +177,24 @@ def render(results):
 def run(plan, seconds, report):
     """Whether nothing failed. The report is complete up to the last finished step at all times."""
     deadline, results = time.monotonic() + seconds, []
-    # A short budget shrinks every step's share alike.
-    scale = min(1, seconds / sum(step.seconds or 0 for step in plan))
+    stages = []
+    for step in plan:
+        stages[-1].append(step) if step.beside else stages.append([step])
+    shares = [max(step.seconds or 0 for step in stage) for stage in stages]
+    scale = min(1, seconds / sum(shares))  # a short budget shrinks every share alike
     report.parent.mkdir(parents=True, exist_ok=True)
-    for number, step in enumerate(plan):
-        reserved = scale * sum(later.seconds or 0 for later in plan[number + 1 :])
+    for number, stage in enumerate(stages):
         # The first step says what the machine is, without which the rest cannot be read.
-        limit = deadline - time.monotonic() - (reserved if number else 0)
-        result = run_step(step, None if step.seconds is None else limit)
-        deadline += result.seconds if step.seconds is None else 0
-        results.append(result)
-        report.write_text(render(results))
-        if result.failed:
-            print(TEST_RESULT.sub("", result.output)[-3000:])
-        print(f"== {result.name}: {result.verdict} ({result.seconds:.0f} s)", flush=True)
+        start, reserved = time.monotonic(), scale * sum(shares[number + 1 :]) if number else 0
+        limit = None if stage[0].seconds is None else deadline - start - reserved
+        with ThreadPoolExecutor(len(stage)) as pool:
+            for result in pool.map(run_step, stage, [limit] * len(stage)):
+                results.append(result)
+                report.write_text(render(results))
+                if result.failed:
+                    print(TEST_RESULT.sub("", result.output)[-3000:])
+                print(f"== {result.name}: {result.verdict} ({result.seconds:.0f} s)", flush=True)
+        deadline += time.monotonic() - start if limit is None else 0
     return not any(result.failed for result in results)
 
 
@@ -195,6 +212,7 @@ def main():
     search = [str(ROOT), str(ROOT / "tests"), str(HERE / "site"), os.environ.get("PYTHONPATH")]
     os.environ.update(ENVIRONMENT | dict(os.environ), PYTHONPATH=":".join(filter(None, search)))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a stopped step leaves no core file
+    signal.signal(signal.SIGINT, interrupt)
     plan = steps(not options.no_sanitizer)
     passed = run(plan[:2] if options.build_only else plan, options.minutes * 60, options.report)
     print(f"The report is {options.report}")

@@ -46,7 +46,7 @@ def test_a_stopped_run_of_pytest_keeps_its_failures_and_says_where_it_hung(tmp_p
     for name, value in (report.ENVIRONMENT | {"PYTHONPATH": str(ROOT / "tests")}).items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    pytest = report.steps(sanitizer=False)[2].command[:-1]
+    pytest = report.steps(sanitizer=False)[3].command[:-1]
     result = report.run_step(report.Step("tests", [*pytest, tmp_path], 1), 6)
     assert result.verdict == "FAILED: out of time"
     assert "assert (6 * 7) == 41" in result.output and "in test_hangs" in result.output
@@ -57,9 +57,16 @@ def test_the_build_takes_no_time_from_the_other_steps(tmp_path):
     assert report.run(plan, 2, tmp_path / "report.md")
 
 
-def test_the_plan_fits_eight_minutes_starts_with_the_basics_and_names_real_files():
+def test_steps_that_stand_beside_each_other_run_at_the_same_time(tmp_path):
+    meet = "import os, time; open({!r}, 'w')\nwhile not os.path.exists({!r}): time.sleep(0.01)"
+    a, b = str(tmp_path / "a"), str(tmp_path / "b")
+    plan = [step("a", meet.format(a, b)), step("b", meet.format(b, a))._replace(beside=True)]
+    assert report.run(plan, 30, tmp_path / "report.md")
+
+
+def test_the_plan_runs_the_benchmarks_alone_and_names_real_files():
     plan = report.steps(sanitizer=True)
-    assert sum(step.seconds or 0 for step in plan) < 7.75 * 60 and plan[-1].name == "benchmarks"
-    assert [step.name for step in plan[1:4]] == ["build", "default stream tests", "gather tests"]
+    assert [step.name for step in plan[:2]] == ["machine", "build"]
+    assert all(step.name.startswith("benchmarks") and not step.beside for step in plan[-2:])
     named = [word for step in plan for word in step.command if word.startswith("tests/")]
     assert named and all((ROOT / word).exists() for word in named)
