@@ -2,7 +2,6 @@
 
 import cupy
 import pytest
-import torch
 from numba import cuda
 from support import gpu
 from support.gpu import NEW, OLD

@@ -71,6 +71,7 @@ def test_nor_do_they_beside_small_temporaries_or_as_objects_of_unknown_classes(s
     assert runs_ahead(step, side)
 
 
+@pytest.mark.filterwarnings("ignore:Grid size")
 @pytest.mark.parametrize("library", ["CuPy", "Numba"])
 def test_nor_does_a_wrapped_kernel_that_is_given_them(library, side):
     def first(x, y):
@@ -121,13 +122,14 @@ class InACycle(DeviceBuffer):
 @pytest.mark.parametrize("size", [CAP // 4, CAP + MIB])
 def test_an_array_counts_once_the_program_has_dropped_it(offer, size, side):
     pool = cupy.get_default_memory_pool()
+    before = pool.used_bytes()
     for _ in range(8):
         gpu.stall(side)
         array = offer(cupy.empty(size, np.uint8))
         tc.as_tensor(array)
         del array
         gc.collect()
-        assert pool.used_bytes() <= max(CAP, size)
+        assert pool.used_bytes() - before <= max(CAP, size)
 
 
 def test_so_does_numbas(side):

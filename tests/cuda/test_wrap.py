@@ -66,7 +66,9 @@ def test_a_call_is_one_launch_and_nothing_else(form, where):
     )
     x, out = tensor(OLD, device), tensor(ZEROS, device)
     x = tc.as_tensor(gpu.CuPy().array(OLD)) if where == "imported" else x
-    with torch.cuda.stream(stream), torch.cuda.device(0):
+    # A function is also ordered with CuPy's stream, if that is another one.
+    cupys = tc.cupy.stream(stream) if form == "cupy function" else contextlib.nullcontext()
+    with torch.cuda.stream(stream), cupys, torch.cuda.device(0):
         take_journal()
         add_one(x, out)
         (entry,) = take_journal()

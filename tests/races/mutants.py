@@ -89,10 +89,8 @@ MUTANTS = {
     "tensorconv_ext/_kernels/lending.py": {
         "wait: entering lend": ("consumer is None", "True"),
         "wait: the host, for lend": "entry.synchronize()",
-        "wait: leaving lend": "_C.order(home, consumer or LEGACY_STREAM, handle_of(entry))",
-        "wait: leaving lend on another stream": (
-            "_C.order(home, handle_of(entry), _C.current_stream(home.get_device()))"
-        ),
+        "wait: leaving lend": "_C.order(staged, handle_of(stream) if consumer else LEGACY_STREAM, first)",
+        "wait: leaving lend on another stream": "_C.order(staged, first, last)",
     },
     "tensorconv_ext/_kernels/arguments.py": {
         "wait: an array's stream after a kernel": "hand_back(taken.tensor, taken.stream)",

@@ -37,7 +37,7 @@ ScalarType natural_dtype(const Source& source) {
 Ref upload_alone(Source& source, const Request& request, c10::Device device) {
   const at::Tensor* tensor =
       source.form == Form::Tensor ? &unwrap_tensor(source.object()) : nullptr;
-  if (tensor && is_plain(*tensor)) wait_for_downloads(tensor->const_data_ptr(), device);
+  if (tensor && is_plain(*tensor)) wait_for_downloads(tensor->storage().data(), device);
   Request pinned = on_host();
   pinned.dtype = request.dtype;
   pinned.copy = Copy::Always;
