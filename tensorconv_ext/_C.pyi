@@ -154,10 +154,11 @@ def pad(
     pin_memory: bool = False,
 ) -> tuple[torch.Tensor, torch.Tensor]: ...
 def is_number_list(x: object) -> bool: ...
+def check_tree_fits(tree: object, open: Callable[[Any], object], lists_as_leaves: bool) -> None: ...
 def tree_to_tensors(
     tree: object,
     open: Callable[[Any], object],
-    holds_text: Callable[[Any], bool],
+    has_no_numbers: Callable[[Any], bool],
     dtype: _DType | None = None,
     device: _Device | None = None,
     pin_memory: bool = False,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -32,7 +34,8 @@ def as_tensor(
             pytree, up to 128 levels deep. Arrays, numbers and (nested) lists of numbers are leaves.
             Text, None and other objects stay as they are.
         float_dtype: The dtype of the floating leaves. The others keep theirs.
-        device: Where all leaves go. By default, where `tc.as_tensor` would put each.
+        device: Where all leaves go. By default, where `tc.as_tensor` would put each. Another
+            object with a method `to` is copied, and the copy is moved by that method.
         pin_memory: Whether the leaves that end up on the host are page-locked.
 
     Raises:
@@ -46,9 +49,10 @@ def as_tensor(
         >>> tc.tree.as_tensor({"ids": [1, 2], "x": np.ones(1), "name": "a"}, float_dtype=torch.half)
         {'ids': tensor([1, 2]), 'x': tensor([1.], dtype=torch.float16), 'name': 'a'}
     """
-    return _C.tree_to_tensors(
-        tree, containers.open_for_tensors, text.holds_text, float_dtype, device, pin_memory
-    )
+    opener: Callable[..., object] = containers.open_for_tensors
+    if device is not None or pin_memory:
+        opener = functools.partial(containers.open_for_moving, device, pin_memory)
+    return _C.tree_to_tensors(tree, opener, text.has_no_numbers, float_dtype, device, pin_memory)
 
 
 def to_numpy(tree: Any, *, force: bool = False) -> Any:

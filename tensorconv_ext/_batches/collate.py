@@ -13,7 +13,7 @@ from torch.utils.data import get_worker_info
 
 from .. import _C, _compat
 from .._adapters import tensordicts
-from .containers import field_names, is_dataclass_instance
+from .containers import field_names, is_dataclass_instance, open_for_tensors
 from .rebuild import dataclass_like, mapping_like, sequence_like
 from .text import are_text_rows
 
@@ -22,6 +22,7 @@ _SCALARS = (int, float, np.number, np.bool_)
 _PLAIN_STACKED = frozenset({torch.Tensor, np.ndarray, int, float, bool})
 _PLAIN_CONTAINERS = frozenset({dict, tuple, list})
 _DEEPEST = 128
+_WORTH_COUNTING = 1024  # containers
 
 
 def allocate_shared(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
@@ -81,6 +82,7 @@ class _Collator:
         self.values = values  # by field name
         self.shared = get_worker_info() is not None
         self.open_containers: list[tuple[object, str]] = []
+        self.containers_entered = 0
 
     def field(self, samples: Sequence[Any], where: str, value: Any) -> Any:
         first = samples[0]
@@ -134,6 +136,9 @@ class _Collator:
                 f"{self.open_containers[1][1]}; flatten that part, or leave it out"
             )
         self.open_containers.append((container, where))
+        self.containers_entered += 1
+        if self.containers_entered == _WORTH_COUNTING:
+            _C.check_tree_fits(self.open_containers[0][0], open_for_tensors, self.pads)
 
     def by_key(self, samples: Sequence[Any], where: str, value: Any) -> dict[Any, Any]:
         fields = {}

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+import numpy.typing as npt
 import torch
 from torch.nn.utils.rnn import PackedSequence
 
 from .. import _C, _compat
 from .._adapters import tensordicts
+from . import movable
 from .rebuild import dataclass_like, mapping_like, sequence_like
 
 
@@ -93,10 +97,45 @@ def _open_registered(value: Any, node: Any) -> Container:
     return Container(list(children), step, rebuild)
 
 
+def _open_objects(array: npt.NDArray[Any]) -> Container:
+    items = list(array.flat)
+
+    def rebuild(values: list[Any]) -> Any:
+        if not any(map(_has_changed, values, items)):
+            return array
+        return np.fromiter(values, object, len(values)).reshape(array.shape)
+
+    def step(position: int) -> str:
+        return str([int(index) for index in np.unravel_index(position, array.shape)])
+
+    return Container(items, step, rebuild)
+
+
+def _has_changed(new: object, old: object) -> bool:
+    """A list or a dict is built anew even if it is empty or holds only strings."""
+    if type(old) is list and all(isinstance(item, str) for item in old):
+        return False
+    return new is not old and not (type(old) is dict and not old)
+
+
+def _is_store(value: object) -> bool:
+    """Whether it is a library's collection of named arrays, which cannot hold tensors."""
+    for library, name in (("zarr", "Group"), ("xarray", "Dataset"), ("xarray", "DataTree")):
+        if isinstance(value, getattr(sys.modules.get(library), name, ())):
+            return True
+    return False
+
+
+def _open_store(store: Any) -> Container:
+    return _open_mapping({key: store[key] for key in store.keys()})  # noqa: SIM118
+
+
 def _open(value: Any) -> Container | None:
     """None for what is no container."""
     if type(value) is collections.OrderedDict and not vars(value):
         return _open_ordered_dict(value)
+    if type(value) is np.ndarray:
+        return _open_objects(value)
     if isinstance(value, torch.Size):  # it can hold only integers
         return None
     # A copy of a dict keeps more than its pytree functions do, such as a ModelOutput's added keys.
@@ -108,20 +147,38 @@ def _open(value: Any) -> Container | None:
         return _open_named_tuple(value, value._fields)
     if isinstance(value, tuple | list | collections.UserList):
         return _open_sequence(value)
+    if _is_store(value):  # some are mappings, and some dataclasses
+        return None
     if isinstance(value, Mapping):
         return _open_mapping(value)
     return _open_dataclass(value) if is_dataclass_instance(value) else None
 
 
-def open_for_tensors(value: Any) -> Container | None:
+def open_for_tensors(value: Any, else_leaf: bool = False) -> Container | None:
+    """`else_leaf` says that it has a protocol, or is an object array that makes one tensor."""
+    if else_leaf:
+        return _open_store(value) if _is_store(value) else None
     if isinstance(value, PackedSequence):  # its batch sizes have to stay on the host
         if not isinstance(value.batch_sizes, torch.Tensor):  # as to_numpy() leaves them
             value = value._replace(batch_sizes=_C.as_tensor(value.batch_sizes, None, "cpu"))
         return _open_named_tuple(value, [name for name in value._fields if name != "batch_sizes"])
-    return _open(value)
+    return _open(value) or (_open_store(value) if _is_store(value) else None)
 
 
-def open_for_arrays(value: Any) -> Container | None:
+def open_for_moving(
+    device: Any, pin_memory: bool, value: Any, else_leaf: bool = False
+) -> Container | None:
+    """An object that moves itself counts as a container without children."""
+    container = open_for_tensors(value, else_leaf)
+    if container or not movable.can_move(value, device, pin_memory):
+        return container
+    return Container([], str, lambda _: movable.moved(value, device, pin_memory))
+
+
+def open_for_arrays(value: Any, else_leaf: bool = False) -> Container | None:
+    if else_leaf:
+        has_tensors = type(value) is np.ndarray and any(map(torch.is_tensor, value.flat))
+        return _open_objects(value) if has_tensors else None
     if tensordicts.is_collection(value):
         return _open_mapping(tensordicts.entries(value))
     return _open(value)

@@ -1,4 +1,4 @@
-"""Columns of text, which a tree leaves alone as it does strings."""
+"""Arrays of text and other arrays without numbers, which a tree leaves alone as it does strings."""
 
 from __future__ import annotations
 
@@ -10,20 +10,23 @@ from typing import Any
 import numpy as np
 
 TEXT = (str, bytes, os.PathLike)
-_ARROW_TEXT = ("string", "large_string", "string_view")
+_ARROW_TEXT = (
+    *("string", "large_string", "string_view"),
+    *("binary", "large_binary", "binary_view", "fixed_size_binary"),
+)
 
 
 def _is_arrow_text(kind: Any) -> bool:
     while hasattr(kind, "value_type"):  # of a list, a dictionary or a run
         kind = kind.value_type
-    return str(kind) in _ARROW_TEXT
+    return str(kind).partition("[")[0] in _ARROW_TEXT
 
 
 def _is_polars_text(kind: Any) -> bool:
     polars = sys.modules["polars"]
     while hasattr(kind, "inner"):
         kind = kind.inner
-    return kind in (polars.String, polars.Categorical, polars.Enum)
+    return kind in (polars.String, polars.Binary, polars.Categorical, polars.Enum)
 
 
 def _is_pandas_text(column: Any) -> bool:
@@ -31,13 +34,18 @@ def _is_pandas_text(column: Any) -> bool:
         return _is_arrow_text(column.dtype.pyarrow_dtype)
     values = getattr(column.dtype, "categories", column)
     found = sys.modules["pandas"].api.types.infer_dtype(values)
-    return bool(found == "string") or (found == "mixed" and are_text_rows(values))
+    return found in ("string", "bytes") or (found == "mixed" and are_text_rows(values))
 
 
 def _is_text_feature(feature: Any) -> bool:
     while hasattr(feature, "feature"):  # of a list
         feature = feature.feature
     return getattr(feature, "dtype", None) in _ARROW_TEXT
+
+
+def is_missing(item: object) -> bool:
+    """Beside text, pandas and xarray write NaN for None."""
+    return item is None or (isinstance(item, float) and item != item)
 
 
 def are_text_rows(rows: Iterable[Any]) -> bool:
@@ -66,4 +74,19 @@ def holds_text(column: Any) -> bool:
         return dtype is not None and _is_polars_text(dtype)
     if library == "pandas":
         return not hasattr(column, "columns") and _is_pandas_text(column)
-    return getattr(dtype, "kind", None) in ("U", "S", "T")
+    kind = getattr(dtype, "kind", None)
+    if kind != "O":
+        return kind in ("U", "S", "T")
+    items = (item for item in np.asarray(column).flat if not is_missing(item))
+    return isinstance(next(items, None), TEXT) and all(isinstance(item, TEXT) for item in items)
+
+
+def has_no_numbers(leaf: Any) -> bool:
+    """Whether it is text, an HDF5 dataset of references or without values, or JAX's random key."""
+    library = type(leaf).__module__.partition(".")[0]
+    if library == "h5py" and hasattr(leaf, "id"):
+        is_ragged = isinstance((leaf.dtype.metadata or {}).get("vlen"), np.dtype)
+        return leaf.shape is None or (leaf.dtype.kind in "OST" and not is_ragged)
+    if library in ("jax", "jaxlib") and hasattr(leaf, "dtype"):
+        return str(leaf.dtype).startswith("key<")
+    return holds_text(leaf)

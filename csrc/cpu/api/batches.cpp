@@ -3,6 +3,7 @@
 #include "cpu/api/functions.h"
 #include "cpu/api/options.h"
 #include "cpu/api/trees.h"
+#include "cpu/nested/number_lists.h"
 #include "cpu/nested/pad.h"
 #include "cpu/plan/result.h"
 
@@ -12,7 +13,7 @@ namespace {
 Ref tree_to_tensors(PyObject*, Call call) {
   static const Signature<6> signature(
       "as_tensor", 3, 6,
-      {"tree", "open", "holds_text", option::dtype, option::device, option::pin_memory});
+      {"tree", "open", "has_no_numbers", option::dtype, option::device, option::pin_memory});
   Request request;
   const auto values = signature.parse(call, request);
   if (request.dtype && (!c10::isFloatingType(*request.dtype) || !find_dtype(*request.dtype))) {
@@ -91,6 +92,13 @@ Ref is_number_list_entry(PyObject*, Call call) {
   return Ref::borrow(is_number_list(signature.parse(call)[0]) ? Py_True : Py_False);
 }
 
+Ref check_tree_fits(PyObject*, Call call) {
+  static const Signature<3> signature("check_tree_fits", 3, 3, {"tree", "open", "lists_as_leaves"});
+  const auto [root, open, as_leaves] = signature.parse(call);
+  FlatTree::check_fits_memory(root, open, as_leaves == Py_True);
+  return Ref::borrow(Py_None);
+}
+
 }  // namespace
 
 PyMethodDef* batch_functions() {
@@ -99,6 +107,7 @@ PyMethodDef* batch_functions() {
       method<tree_to_numpy>("tree_to_numpy", "tree.to_numpy(), given what opens containers."),
       method<pad>("pad", "pad(), with its side as a flag."),
       method<is_number_list_entry>("is_number_list", "Whether it is a (nested) list of numbers."),
+      method<check_tree_fits>("check_tree_fits", "Raise if its repeats would fill memory."),
       {}};
   return table;
 }

@@ -54,9 +54,9 @@ const char* advice_for_leaf(std::string_view message) {
 
 class LeafConverter {
  public:
-  LeafConverter(FlatTree& tree, const Request& request, PyObject* holds_text)
+  LeafConverter(FlatTree& tree, const Request& request, PyObject* has_no_numbers)
       : tree_(tree),
-        holds_text_(holds_text),
+        has_no_numbers_(has_no_numbers),
         whole_(request),
         request_(request),
         host_target_(target_device(request, c10::kCPU)),
@@ -85,15 +85,19 @@ class LeafConverter {
     request_.dtype.reset();
     request_.copy = Copy::IfNeeded;
     Source source(tree_.leaf(leaf));
+    const auto stays = [&] { return call(has_no_numbers_, {tree_.leaf(leaf)}).get() == Py_True; };
     try {
       read(source, request_);
     } catch (const Refusal& refusal) {
-      if (refusal.type != PyExc_TypeError && refusal.type != PyExc_ValueError) throw;
-      if (call(holds_text_, {tree_.leaf(leaf)}).get() == Py_True) return;
+      if ((refusal.type == PyExc_TypeError || refusal.type == PyExc_ValueError) && stays()) return;
       throw;
+    } catch (const PythonError&) {
+      if (!is_ordinary_error()) throw;
+      SavedError error;
+      if (stays()) return;
+      error.raise();
     }
-    const bool is_column = source.form == Form::Sequence && !is_list_or_tuple(tree_.leaf(leaf));
-    if (is_column && call(holds_text_, {tree_.leaf(leaf)}).get() == Py_True) return;
+    if (source.form == Form::Sequence && !is_list_or_tuple(tree_.leaf(leaf)) && stays()) return;
     if (source.form == Form::OneShot) load(source);
     if (whole_.dtype && c10::isFloatingType(natural_dtype(source))) request_.dtype = whole_.dtype;
     if (source.checked) source.checked->dtype = request_.dtype;
@@ -146,7 +150,7 @@ class LeafConverter {
   }
 
   FlatTree& tree_;
-  PyObject* holds_text_;
+  PyObject* has_no_numbers_;
   const Request& whole_;
   Request request_;  // for the leaf at hand
   const c10::Device host_target_;
@@ -181,8 +185,8 @@ void download_leaves(FlatTree& tree) {
 
 }  // namespace
 
-void leaves_to_tensors(FlatTree& tree, const Request& request, PyObject* holds_text) {
-  LeafConverter(tree, request, holds_text).run();
+void leaves_to_tensors(FlatTree& tree, const Request& request, PyObject* has_no_numbers) {
+  LeafConverter(tree, request, has_no_numbers).run();
 }
 
 void leaves_to_numpy(FlatTree& tree, bool force) {

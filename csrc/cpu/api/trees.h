@@ -6,9 +6,9 @@
 
 namespace tc {
 
-// The request's dtype applies to floating leaves only. `holds_text` is the package's function,
+// The request's dtype applies to floating leaves only. `has_no_numbers` is the package's function,
 // which is asked about a leaf that has no numeric dtype. If it says yes, that leaf stays.
-void leaves_to_tensors(FlatTree& tree, const Request& request, PyObject* holds_text);
+void leaves_to_tensors(FlatTree& tree, const Request& request, PyObject* has_no_numbers);
 
 void leaves_to_numpy(FlatTree& tree, bool force);
 

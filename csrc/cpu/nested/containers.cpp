@@ -1,58 +1,29 @@
 #include "cpu/nested/containers.h"
 
 #include "cpu/classify/classify.h"
+#include "cpu/compat/cpython.h"
 #include "cpu/compat/numpy.h"
 #include "cpu/compat/torch_python.h"
 #include "cpu/core/host_memory.h"
+#include "cpu/nested/number_lists.h"
 #include "cpu/nested/tree.h"
 #include "cpu/read/readers.h"
 
 #include <algorithm>
+#include <bit>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace tc {
 namespace {
 
-constexpr size_t kNodesBetweenSignals = 1 << 16;
-constexpr size_t kNodesWorthCounting = 1 << 18;
+constexpr size_t kNodesBetweenSignals = 1 << 10;
+// A tree of this many nodes is counted before it is opened further: from the first number on if its
+// containers repeat, and at the second in any case.
+constexpr size_t kNodesWorthALook = 1 << 12, kNodesWorthCounting = 1 << 18;
 
 // The fields of the package's Container record.
 enum ContainerField { kChildren, kStep, kRebuild };
-
-bool is_number(PyObject* object) {
-  if (is_builtin_number(object) || PyComplex_CheckExact(object)) return true;
-  const TypeInfo info = classify(object);
-  if (info.has_conversions()) return false;
-  if (info.kind == Kind::Number) return !offers_protocol(object, info);
-  return info.kind == Kind::NumpyScalar && !PyArray_IsScalar(object, Flexible) &&
-         !PyArray_IsScalar(object, Datetime) && !PyArray_IsScalar(object, Timedelta);
-}
-
-constexpr int kOnlyEmptyLists = 0, kNotNumbers = -1;
-
-// How many levels of lists lie above the numbers, or one of those two.
-int number_depth(PyObject* list, int allowed) {
-  if (allowed == 0) return kNotNumbers;
-  int found = kOnlyEmptyLists;
-  bool has_lists = false;
-  Ref previous;
-  for (Py_ssize_t i = 0; i < Py_SIZE(list); ++i) {
-    PyObject* item = PySequence_Fast_GET_ITEM(list, i);
-    if (item == previous.get() || (found == 1 && is_builtin_number(item))) continue;
-    previous = Ref::borrow(item);
-    int depth = 0;
-    if (is_list_or_tuple(item)) {
-      has_lists = true;
-      depth = number_depth(item, allowed - 1);
-      if (depth == kOnlyEmptyLists) continue;
-    } else if (!is_number(item)) {
-      return kNotNumbers;
-    }
-    if (depth == kNotNumbers || (found > 0 && found != depth + 1)) return kNotNumbers;
-    found = depth + 1;
-  }
-  return has_lists && found == 1 ? kNotNumbers : found;
-}
 
 bool is_text_list(PyObject* list) {
   PyObject** items = PySequence_Fast_ITEMS(list);
@@ -61,84 +32,152 @@ bool is_text_list(PyObject* list) {
          });
 }
 
-// False for an ndarray of text, and for one of objects of which none is a number or an array.
-bool may_hold_numbers(PyObject* object) {
+enum class Contents : uint8_t { Numbers, Text, Mixed };
+
+// The items of an object array are `Numbers` if they are meant as one tensor: numbers, lists of
+// those, or arrays of one shape.
+Contents contents_of(PyObject* object) {
   PyArrayObject* array = as_ndarray(object);
   const char kind = PyArray_DESCR(array)->kind;
-  if (kind != 'O') return kind != 'U' && kind != 'S' && kind != 'T';
+  // JAX's gradients of integers have items of no bytes.
+  if (kind == 'U' || kind == 'S' || kind == 'T' || PyArray_ITEMSIZE(array) == 0)
+    return Contents::Text;
+  if (kind != 'O') return Contents::Numbers;
+  bool numbers = true, text = true;
+  std::optional<Dims> first;
+  const auto has_first_shape = [&](Dims shape) {
+    if (!first) first = shape;
+    return shape == *first;
+  };
   const Ref items = checked(PyArray_IterNew(object));
-  while (const Ref item = next_item(items.get())) {
-    const Kind held = classify(item.get()).kind;
-    if (held == Kind::Tensor || held == Kind::Ndarray) return true;
-    if (is_number(item.get()) || is_number_list(item.get())) return true;
+  for (size_t count = 1; const Ref held = next_item(items.get()); ++count) {
+    PyObject* item = held.get();
+    text &= item == Py_None || PyUnicode_Check(item) || PyBytes_Check(item);
+    if (numbers && PyArray_Check(item)) {
+      PyArrayObject* inner = as_ndarray(item);
+      numbers =
+          !std::strchr("OUST", PyArray_DESCR(inner)->kind) &&
+          has_first_shape(Dims(PyArray_DIMS(inner), PyArray_DIMS(inner) + PyArray_NDIM(inner)));
+    } else if (numbers && is_tensor(item)) {
+      const at::Tensor& tensor = unwrap_tensor(item);
+      numbers = !tensor.is_nested() && has_first_shape(Dims(tensor.sizes()));
+    } else if (numbers) {
+      numbers = is_number(item) || (PyList_Check(item) && number_depth(item) != kNotNumbers);
+    }
+    if (!numbers && !text) return Contents::Mixed;
+    if (count % kNodesBetweenSignals == 0) check_signals();
   }
-  return false;
-}
-
-// The nodes of plain containers, of which one that is held many times is visited once. A way that
-// leads back or too deep is cut short, and is refused later.
-double count_nodes(PyObject* object, std::unordered_map<PyObject*, double>& known, int depth) {
-  const bool is_dict = PyDict_CheckExact(object);
-  if ((!is_dict && !is_list_or_tuple(object)) || depth > kMaxDims) return 1;
-  if (const auto [found, is_new] = known.emplace(object, 1); !is_new) return found->second;
-  if (is_number_list(object)) return 1;
-  const Ref children = checked(is_dict ? PyDict_Values(object) : PySequence_List(object));
-  double count = 1;
-  for (Py_ssize_t i = 0; i < Py_SIZE(children.get()); ++i) {
-    count += count_nodes(PyList_GET_ITEM(children.get(), i), known, depth + 1);
-  }
-  return known[object] = count;
-}
-
-// A few containers that hold each other many times over can stand for any number of leaves.
-void check_fits_memory(PyObject* root, size_t bytes_per_node) {
-  std::unordered_map<PyObject*, double> known;
-  if (count_nodes(root, known, 0) * bytes_per_node <= host_memory()) return;
-  refuse(PyExc_MemoryError, "the tree does not fit in memory, since each container is converted ",
-         "as often as it is held; convert the repeated part once, and then repeat it");
+  return text ? Contents::Text : Contents::Numbers;
 }
 
 }  // namespace
 
-bool is_number_list(PyObject* object) {
-  return PyList_Check(object) && number_depth(object, kMaxDims) > 0;
+// Counts the nodes of a tree, and opens a container that is held many times only once.
+class FlatTree::Counter {
+ public:
+  Counter(PyObject* open, bool as_leaves) : open_(open), as_leaves_(as_leaves) {}
+
+  // A way that leads back or too deep is cut short. The walk itself refuses it.
+  double count(Ref object, int depth) {
+    too_deep_ |= depth > kMaxDims;
+    if (too_deep_ || is_builtin_number(object.get())) return 1;
+    if (const auto found = known_.find(object.get()); found != known_.end())
+      return found->second.count;
+    check_signals();
+    const Ref children = children_of(object);
+    if (!children && !PyList_Check(object.get())) return 1;
+    Known& known = known_.emplace(object.get(), Known{Ref(object), 1}).first->second;
+    double total = 1;
+    for (Py_ssize_t i = 0; children && i < Py_SIZE(children.get()); ++i) {
+      total += count(Ref::borrow(PyList_GET_ITEM(children.get(), i)), depth + 1);
+    }
+    return known.count = total;
+  }
+
+ private:
+  struct Known {
+    Ref object;  // keeps its address from being reused
+    double count;
+  };
+
+  // A list, or null for what is no container.
+  Ref children_of(const Ref& object) const {
+    if (!as_leaves_ && PyList_Check(object.get())) return checked(PySequence_List(object.get()));
+    Node node{Ref(object), {}, {}};
+    classify_node(node, open_);
+    if (node.shape == Shape::Single) return {};
+    if (node.shape == Shape::Dict) return checked(PyDict_Values(object.get()));
+    return checked(PySequence_List(node.opened ? PyTuple_GET_ITEM(node.opened.get(), kChildren)
+                                               : object.get()));
+  }
+
+  PyObject* open_;
+  const bool as_leaves_;
+  bool too_deep_ = false;
+  std::unordered_map<PyObject*, Known> known_;
+};
+
+void FlatTree::check_fits_memory(PyObject* root, PyObject* open, bool as_leaves) {
+  // Beside its record here, a node becomes a container or a tensor.
+  constexpr size_t kBytesPerNode = sizeof(Node) + 64;
+  if (Counter(open, as_leaves).count(Ref::borrow(root), 0) * kBytesPerNode <= host_memory()) return;
+  refuse(PyExc_MemoryError, "the tree does not fit in memory, since each container is converted ",
+         "as often as it is held; convert the repeated part once, and then repeat it");
 }
 
 FlatTree::FlatTree(PyObject* root, PyObject* open) : open_(open) {
   visit({Ref::borrow(root), {}, {}}, 0);
 }
 
-void FlatTree::classify_node(size_t index) {
-  Node& node = nodes_[index];
+bool FlatTree::classify_node(Node& node, PyObject* open) {
   PyObject* object = node.value.get();
-  bool is_leaf = false;
-  if (Py_TYPE(object) == tensor_type() || is_builtin_number(object)) {
-    is_leaf = true;
-  } else if (PyArray_Check(object)) {
-    is_leaf = may_hold_numbers(object);
-  } else if (PyDict_CheckExact(object)) {
+  const auto opens = [&](bool else_leaf) {
+    Ref opened = else_leaf ? call(open, {object, Py_True}) : call(open, {object});
+    if (opened.get() == Py_None) return false;
+    node.opened = std::move(opened);
+    node.shape = Shape::Opened;
+    return true;
+  };
+  if (Py_TYPE(object) == tensor_type() || is_builtin_number(object)) return true;
+  if (PyArray_Check(object)) {
+    const Contents contents = contents_of(object);
+    if (contents == Contents::Text) return false;
+    return !PyArray_ISOBJECT(as_ndarray(object)) || !opens(contents == Contents::Numbers);
+  }
+  if (PyDict_CheckExact(object)) {
     node.shape = Shape::Dict;
   } else if (PyTuple_CheckExact(object)) {
     node.shape = Shape::Tuple;
   } else if (is_number(object) || is_number_list(object)) {
-    is_leaf = true;
+    return true;
   } else if (PyList_CheckExact(object) && is_text_list(object)) {
     node.value = checked(PySequence_List(object));  // a node for each string would cost far more
   } else if (PyList_CheckExact(object)) {
     node.shape = Shape::List;
   } else if (object != Py_None && !PyUnicode_Check(object) && !PyBytes_Check(object)) {
     const TypeInfo info = classify(object);
-    is_leaf = info.kind == Kind::Tensor || info.has_conversions() || !info.declared.empty() ||
-              info.library->adapt || is_dlpack_capsule(object);
+    if (info.kind == Kind::Tensor || info.has_conversions() || info.library->adapt ||
+        is_dlpack_capsule(object))
+      return true;
+    // A mapping of arrays may have a protocol only to refuse it.
+    if (!info.declared.empty())
+      return !type_defines(Py_TYPE(object), TC_NAME("keys")) || !opens(true);
     // A container is not asked for protocols, since its __getattr__ may answer to any name.
-    if (Ref opened = is_leaf ? Ref() : call(open_, {object}); opened && opened.get() != Py_None) {
-      node.opened = std::move(opened);
-      node.shape = Shape::Opened;
-    } else if (!is_leaf) {
-      is_leaf = offers_protocol(object, info);
-    }
+    return !opens(false) && offers_protocol(object, info);
   }
-  if (is_leaf) leaves_.push_back(index);
+  return false;
+}
+
+// Whether the latest containers are mostly the same few.
+bool FlatTree::repeats_containers() const {
+  std::unordered_set<PyObject*> distinct;
+  size_t count = 0;
+  for (size_t i = nodes_.size() - kNodesWorthALook / 4; i < nodes_.size(); ++i) {
+    if (nodes_[i].shape == Shape::Single) continue;
+    distinct.insert(nodes_[i].value.get());
+    ++count;
+  }
+  return count > 2 * distinct.size();
 }
 
 void FlatTree::check_nesting(size_t index, int depth) const {
@@ -159,15 +198,16 @@ void FlatTree::visit(Node node, int depth) {
   PyObject* object = node.value.get();
   nodes_.push_back(std::move(node));
   if (nodes_.size() % kNodesBetweenSignals == 0) check_signals();
-  if (nodes_.size() == kNodesWorthCounting) {
-    for (size_t above = index; above != 0;) {
-      above = nodes_[above].parent;
-      if (above == 0 || nodes_[nodes_[above].parent].shape == Shape::Opened) {
-        check_fits_memory(nodes_[above].value.get(), sizeof(Node));
-      }
-    }
+  if (const size_t size = nodes_.size(); size >= kNodesWorthALook && std::has_single_bit(size) &&
+                                         !counted_ &&
+                                         (size == kNodesWorthCounting || repeats_containers())) {
+    counted_ = true;
+    check_fits_memory(nodes_[0].value.get(), open_, true);
   }
-  naming_errors([&] { return path(index); }, [&] { classify_node(index); });
+  naming_errors([&] { return path(index); },
+                [&] {
+                  if (classify_node(nodes_[index], open_)) leaves_.push_back(index);
+                });
   const Shape shape = nodes_[index].shape;
   if (shape == Shape::Single) return;
   check_nesting(index, depth);
@@ -195,6 +235,7 @@ Ref FlatTree::rebuild() {
 
 Ref FlatTree::build(size_t& next) {
   const size_t index = next++;
+  if (next % kNodesBetweenSignals == 0) check_signals();
   Node& node = nodes_[index];
   if (node.shape == Shape::Single) return std::move(node.value);
   Ref result = checked(node.shape == Shape::Dict    ? PyDict_New()

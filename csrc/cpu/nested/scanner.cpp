@@ -91,6 +91,7 @@ void Scanner::run_passes(PyObject* data) {
     cursor_ = 0;
     data_ = nullptr;
     misfit_.reset();
+    checked_.reset();
     out_.host.reset();
     out_.pieces.clear();
     pending_ = 0;
@@ -263,7 +264,8 @@ void Scanner::visit_items(PyObject* items, int64_t first, size_t depth) {
     i += done;
     if (done < limit) {
       // A pass that writes nothing learns nothing from the same list again.
-      if (rest[done] == previous.get() && (!writing_ || each == 0) && out_.pieces.empty()) {
+      if ((!writing_ || each == 0) && out_.pieces.empty() &&
+          (rest[done] == previous.get() || was_checked(rest[done], depth, each))) {
         cursor_ += each;
       } else {
         previous = Ref::borrow(rest[done]);
@@ -275,6 +277,17 @@ void Scanner::visit_items(PyObject* items, int64_t first, size_t depth) {
     tick(done * each + 16);
     if (Py_SIZE(items) != length) changed(depth - 1);
   }
+}
+
+// Lists that hold each other many times over can stand for more items than any walk could visit.
+bool Scanner::was_checked(PyObject* item, size_t depth, int64_t each) {
+  constexpr int64_t kWorthKeeping = 1 << 12;  // elements
+  const bool is_long = each == 0 ? depth + 1 < ndim() : each >= kWorthKeeping;
+  // An iterator may refill a list.
+  if (!is_long || growing_ || !is_list_or_tuple(item)) return false;
+  if (!checked_) checked_.emplace();
+  const auto [entry, is_new] = checked_->try_emplace(item, Ref::borrow(item), depth);
+  return !is_new && entry->second.second == depth;
 }
 
 int64_t Scanner::write_run(PyObject* const* items, int64_t count, size_t depth, int64_t each) {

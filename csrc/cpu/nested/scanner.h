@@ -55,6 +55,7 @@ class Scanner {
   void visit_sequence(PyObject* sequence, size_t depth);
   bool visit_blocks(PyObject* sequence, size_t depth);
   void visit_items(PyObject* items, int64_t first, size_t depth);
+  bool was_checked(PyObject* item, size_t depth, int64_t each);
   int64_t write_run(PyObject* const* items, int64_t count, size_t depth, int64_t each);
   void visit_number(PyObject* object, size_t depth);
   bool visit_range(PyObject* range, int64_t length);
@@ -90,6 +91,8 @@ class Scanner {
   int64_t work_ = 0;
   size_t pending_ = 0;  // the first piece that has not been set aside
   bool writing_ = false, widened_ = false, met_number_ = false, skip_numbers_ = false;
+  // Lists that a pass which writes nothing has been through, with their depths.
+  std::optional<std::unordered_map<PyObject*, std::pair<Ref, size_t>>> checked_;
   std::optional<Refusal> misfit_;
   std::optional<Growing> growing_;
   alignas(16) char scratch_[kRunLength * kLargestItem];
