@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,15 +11,22 @@ import torch
 from torch.utils.data import get_worker_info
 
 from .. import _C, _compat
-from .._adapters import tensordicts
-from .containers import field_names, is_dataclass_instance, open_for_tensors
+from .._adapters import tensordicts, token_encodings
+from .containers import field_names, open_for_tensors
 from .rebuild import dataclass_like, mapping_like, sequence_like
+from .samples import (
+    Role,
+    add_note,
+    are_array_lists,
+    check_keys,
+    common_role,
+    may_have_axes,
+    missing_key,
+)
 from .text import are_text_rows
 
-_STRINGS = (str, bytes)
-_SCALARS = (int, float, np.number, np.bool_)
-_PLAIN_STACKED = frozenset({torch.Tensor, np.ndarray, int, float, bool})
-_PLAIN_CONTAINERS = frozenset({dict, tuple, list})
+_SURE_ARRAYS = frozenset({torch.Tensor, int, float, bool})
+_SURE_ARRAYS_WITHOUT_PAD = _SURE_ARRAYS | {np.ndarray}  # with it, arrays of text are left alone
 _DEEPEST = 128
 _WORTH_COUNTING = 1024  # containers
 
@@ -31,13 +37,6 @@ def allocate_shared(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
     return torch.empty(0, dtype=dtype, device="cpu").set_(storage).resize_(shape)
 
 
-def _is_record(sample: object) -> bool:
-    """Whether it is a dataclass that does not itself convert as a sequence or a number."""
-    methods = [name for name in ("__len__", "__getitem__") if hasattr(sample, name)]
-    is_number = hasattr(sample, "__float__") or hasattr(sample, "__index__")
-    return is_dataclass_instance(sample) and len(methods) < 2 and not is_number
-
-
 def _subclass_among(samples: Sequence[Any]) -> torch.Tensor | None:
     """A sample whose class decides in its __torch_function__ what a stack of it is."""
     if not torch.overrides.has_torch_function(samples):
@@ -46,36 +45,30 @@ def _subclass_among(samples: Sequence[Any]) -> torch.Tensor | None:
     return next((s for s in samples if isinstance(s, torch.Tensor) and type(s) not in plain), None)
 
 
-def _is_empty_list(sample: object) -> bool:
-    return isinstance(sample, list) and not sample
+def _is_python_float(sample: object) -> bool:
+    return isinstance(sample, float) and not isinstance(sample, np.generic)
 
 
-def _has_axes(sample: object) -> bool:
-    if isinstance(sample, np.ndarray | torch.Tensor):
-        return sample.ndim > 0
-    # Only reading a stream would tell its shape.
-    if isinstance(sample, list) or hasattr(type(sample), "__arrow_c_stream__"):
-        return True
-    return _C.is_tensor_like(sample) and len(_C.shape_of(sample)) > 0
+def _is_list_of_arrays(sample: object) -> bool:
+    return _C.list_depth(sample, True) > 0 > _C.list_depth(sample, False)
 
 
-def _note(error: Exception, note: str) -> None:
-    if hasattr(error, "add_note"):  # from Python 3.11 on
-        error.add_note(note)
-
-
-def _refuse_mixed_types(samples: Sequence[Any], where: str) -> None:
-    """For a container that could not be taken apart."""
-    for index, sample in enumerate(samples):
-        if type(sample) is not type(samples[0]):
-            raise TypeError(
-                f"{where} is a {type(samples[0]).__name__} in sample 0, but a "
-                f"{type(sample).__name__} in sample {index}; give all samples one structure"
-            ) from None
+def _refuse_shared_value(value: Any, padded: list[tuple[str, Any]]) -> None:
+    """A value such as a token's id is meant for one field. In a mask it would count as data."""
+    names = list(dict.fromkeys(name for _, name in padded))
+    chosen = next((name for name in names if "mask" not in str(name)), names[0])
+    example = {name: value if name == chosen else 0 for name in names}
+    raise ValueError(
+        f"pad={value!r} would go into several fields: {', '.join(path for path, _ in padded)}; "
+        f"give each its own value, as in pad={example!r}"
+    )
 
 
 class _Collator:
-    """In its methods, `where` is the field's path, and `value` its pad value or None."""
+    """In its methods, `where` is the field's path, and `value` its pad value or None.
+
+    `kinds` are the field's first sample of each type.
+    """
 
     def __init__(self, pads: bool, values: Mapping[Any, Any]) -> None:
         self.pads = pads
@@ -83,46 +76,56 @@ class _Collator:
         self.shared = get_worker_info() is not None
         self.open_containers: list[tuple[object, str]] = []
         self.containers_entered = 0
+        self.name: Any = None  # of the field at hand
+        self.padded_fields: list[tuple[str, Any]] = []  # the paths and names of those with gaps
 
-    def field(self, samples: Sequence[Any], where: str, value: Any) -> Any:
-        first = samples[0]
-        if self.pads and type(first) is np.ndarray and are_text_rows(samples):
+    def field(self, samples: Sequence[Any], where: str, value: Any, name: Any = None) -> Any:
+        """`value` is that of the container around the field."""
+        self.name, value = name, self.values.get(name, value)
+        kinds = _C.one_of_each_type(samples)
+        only = type(kinds[0]) if len(kinds) == 1 else None
+        if only is str:
             return samples
-        if type(first) in _PLAIN_STACKED:
-            return self.arrays(samples, where, value)
-        if first is None:
-            first = next((sample for sample in samples if sample is not None), "")
-        if isinstance(first, _STRINGS):
+        if only in (_SURE_ARRAYS if self.pads else _SURE_ARRAYS_WITHOUT_PAD) or (
+            only is list and self.pads and _C.list_depth(kinds[0], False) > 0
+        ):
+            return self.arrays(samples, kinds, where, value)
+        if only is tuple:
+            return self.container(samples, kinds, "sequence", where, value)
+        # Tuples are a structure, unless a list or an array stands beside them.
+        has_rows = self.pads and only is not dict and not all(isinstance(k, tuple) for k in kinds)
+        if has_rows and are_text_rows(samples):
             return samples
-        if _C.is_tensor_like(first) or isinstance(first, _SCALARS):
-            return self.arrays(samples, where, value)
-        if type(first) not in _PLAIN_CONTAINERS and isinstance(first, os.PathLike):
+        role = common_role(samples, kinds, where)
+        if role in ("text", "none"):
             return samples
-        if self.pads and isinstance(first, list):
-            if any(map(_C.is_number_list, samples)) or all(map(_is_empty_list, samples)):
-                return self.arrays(samples, where, value)
-            if are_text_rows(samples):
-                return samples
-        return self.container(samples, where, value)
+        # A dict of values cannot name the sample itself, so it means the items of that list.
+        with_arrays = bool(self.open_containers) or not self.values
+        if role in ("array", "other") or (
+            role == "sequence" and has_rows and are_array_lists(samples, with_arrays)
+        ):
+            return self.arrays(samples, kinds, where, value)
+        return self.container(samples, kinds, role, where, value)
 
-    def container(self, samples: Sequence[Any], where: str, value: Any) -> Any:
-        first = samples[0]
+    def container(
+        self, samples: Sequence[Any], kinds: list[Any], role: Role, where: str, value: Any
+    ) -> Any:
+        first = kinds[0]
         self.enter(first, where)
         result: Any
-        if type(first) is dict:
-            result = self.by_key(samples, where, value)
-        elif type(first) in _PLAIN_CONTAINERS:
+        if role == "mapping":
+            result = self.by_key(samples, kinds, where, value)
+            is_plain = type(first) is dict
+            if (len(kinds) > 1 or not is_plain) and any(map(token_encodings.is_encoding, kinds)):
+                result = token_encodings.from_fields(samples, result)
+            elif not is_plain:
+                result = mapping_like(first, result)
+        elif role == "sequence":
             result = self.by_position(samples, where, value)
-        elif tensordicts.is_collection(first):
+        elif role == "tensordict":
             result = self.tensordicts(samples, where, value)
-        elif isinstance(first, Mapping):
-            result = mapping_like(first, self.by_key(samples, where, value))
-        elif isinstance(first, Sequence):
-            result = self.by_position(samples, where, value)
-        elif _is_record(first):
-            result = self.by_attribute(samples, where, value)
         else:
-            result = self.arrays(samples, where, value)
+            result = self.by_attribute(samples, where, value)
         self.open_containers.pop()
         return result
 
@@ -140,39 +143,35 @@ class _Collator:
         if self.containers_entered == _WORTH_COUNTING:
             _C.check_tree_fits(self.open_containers[0][0], open_for_tensors, self.pads)
 
-    def by_key(self, samples: Sequence[Any], where: str, value: Any) -> dict[Any, Any]:
+    def by_key(
+        self, samples: Sequence[Any], kinds: list[Any], where: str, value: Any
+    ) -> dict[Any, Any]:
+        check_keys(samples, kinds, where)
         fields = {}
         for key in samples[0]:
             path = f"{where}[{key!r}]"
             try:
                 column = [sample[key] for sample in samples]
             except KeyError as error:
-                _note(error, f"not every sample of the batch has {path}")
-                raise
-            except TypeError:
-                _refuse_mixed_types(samples, where)
-                raise
-            fields[key] = self.field(column, path, self.values.get(key, value))
+                raise missing_key(error, path) from None
+            fields[key] = self.field(column, path, value, key)
         return fields
 
     def by_position(self, samples: Sequence[Any], where: str, value: Any) -> Any:
         first = samples[0]
-        try:
-            lengths = set(map(len, samples))
-        except TypeError:
-            _refuse_mixed_types(samples, where)
-            raise
+        lengths = set(map(len, samples))
         if len(lengths) > 1:
             raise ValueError(
                 f"ragged input: {where} has the lengths {sorted(lengths)} in one batch; pad= pads "
-                "arrays and lists of numbers, and nothing else"
+                "arrays, and lists of numbers or of arrays, and nothing else"
             )
         names = getattr(first, "_fields", None) if isinstance(first, tuple) else None
         columns = [
             self.field(
                 column,
                 f"{where}.{names[index]}" if names else f"{where}[{index}]",
-                self.values.get(names[index] if names else index, value),
+                value,
+                names[index] if names else index,
             )
             for index, column in enumerate(zip(*samples, strict=True))
         ]
@@ -183,12 +182,8 @@ class _Collator:
     def by_attribute(self, samples: Sequence[Any], where: str, value: Any) -> Any:
         fields = {}
         for name in field_names(samples[0]):
-            try:
-                column = [getattr(sample, name) for sample in samples]
-            except AttributeError:
-                _refuse_mixed_types(samples, where)
-                raise
-            fields[name] = self.field(column, f"{where}.{name}", self.values.get(name, value))
+            column = [getattr(sample, name) for sample in samples]
+            fields[name] = self.field(column, f"{where}.{name}", value, name)
         return dataclass_like(samples[0], fields)
 
     def tensordicts(self, samples: Sequence[Any], where: str, value: Any) -> Any:
@@ -196,26 +191,45 @@ class _Collator:
         if not self.pads or tensordicts.is_text(samples[0]):
             return tensordicts.stack(samples)
         entries = [dict(sample.items()) for sample in samples]
-        return tensordicts.from_padded(samples, self.by_key(entries, where, value))
+        return tensordicts.from_padded(samples, self.by_key(entries, entries[:1], where, value))
 
-    def arrays(self, samples: Sequence[Any], where: str, value: Any) -> torch.Tensor:
-        first = samples[0]
+    def arrays(
+        self, samples: Sequence[Any], kinds: list[Any], where: str, value: Any
+    ) -> torch.Tensor:
         try:
-            if self.pads and _has_axes(first):
-                return self.padded(samples, where, value)
-            # As in default_collate, Python floats lose no digit.
-            exact = isinstance(first, float) and not isinstance(first, np.generic)
-            return _C.stack_batch(samples, where, torch.float64 if exact else None, self.shared)
+            if self.pads and any(map(may_have_axes, kinds)):
+                return self.padded(samples, kinds, where, value)
+            return self.stacked(samples, kinds, where)
         except Exception as error:
             if where not in str(error):
-                _note(error, f"while collating {where}")
+                add_note(error, f"while collating {where}")
+            is_ragged = self.pads and str(error).startswith(f"{where}: ragged input: data")
+            if is_ragged and any(map(_is_list_of_arrays, samples)):
+                advice = "to have the arrays of a list padded one by one, make it a tuple"
+                raise ValueError(f"{error}; {advice}") from None
             raise
 
-    def padded(self, samples: Sequence[Any], where: str, value: Any) -> torch.Tensor:
+    def stacked(self, samples: Sequence[Any], kinds: list[Any], where: str) -> torch.Tensor:
+        """As in default_collate, Python floats lose no digit."""
+        dtype = None
+        if _is_python_float(kinds[0]) or (len(kinds) > 1 and any(map(_is_python_float, kinds))):
+            real = len(kinds) == 1 or all(isinstance(each, int | float) for each in kinds)
+            real = real or not _C.stack_batch(samples, where).is_complex()
+            dtype = torch.float64 if real else torch.complex128
+        return _C.stack_batch(samples, where, dtype, self.shared)
+
+    def padded(
+        self, samples: Sequence[Any], kinds: list[Any], where: str, value: Any
+    ) -> torch.Tensor:
         model = _subclass_among(samples)
         if model is not None and len(set(map(_C.shape_of, samples))) == 1:
             return _C.stack_batch(samples, where, None, self.shared)
-        result = _C.pad_batch(samples, where, value, self.shared)
+        padded = _C.pad_batch(samples, where, value, self.shared)
+        if padded is None:  # a sample has turned out to be a single number
+            return self.stacked(samples, kinds, where)
+        result, has_gaps = padded
+        if has_gaps:
+            self.padded_fields.append((where, self.name))
         if model is None or type(result) is not torch.Tensor:
             return result
         return result.as_subclass(type(torch.stack([model])))
@@ -229,13 +243,17 @@ def collate(batch: Sequence[Any], *, pad: complex | Mapping[Any, complex] | None
     Args:
         batch: The samples. Dicts, tuples, named tuples, lists, dataclasses and TensorDicts keep
             their structure. Fields of strings, paths or None are left alone.
-        pad: A value, or a dict from field name to value. With it, lists of numbers count as
-            arrays, and fields that differ in their first axis are padded on the right. A name also
-            covers the fields inside its own, and a tuple's fields are named by their position.
+        pad: A value, or a dict from field name to value. With it, lists of numbers or of arrays
+            count as arrays, and fields that differ in their first axis are padded on the right. A
+            name also covers the fields inside its own, and a tuple's fields are named by their
+            position. One value other than 0 may go into only one field.
 
     Raises:
         ValueError: The batch is empty; a field is ragged, and has no pad value or differs beyond
-            its first axis; a sample holds itself or is too deep.
+            its first axis; one value other than 0 would pad several fields; a sample holds itself
+            or is too deep.
+        TypeError: The samples differ in their structure.
+        KeyError: They differ in their keys.
 
         Any error of `tc.stack` or `tc.pad` for a field, with its path: `sample['obs'][2].image`.
 
@@ -249,10 +267,15 @@ def collate(batch: Sequence[Any], *, pad: complex | Mapping[Any, complex] | None
         return batch  # a DataLoader reads a whole batch of one at once
     if len(batch) == 0:
         raise ValueError("collate() needs at least one sample")
-    if type(batch[0]) is str:
-        return batch
-    if pad is None and type(batch[0]) is torch.Tensor:
-        return _C.stack_batch(batch, "sample", None, get_worker_info() is not None)
+    if type(batch[0]) in (str, torch.Tensor) and len(_C.one_of_each_type(batch)) == 1:
+        if type(batch[0]) is str:
+            return batch
+        if pad is None:
+            return _C.stack_batch(batch, "sample", None, get_worker_info() is not None)
     if pad is not None and isinstance(pad, Mapping):
         return _Collator(True, pad).field(batch, "sample", None)
-    return _Collator(pad is not None, {}).field(batch, "sample", pad)
+    collator = _Collator(pad is not None, {})
+    result = collator.field(batch, "sample", pad)
+    if len(collator.padded_fields) > 1 and pad != 0:
+        _refuse_shared_value(pad, collator.padded_fields)
+    return result

@@ -14,6 +14,7 @@ _ARROW_TEXT = (
     *("string", "large_string", "string_view"),
     *("binary", "large_binary", "binary_view", "fixed_size_binary"),
 )
+_COLUMN_LIBRARIES = ("pandas", "polars", "pyarrow")
 
 
 def _is_arrow_text(kind: Any) -> bool:
@@ -49,16 +50,24 @@ def is_missing(item: object) -> bool:
 
 
 def are_text_rows(rows: Iterable[Any]) -> bool:
-    """Whether each is a list or an ndarray of strings or paths, or None, and some have any."""
+    """Whether each is a list or an array of strings or paths, or None, and some have any."""
     found = False
     for row in rows:
-        if row is None:
-            continue
-        if not (isinstance(row, list) or (isinstance(row, np.ndarray) and row.ndim == 1)):
-            return False
-        if not all(isinstance(item, TEXT) for item in row):
-            return False
-        found = found or len(row) > 0
+        if isinstance(row, np.ndarray):
+            if row.size and row.dtype.kind not in "OUST":
+                return False
+            found = found or row.dtype.kind in "UST"
+            row = row.ravel()
+        if isinstance(row, list | tuple | np.ndarray):
+            if not all(isinstance(item, TEXT) for item in row):
+                return False
+            found = found or len(row) > 0
+        elif row is not None:
+            if type(row).__module__.partition(".")[0] not in _COLUMN_LIBRARIES:
+                return False
+            if not holds_text(row) and (not hasattr(row, "__len__") or len(row)):
+                return False
+            found = found or holds_text(row)
     return found
 
 

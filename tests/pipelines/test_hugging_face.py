@@ -75,6 +75,22 @@ def test_encodings_collate_into_an_encoding(tokenizer, texts):
     assert_same(batch.input_ids, tokenizer(texts, padding=True, return_tensors="pt").input_ids)
 
 
+@pytest.mark.parametrize("pad", [None, 0])
+def test_a_batch_of_encodings_has_the_words_of_each(tokenizer, texts, pad):
+    options = {"padding": "max_length", "max_length": 128, "return_tensors": "np"}
+    samples = [tokenizer(text, **({} if pad == 0 else options)) for text in texts[:3]]
+    batch = tc.collate(samples, pad=pad)
+    assert [batch.word_ids(n) for n in range(3)] == [sample.word_ids() for sample in samples]
+    assert batch.tokens(2) == samples[2].tokens() and len(samples[0].encodings) == 1
+    with pytest.raises(ValueError, match="word_ids"):
+        tc.collate([samples[0], dict(samples[1])], pad=pad).word_ids(0)
+
+
+def test_a_pad_token_does_not_go_into_the_attention_mask(tokenizer, texts):
+    with pytest.raises(ValueError, match=r"pad=\{'input_ids': 1, .*'attention_mask': 0"):
+        tc.collate([tokenizer(text) for text in texts], pad=1)
+
+
 def test_an_encoding_goes_in_and_the_models_output_comes_back(tokenizer, texts, model):
     options = {"padding": True, "return_offsets_mapping": True}
     encoding, expected = (

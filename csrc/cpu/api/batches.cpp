@@ -3,7 +3,6 @@
 #include "cpu/api/functions.h"
 #include "cpu/api/options.h"
 #include "cpu/api/trees.h"
-#include "cpu/nested/number_lists.h"
 #include "cpu/nested/pad.h"
 #include "cpu/plan/result.h"
 
@@ -87,11 +86,6 @@ Ref pad(PyObject*, Call call) {
                               wrap_tensor(std::move(padded.mask)).get()));
 }
 
-Ref is_number_list_entry(PyObject*, Call call) {
-  static const Signature<1> signature("is_number_list", 1, 1, {"x"});
-  return Ref::borrow(is_number_list(signature.parse(call)[0]) ? Py_True : Py_False);
-}
-
 Ref check_tree_fits(PyObject*, Call call) {
   static const Signature<3> signature("check_tree_fits", 3, 3, {"tree", "open", "lists_as_leaves"});
   const auto [root, open, as_leaves] = signature.parse(call);
@@ -106,7 +100,6 @@ PyMethodDef* batch_functions() {
       method<tree_to_tensors>("tree_to_tensors", "tree.as_tensor(), given what opens containers."),
       method<tree_to_numpy>("tree_to_numpy", "tree.to_numpy(), given what opens containers."),
       method<pad>("pad", "pad(), with its side as a flag."),
-      method<is_number_list_entry>("is_number_list", "Whether it is a (nested) list of numbers."),
       method<check_tree_fits>("check_tree_fits", "Raise if its repeats would fill memory."),
       {}};
   return table;

@@ -2,15 +2,20 @@
 #include "cpu/api/convert.h"
 #include "cpu/api/functions.h"
 #include "cpu/api/options.h"
+#include "cpu/api/shapes.h"
 #include "cpu/api/stack_through_torch.h"
+#include "cpu/classify/classify.h"
+#include "cpu/compat/numpy.h"
 #include "cpu/copy/engine.h"
 #include "cpu/device/cuda.h"
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/join.h"
 #include "cpu/materialize/value_checks.h"
 #include "cpu/nested/naming.h"
+#include "cpu/nested/number_lists.h"
 #include "cpu/nested/pad.h"
 #include "cpu/nested/pending.h"
+#include "cpu/nested/tree.h"
 #include "cpu/read/unit.h"
 
 namespace tc {
@@ -159,6 +164,7 @@ Ref stack_batch(PyObject*, Call call) {
                                       {"items", "where", option::dtype, option::shared_memory});
   Request request = in_place_request();
   request.stack_dim = 0;
+  request.bytes_are_text = true;
   const auto values = signature.parse(call, request);
   return collating(values[1], [&] {
     Ref stacked = stack_through_torch(values[0], request);
@@ -170,13 +176,67 @@ Ref pad_batch(PyObject*, Call call) {
   static const Signature<4> signature("collate", 2, 4,
                                       {"items", "where", "value", option::shared_memory});
   Request request = in_place_request();
+  request.bytes_are_text = true;
   const auto values = signature.parse(call, request);
   PadOptions options;
   options.value = values[2];
   options.checks_unused_value = options.with_mask = false;
   options.name = "data";
-  return collating(values[1],
-                   [&] { return wrap_tensor(pad_rows(values[0], options, request).values); });
+  return collating(values[1], [&] {
+    try {
+      Padded padded = pad_rows(values[0], options, request);
+      return checked(PyTuple_Pack(2, wrap_tensor(std::move(padded.values)).get(),
+                                  padded.has_gaps ? Py_True : Py_False));
+    } catch (const NoAxis&) {
+      return Ref::borrow(Py_None);
+    }
+  });
+}
+
+Ref one_of_each_type(PyObject*, Call call) {
+  static const Signature<1> signature("one_of_each_type", 1, 1, {"samples"});
+  PyObject* samples = signature.parse(call)[0];
+  Ref found = checked(PyList_New(0));
+  c10::SmallVector<const PyTypeObject*, 4> types;
+  const auto note = [&](PyObject* sample) {
+    if (std::find(types.rbegin(), types.rend(), Py_TYPE(sample)) != types.rend()) return;
+    types.push_back(Py_TYPE(sample));
+    checked(PyList_Append(found.get(), sample));
+  };
+  if (is_list_or_tuple(samples)) {
+    for (Py_ssize_t i = 0; i < Py_SIZE(samples); ++i) note(PySequence_Fast_GET_ITEM(samples, i));
+  } else if (is_tensor(samples) || !classify(samples).declared.empty()) {
+    note(checked(PySequence_GetItem(samples, 0)).get());  // the rows of one array are alike
+  } else {
+    const Ref iterator = iterate(samples);
+    while (const Ref sample = next_item(iterator.get())) note(sample.get());
+  }
+  return found;
+}
+
+int axes_of_array(PyObject* item) {
+  if (is_tensor(item)) return static_cast<int>(unwrap_tensor(item).dim());
+  if (PyArray_Check(item) && !std::strchr("OUST", PyArray_DESCR(as_ndarray(item))->kind))
+    return PyArray_NDIM(as_ndarray(item));
+  const TypeInfo info = classify(item);
+  const bool is_array = info.kind == Kind::Ndarray || info.has_conversions() ||
+                        !info.declared.empty() || info.library->adapt ||
+                        (info.kind != Kind::Dict && offers_protocol(item, info));
+  if (!is_array || PyBytes_Check(item)) return kNotNumbers;
+  try {
+    return static_cast<int>(shape_of(item).size());
+  } catch (const Refusal&) {
+    return kNotNumbers;
+  }
+}
+
+Ref list_depth(PyObject*, Call call) {
+  static const Signature<2> signature("list_depth", 2, 2, {"x", "with_arrays"});
+  const auto [list, with_arrays] = signature.parse(call);
+  const int depth = !PyList_Check(list)      ? kNotNumbers
+                    : with_arrays == Py_True ? number_depth(list, axes_of_array)
+                                             : number_depth(list);
+  return checked(PyLong_FromLong(depth));
 }
 
 }  // namespace
@@ -186,7 +246,10 @@ PyMethodDef* loading_functions() {
       method<image_planes>("image_planes", "image_to_tensor() of any array, or a list of them."),
       method<check_pixels_entry>("check_pixels", "Raise if the dtype cannot hold a pixel."),
       method<stack_batch>("stack_batch", "Stack a list, into shared memory if asked to."),
-      method<pad_batch>("pad_batch", "The same for rows that may differ in length."),
+      method<pad_batch>("pad_batch",
+                        "Padded rows and whether they have gaps, or None for numbers."),
+      method<one_of_each_type>("one_of_each_type", "The first sample of each type."),
+      method<list_depth>("list_depth", "The axes of a list of numbers, 0 without items, or -1."),
       {}};
   return table;
 }

@@ -47,13 +47,16 @@ PadLayout lay_out(IntArrayRef lengths, IntArrayRef rest, ScalarType dtype, c10::
   return layout;
 }
 
+int64_t shortest(const PadLayout& layout) {
+  const IntArrayRef lengths = layout.lengths;
+  return lengths.empty() ? 0 : *std::min_element(lengths.begin(), lengths.end());
+}
+
 void choose_value(PadLayout& layout, const PadOptions& options) {
   if (options.value && options.checks_unused_value) return set_pad_value(layout, options.value);
-  const IntArrayRef lengths = layout.lengths;
-  const int64_t shortest = lengths.empty() ? 0 : *std::min_element(lengths.begin(), lengths.end());
-  if (shortest == layout.shape[1]) return;
+  if (shortest(layout) == layout.shape[1]) return;
   if (!options.value) {
-    refuse(PyExc_ValueError, "ragged input: the lengths go from ", shortest, " to ",
+    refuse(PyExc_ValueError, "ragged input: the lengths go from ", shortest(layout), " to ",
            layout.shape[1], ", and there is no pad value for this field; add one to `pad`");
   }
   set_pad_value(layout, options.value);
@@ -61,7 +64,8 @@ void choose_value(PadLayout& layout, const PadOptions& options) {
 
 Padded with_mask(at::Tensor values, const PadLayout& layout, const PadOptions& options,
                  const Request& request) {
-  return {std::move(values), options.with_mask ? padding_mask(layout, request) : at::Tensor()};
+  return {std::move(values), options.with_mask ? padding_mask(layout, request) : at::Tensor(),
+          !options.with_mask && shortest(layout) < layout.shape[1]};
 }
 
 // Lists of plain numbers are written without a look at their items beforehand. The first list that

@@ -1,6 +1,7 @@
 // Rows that differ in their first axis, as one tensor and its mask.
 #pragma once
 
+#include "cpu/core/error.h"
 #include "cpu/read/arrow_lists.h"
 
 #include <ATen/core/Tensor.h>
@@ -16,8 +17,12 @@ struct PadOptions {
   const char* name = "items";  // what errors call the rows
 };
 
+// A row is a single number.
+struct NoAxis : Refusal {};
+
 struct Padded {
   at::Tensor values, mask;
+  bool has_gaps;  // told only in place of a mask
 };
 
 // For a sequence or an iterator of rows.

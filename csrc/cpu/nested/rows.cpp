@@ -6,6 +6,7 @@
 #include "cpu/device/cuda.h"
 #include "cpu/materialize/materialize.h"
 #include "cpu/nested/naming.h"
+#include "cpu/nested/pad.h"
 #include "cpu/nested/pending.h"
 #include "cpu/nested/scan.h"
 #include "cpu/plan/result.h"
@@ -26,9 +27,9 @@ ScalarType dtype_of_builtin(PyObject* number) {
 
 void RowShape::add(size_t row, IntArrayRef shape) {
   if (shape.empty()) {
-    refuse(PyExc_ValueError, name_, "[", row,
-           "] is a single number, but a row needs an axis to be ",
-           "padded along; pass a list of rows");
+    throw NoAxis{
+        {PyExc_ValueError, text(name_, "[", row, "] is a single number, but a row needs an ",
+                                "axis to be padded along; pass a list of rows")}};
   }
   if (shape.size() == 1 && shape[0] == 0) return;
   if (first_.empty()) {
@@ -45,6 +46,7 @@ Rows::Rows(PyObject* items, const Request& request, const char* name)
     : request_(request), name_(name), shape_(name) {
   row_request_.dtype = request.dtype;
   row_request_.follow_default_device = false;
+  row_request_.bytes_are_text = request.bytes_are_text;
   if (!is_list_or_tuple(items)) {
     // What makes its rows one by one may refill one buffer for all of them.
     const Ref iterator = iterate(items);

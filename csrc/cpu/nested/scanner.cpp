@@ -186,6 +186,11 @@ void Scanner::visit(PyObject* node, size_t depth) {
     return visit_number(node, depth);
   }
   Source source = tree_.open(node, depth);
+  if (request_.bytes_are_text && PyBytes_Check(source.origin.get())) {
+    refuse(PyExc_TypeError, "cannot convert ", tree_.position(depth),
+           ", of type bytes: text has no ",
+           "numeric value; make it a list to have it left alone, or an array with np.frombuffer()");
+  }
   if (source.python_data() && source.object() == node && is_read_by_type_alone(node)) {
     if (source.form == Form::Number) other_number_ = Ref::borrow(type);
     if (has_items_in_place(node)) known_.row = Ref::borrow(type);

@@ -156,7 +156,7 @@ def test_with_pad_lists_of_numbers_are_arrays_and_ragged_fields_are_padded():
         "weight": torch.tensor([0.1, 0.1], dtype=torch.float64),
         "scalar": torch.tensor([0, 2]),
     }
-    result = tc.collate(batch, pad=-1)
+    result = tc.collate(batch, pad=dict.fromkeys(batch[0], -1))
     assert_same_tree(result.pop("frame").image, torch.tensor([gap, [1.0, 1]]).as_subclass(Tagged))
     assert_same_tree(result, expected)
     assert tc.collate([[1], [2, 3]], pad=0).tolist() == [[1, 0], [2, 3]]
