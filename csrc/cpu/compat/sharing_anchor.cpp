@@ -227,7 +227,7 @@ Owner anchor(Owner owner, PyObject* holder) {
       anchors.push_back(std::make_shared<Ref>(Ref::borrow(object)));
     if (link == Link::Buffer && above != Link::Buffer) {
       anchors.push_back(std::make_shared<HeldBuffer>(object));
-    } else if (link == Link::Tensor && is_plain(unwrap_tensor(object), c10::DispatchKey::CPU)) {
+    } else if (link == Link::Tensor && is_plain(unwrap_tensor(object))) {
       anchors.push_back(std::make_shared<StorageLease>(unwrap_tensor(object).storage()));
     } else if (link == Link::Ctypes) {
       anchors.push_back(change_once<Unresizable>(object));
