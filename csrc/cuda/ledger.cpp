@@ -1,5 +1,7 @@
 #include "cuda/ledger.h"
 
+#include "cpu/compat/cpython.h"
+
 namespace tc::cuda {
 
 bool Ledger::add(const Footprint& footprint) {
@@ -22,7 +24,7 @@ void Ledger::remove(const Footprint& footprint) {
 std::vector<Ledger::Question> Ledger::count_abandoned(const std::vector<Footprint>& latest) {
   std::vector<Question> questions;
   const auto look_at = [&](PyObject* keeper, const Claim& claim) {
-    if (claim.counted || Py_REFCNT(keeper) > claim.holds) return;
+    if (claim.counted || !has_no_other_references(keeper, claim.holds)) return;
     if (!claim.footprint.is_in_use) return count(keeper);
     questions.push_back({Ref::borrow(keeper), claim.footprint.is_in_use});
   };

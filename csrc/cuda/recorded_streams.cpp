@@ -1,5 +1,6 @@
 #include "cuda/recorded_streams.h"
 
+#include "cpu/compat/cpython.h"
 #include "cuda/backlog.h"
 #include "cuda/helper_streams.h"
 
@@ -60,7 +61,9 @@ class Watchlist {
     std::unordered_set<const void*> users = {};
 
     // Nobody can queue work on a stream whose object only we have.
-    bool is_over() const { return users.empty() || (ends && Py_REFCNT(object.get()) == 1); }
+    bool is_over() const {
+      return users.empty() || (ends && has_no_other_references(object.get()));
+    }
   };
 
   static void pass_on_work(const Key& key, const Watched& watched) {

@@ -71,8 +71,8 @@ def steps(sanitizer):
     python = sys.executable
     pytest = [python, "-m", "pytest", "-v", "--tb=short", "--no-summary", "--no-header"]
     pytest += ["-p", "no:cacheprovider", "-p", "hardware.at_once"]
-    # Each group has a process of its own, since a device error spoils the rest of one. They run side
-    # by side, since most of their time goes to starting Python and to compiling kernels.
+    # Each group has a process of its own, since a device error spoils the rest of one. They run
+    # side by side, since most of their time goes to starting Python and to compiling kernels.
     groups = {
         "default stream": ["default_stream"],
         "gather": ["gather"],

@@ -118,8 +118,10 @@ StorageLease::~StorageLease() {
   on_devices -= !impl->device().is_cpu();
 }
 
-const c10::DataPtr& StorageLease::memory() const {
-  return allocation_ ? allocation_->memory : allocation_of(*storage());
+void* StorageLease::context_if_freed_by(c10::DeleterFnPtr deleter) const {
+  // After a resize the storage has other memory.
+  const c10::DataPtr& memory = allocation_ ? allocation_->memory : allocation_of(*storage());
+  return memory.get_deleter() == deleter ? memory.get_context() : nullptr;
 }
 
 Ref lease_storage(const c10::Storage& storage) {

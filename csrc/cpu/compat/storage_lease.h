@@ -25,8 +25,8 @@ class StorageLease {
 
   c10::StorageImpl* storage() const { return storage_.unsafeGetStorageImpl(); }
 
-  // What the lease keeps. After a resize the storage has other memory.
-  const c10::DataPtr& memory() const;
+  // The context of the memory that the lease keeps, if `deleter` frees it. Else null.
+  void* context_if_freed_by(c10::DeleterFnPtr deleter) const;
 
   // How many leases of CUDA storages there are.
   static inline int64_t on_devices = 0;

@@ -30,8 +30,7 @@ Owner hold_first_export(const Source& source) {
                                   : as_lease(exported);
   if (!lease) return {};
   constexpr ReleaseFn kDeleter = with_gil<drop_first_export>;
-  const c10::DataPtr& memory = lease->memory();
-  if (memory.get_deleter() == kDeleter) exported = static_cast<PyObject*>(memory.get_context());
+  if (void* first = lease->context_if_freed_by(kDeleter)) exported = static_cast<PyObject*>(first);
   return Owner(Py_NewRef(exported), kDeleter);
 }
 
