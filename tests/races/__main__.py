@@ -10,6 +10,7 @@ import tensorconv_ext as tc
 
 from .lanes import DEVICES, NUMBA_POOL, current_device
 from .program import Program
+from .surroundings import MANAGED
 
 
 def leaked():
@@ -20,6 +21,7 @@ def leaked():
             used += cupy.get_default_memory_pool().used_bytes() + torch.cuda.memory_allocated(
                 device
             )
+            used += MANAGED.used_bytes()
     return used
 
 

@@ -74,7 +74,13 @@ def launch(program, array):
     values = program.fresh_values(array.index.shape, array.buffer.values.dtype)
     program.say("launch in", library, arrays, "writes", writes, "from", producer, "on", ours)
 
+    # A function may have CuPy's arrays from its own object, and not from its arguments.
+    hidden = [a for a in arrays[1:] if a.library == "cupy"] if program.chance(0.5) else []
+    passed = arrays[: len(arrays) - len(hidden)]
+    program.say("  of which it holds", hidden)
+
     def kernel(lane, *given):
+        given = [*given, *(each.real for each in hidden)]
         for position, view in enumerate(map(seen_as, arrays, given)):
             program.queue_read(view, lane)
             if position in writes:
@@ -89,14 +95,16 @@ def launch(program, array):
         return kernel(lane_of(cupy.cuda.get_current_stream()), *given)
 
     if library == "cupy":
-        wrapped = tc.cupy.wrap(in_cupy, writes=writes)
+        wrapped = tc.cupy.wrap(in_cupy, writes=[p for p in writes if p < len(passed)])
     else:
         wrapped = tc.numba.wrap(NumbaKernel(kernel), writes=writes)[1, 1]
     ours.use_in_torch()
     with contextlib.ExitStack() as stack:
         for position, each in enumerate(arrays):
             before_launch(program, each, ours, stack, producer, writes=position in writes)
-        result = wrapped(*(each.real for each in arrays))
+        result = wrapped(*(each.real for each in passed))
+    for each in hidden:  # nothing holds it, but its stream has waited for the call
+        each.used_on.append(producer)
     if not returns:
         return None
     made = program.add_copy(result, values, ours)

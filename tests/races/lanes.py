@@ -41,6 +41,7 @@ class Lane:
             self.numba = tc.numba.stream(stream)
         self.event = cupy.cuda.Event(disable_timing=True)
         self.clock = {}
+        self.ended = False
 
     def __repr__(self):
         return f"{self.kind}:{self.device}"
@@ -62,8 +63,9 @@ class Lane:
 
     def wait_for(self, first):
         """The program's own wait."""
-        with current_device(first.device):
-            first.event.record(first.cupy)
+        if not first.ended:
+            with current_device(first.device):
+                first.event.record(first.cupy)
         with current_device(self.device):
             self.cupy.wait_event(first.event)
         self.follow(first)
@@ -86,7 +88,20 @@ class Lane:
 
     def drain(self):
         with current_device(self.device):
-            self.cupy.synchronize()
+            (self.event if self.ended else self.cupy).synchronize()
+
+    def call_back(self, function):
+        """Runs a host function behind the lane's work, and waits for it."""
+        with current_device(self.device):
+            self.cupy.launch_host_func(lambda _: function(), None)
+        self.drain()
+
+    def end(self):
+        """Drops the stream while it may have work. An event still stands for that work."""
+        with current_device(self.device):
+            self.event.record(self.cupy)
+        self.ended = True
+        del self.cupy, self.numba, self.torch
 
     def use_in_torch(self):
         with current_device(self.device):
@@ -118,3 +133,8 @@ def lanes(device):
             Lane("torch a", device, torch.cuda.Stream(device), blocking=False),
             Lane("torch b", device, torch.cuda.Stream(device), blocking=False),
         ]
+
+
+def short_lived_lane(device):
+    with current_device(device):
+        return Lane("short-lived", device, cupy.cuda.Stream(non_blocking=True), blocking=False)

@@ -14,6 +14,7 @@ class Buffer:
     library: str  # whose pool it came from,
     lane: Lane  # and on which stream
     accesses: list = field(default_factory=list)
+    on_host: bool = False  # the host can reach it too: it is managed or pinned
 
     def access(self, lane, index, *, writes):
         """Notes an access, after making the program wait wherever no promise orders it."""
@@ -22,6 +23,14 @@ class Buffer:
             if (writes or wrote) and elements & touched and not lane.has_seen(other, count):
                 lane.wait_for(other)
         self.accesses.append((lane, lane.tick(), elements, writes))
+
+    def host_access(self, index, *, writes, waited_for=None):
+        """The same for the host, which a promise has made wait for the lane `waited_for`."""
+        elements = set(index.ravel().tolist())
+        for other, count, touched, wrote in self.accesses:
+            promised = waited_for is not None and waited_for.clock.get(other, 0) >= count
+            if (writes or wrote) and elements & touched and not promised:
+                other.drain()
 
 
 @dataclass

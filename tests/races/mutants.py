@@ -25,10 +25,15 @@ MUTANTS = {
         "wait: copy": "wait_for_producer(cuda_, view);",
         "wait: producer after a copy": "cuda_.order(reads.device, ours, producer);",
         "wait: copy without an owner": "cuda_.synchronize(reads.device);",
+        "wait: the host, for a copy that it can write to": (
+            "host_and_device_reach(view.data)",
+            "false",
+        ),
         "hold: source of a copy": "as_hold(reads->hold).add_torch_readers();",
     },
     "csrc/cpu/device/cuda.cpp": {
         "wait: default stream too": "cuda.follow_default_stream(device, view.stream);",
+        "wait: download before an upload": "cuda->synchronize(target.index());",
     },
     "csrc/cpu/read/cuda_array_interface.cpp": {
         "wait: stream on the array's device": ("!found->on_current_device", "false"),
@@ -49,6 +54,9 @@ MUTANTS = {
         "hold: unknown consumer on torch's stream": "hold.add_torch_readers();",
         "hold: unknown consumer on the named stream": (
             "hold.add_reader({view.stream, find_stream_object(view.stream, device).get()});"
+        ),
+        "hold: unknown consumer on CuPy's stream": (
+            "hold.add_reader({stream, find_stream_object(stream, device).get()});"
         ),
         "hold: unknown consumer on a blocking stream": "hold.add_reader({kLegacyStream});",
     },
@@ -76,12 +84,16 @@ MUTANTS = {
     "csrc/cuda/helper_streams.cpp": {
         "wait: relay": "C10_CUDA_CHECK(cudaStreamWaitEvent(raw(chosen->own), work.get(), 0));",
     },
+    "csrc/cuda/recorded_streams.cpp": {
+        "wait: relay of a recorded stream": ("!work.done()", "false"),
+    },
     "csrc/cuda/backlog.cpp": {
         "wait: at the cap": "oldest->pending->readers.wait();",
     },
     "tensorconv_ext/_kernels/streams.py": {
         "wait: entering borrow": "_C.order(tensor, given, entry)",
         "wait: leaving borrow": "_C.order(tensor, ours, producer)",
+        "wait: the host, after borrow": "_C.finish_for_host(tensor, entry)",
     },
     "csrc/cpu/api/pointers.cpp": {
         "wait: from_pointer": "view.stream = parse_handle(stream);",
@@ -99,12 +111,15 @@ MUTANTS = {
     },
     "tensorconv_ext/_adapters/cupy_kernels.py": {
         "stream: CuPy's launch": ("previous.ptr == handle", "True"),
+        "wait: before a function": "_C.order(device, theirs.ptr or LEGACY_STREAM, ours)",
+        "wait: after a function": "_C.order(device, ours, theirs.ptr or LEGACY_STREAM)",
     },
     "tensorconv_ext/_adapters/numba_kernels.py": {
         "stream: Numba's launch": ("stream_for_launch(device, handle)", "0"),
     },
     "tensorconv_ext/_adapters/cupy_arrays.py": {
         "hold: CuPy's block of torch": ("current.ptr != self.stream.ptr", "False"),
+        "hold: CuPy's block of another stream": ("_is_reused_only_on(memory, reader)", "True"),
     },
     "tensorconv_ext/_kernels/pool.py": {
         "wait: Numba's block of torch": "_C.order(block[0], LEGACY_STREAM, later)",

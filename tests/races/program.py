@@ -13,7 +13,7 @@ from numba import cuda
 import tensorconv_ext as tc
 from tensorconv_ext.simulator import _driver
 
-from . import kernels, routes
+from . import kernels, routes, surroundings
 from .lanes import DEVICES, NUMBA_POOL, current_device, lanes
 from .memory import Array, Buffer, Loan
 
@@ -77,7 +77,8 @@ class Program:
     # The steps.
 
     def allocate(self, library=None, lane=None):
-        library = library or self.random.choice(["cupy", "cupy", "torch", "torch", "numba"])
+        libraries = ["cupy", "cupy", "torch", "torch", "numba"] * 2 + ["managed", "pinned"]
+        library = library or self.random.choice(libraries)
         lane = lane or self.any_lane(self.random.choice([0, 0, 1]))
         shape, dtype = self.random.choice(SHAPES), self.random.choice(DTYPES)
         self.say("allocate", library, dtype, "on", lane)
@@ -88,14 +89,19 @@ class Program:
             elif library == "cupy":
                 lane.use_in_cupy()
                 real = cupy.empty(shape, dtype)
-            else:
+            elif library == "numba":
                 real = cuda.device_array(shape, dtype)
+            else:
+                lane.use_in_cupy()
+                real = surroundings.allocate_for_host(shape, dtype, library)
         index = np.arange(np.prod(shape)).reshape(shape)
         buffer = Buffer(np.zeros(index.size, dtype), library, lane)
         loan = Loan([lane], pooled=library == "cupy" and self.one_pool)
         if library == "numba" and NUMBA_POOL:
             buffer.library, buffer.lane = "torch", lanes(lane.device)[0]
             loan.safe_on += lanes(lane.device)
+        if library in ("managed", "pinned"):
+            library, buffer.on_host = "cupy", True
         self.write(self.add(Array(real, library, buffer, index, loan, lane)), lane)
 
     def upload(self):
@@ -129,9 +135,10 @@ class Program:
     def queue_read(self, array, lane):
         values = array.values
         got = landing()[self.landed : self.landed + values.nbytes]
-        self.landed += values.nbytes
+        self.landed += -(-values.nbytes // 16) * 16
         lane.copy((got.ctypes.data + offset, at, size) for at, offset, size in array.runs())
         self.expect("read", got, values)
+        return got
 
     def use(self, array, lane=None):
         self.random.choice([self.read, self.write])(array, lane)
@@ -154,6 +161,9 @@ class Program:
 
     def convert(self, array):
         ways = [routes.convert] * 5 + [kernels.launch] + [kernels.lend] * (array.library == "torch")
+        ways += [surroundings.download_and_upload] * self.chance(0.3)
+        ways += [surroundings.use_on_a_dying_stream] * (array.library == "torch")
+        ways += [surroundings.use_on_host] * array.buffer.on_host
         result = self.random.choice(ways)(self, array)
         # A missing wait or hold shows only in what comes next.
         if result and self.chance(0.8):
@@ -207,7 +217,11 @@ class Program:
         self.arrays.remove(array)
         loan.arrays -= 1
         forget = functools.partial(delattr, array, "real")
-        if on_thread:
+        # torch itself may call CUDA as it frees a block of its own, which no host function may.
+        if on_thread and loan.imported and self.chance(0.5):
+            self.say("  in a host function")
+            current.call_back(forget)
+        elif on_thread:
             (thread := threading.Thread(target=forget)).start()
             thread.join()
         else:
@@ -230,7 +244,7 @@ class Program:
         # Later work first, since that is the order in which a missing wait shows.
         everyone = [lane for device in DEVICES for lane in lanes(device)]
         first = self.recent[::-1] if self.chance(0.5) else self.random.sample(everyone, 14)
-        for lane in dict.fromkeys([*first, *everyone]):
+        for lane in dict.fromkeys([*first, *everyone, *self.recent]):
             lane.drain()
 
     def run(self):

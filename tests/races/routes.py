@@ -10,6 +10,7 @@ from support.producers import Forwarding, OnlyDLPack
 
 import tensorconv_ext as tc
 
+from . import surroundings
 from .lanes import current_device, lanes
 from .memory import Array, Loan
 
@@ -76,7 +77,8 @@ def take(program, array, offer, protocols, producer):
     names = [n for n in names if lacking.get(n.partition("(")[0], "") in {"", *protocols}]
     if "interface" in protocols and nameable(array) and fields_of(offer, array).get("stream"):
         names += ["dict", "dict with owner"]
-    names += [] if array.library == "torch" else ["pointer", "pointer with owner"]
+    if array.library != "torch" and array.buffer.library != "pinned":  # that gives a CPU tensor
+        names += ["pointer", "pointer with owner"]
     name, ours = program.random.choice(names), program.any_lane(array.device)
     program.say(name, array, "from", producer, "on", ours)
     ours.use_in_torch()
@@ -116,6 +118,8 @@ def take(program, array, offer, protocols, producer):
             lane.join(ours.clock)
     if declared:
         declared.follow(ours)
+    if array.buffer.on_host and array.library != "torch" and name in COPYING:
+        surroundings.use_on_host(program, array, waited_for=ours)
     return result
 
 
@@ -135,6 +139,8 @@ def borrow(program, array, offer, producer, declared, ours):
         program.use(inside, ours)
     array.lane = given or declared
     array.lane.follow(ours)
+    if array.buffer.on_host:
+        surroundings.use_on_host(program, array, waited_for=ours)
     return inside
 
 
