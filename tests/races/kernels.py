@@ -135,7 +135,10 @@ def lend(program, array):
         program.queue_read(view, theirs)
         program.queue_write(view, theirs)
         now.use_in_torch()
-    ours.follow(theirs)
-    array.buffer.access(ours, array.index, writes=True)  # the write-back
+    # The legacy stream needs no event to follow a blocking one, so nothing passes that order on.
+    if entry == "stream" or not ours.legacy:
+        ours.follow(theirs)
+    if not array.real.is_contiguous():
+        array.buffer.access(ours, array.index, writes=True)  # the write-back
     now.follow(ours)
     array.lane = now

@@ -20,7 +20,7 @@ void DeviceReader::begin(ForeignView& view) {
   if (!view.has_owner()) {
     refuse_under_capture(cuda_, device, "copying device memory that has no owner");
     reads->host_waits = true;
-  } else if (!reads->host_waits && !view.backing.storage && host_and_device_reach(view.data)) {
+  } else if (!reads->host_waits && host_and_device_reach(view.data)) {
     // No stream orders the host's next write to the source.
     reads->host_waits =
         sync_enabled(request_.sync) && !cuda_.capturing(device, cuda_.current_stream(device));
