@@ -97,7 +97,7 @@ def are_array_lists(samples: Sequence[Any], with_arrays: bool) -> bool:
         depth = _C.list_depth(sample, with_arrays)
         if depth > 0:
             return True
-        all_empty = all_empty and (depth == 0 or (type(sample) is tuple and not sample))
+        all_empty = all_empty and (depth == 0 or len(sample) == 0)
     return all_empty and any(isinstance(sample, list) for sample in samples)
 
 

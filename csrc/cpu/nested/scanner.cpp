@@ -306,8 +306,11 @@ int64_t Scanner::write_run(PyObject* const* items, int64_t count, size_t depth, 
     if (depth == ndim() || !met_number_) return 0;
     return store_rows(items, count, shape_at(depth), numbers_, known_, each * size_, slot());
   }
+  if (tree_.has_frozen_columns()) return 0;
   auto& alike = PyArray_CheckExact(*items) ? ndarrays_ : tensors_;
-  return alike && data_ ? alike->write(items, count, shape_at(depth), slot()) : 0;
+  const int64_t done = alike && data_ ? alike->write(items, count, shape_at(depth), slot()) : 0;
+  if (growing_) note_array_elements(done * each);
+  return done;
 }
 
 void Scanner::visit_number(PyObject* object, size_t depth) {
@@ -398,7 +401,12 @@ void Scanner::add_array(Source& source) {
     view.device = tensor.device();
   }
   note_dtype(view.dtype);
-  if (through_aten || !view.device.is_cpu() || (out_.axis != 0 && !growing_)) {
+  if (growing_) note_array_elements(count);
+  // Whether a column's integers would be rounded depends on the final dtype.
+  const bool needs_final_dtype = source.checked && !request_.dtype && !request_.as_index &&
+                                 c10::isIntegralType(view.dtype, false) &&
+                                 (growing_ || !c10::isIntegralType(out_.dtype, true));
+  if (through_aten || needs_final_dtype || !view.device.is_cpu() || (out_.axis != 0 && !growing_)) {
     add_piece(source, through_aten);
   } else if (char* dst = slot(); writing_) {
     wait_for_downloads(view.data, device_);

@@ -31,9 +31,11 @@ class Scanner {
     Growing() {}  // clang cannot tell that there is a default one before Scanner is complete
     GrowingBuffer buffer;
     int64_t expected_items = 0;
-    bool needs_doubles = false;      // it has met a number that its natural dtype does not hold
-    bool met_huge = false;           // an int beyond 64 bits
-    bool met_integer = false;        // a Python int
+    bool needs_doubles = false;  // it has met a number that its natural dtype does not hold
+    bool met_huge = false;       // an int beyond 64 bits
+    bool met_integer = false;    // a Python int
+    // The runs of elements that arrays have given, whose casts are not checked as numbers' are.
+    std::vector<std::pair<int64_t, int64_t>> of_arrays;
     std::optional<Refusal> if_kept;  // the error, should the result's dtype stay an integer
   };
 
@@ -66,6 +68,7 @@ class Scanner {
   int64_t take_numbers(PyObject* iterator, Ref& item);
   void grow();
   void widen_storage();
+  void note_array_elements(int64_t count);
   void check_narrowing(ScalarType dtype) const;
   void finish_growing();
 

@@ -103,12 +103,26 @@ void Scanner::widen_storage() {
   recast(data_, stored, data_, wanted, cursor_, scratch_);
 }
 
+// For the next `count` elements.
+void Scanner::note_array_elements(int64_t count) {
+  auto& runs = growing_->of_arrays;
+  if (count == 0) return;
+  if (runs.empty() || runs.back().second != cursor_) runs.emplace_back(cursor_, cursor_);
+  runs.back().second += count;
+}
+
 // A Python int has to fit the result's dtype, which was not known when it was stored.
 void Scanner::check_narrowing(ScalarType dtype) const {
   if (!data_ || !growing_->met_integer || (!growing_->met_huge && swap_unit(dtype) > 2)) return;
   const auto* values = reinterpret_cast<const double*>(data_);
   alignas(16) char spare[kLargestItem];
-  for (int64_t i = 0; i < cursor_ * size_ / int64_t{sizeof(double)}; ++i) {
+  const int64_t parts = size_ / int64_t{sizeof(double)};  // 2 for a complex number
+  auto run = growing_->of_arrays.begin();
+  for (int64_t i = 0; i < cursor_ * parts; ++i) {
+    if (run != growing_->of_arrays.end() && i == run->first * parts) {
+      i = run++->second * parts - 1;
+      continue;
+    }
     const Number number{ScalarType::Long, Number::Huge, 0, values[i]};
     if (!std::isfinite(values[i]) || store_number(number, dtype, spare)) continue;
     refuse(PyExc_OverflowError, "the data has the integer ", values[i], ", which ",

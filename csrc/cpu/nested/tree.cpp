@@ -5,6 +5,7 @@
 #include "cpu/compat/torch_python.h"
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/copy/cast.h"
+#include "cpu/materialize/join.h"
 #include "cpu/materialize/materialize.h"
 #include "cpu/nested/pending.h"
 #include "cpu/plan/result.h"
@@ -112,6 +113,10 @@ Source Tree::open(PyObject* node, size_t depth) {
     Source source(kept ? kept : current.get());
     read_node(source, depth);
     if (unit) source.unit = Ref(unit);
+    if (kept_ && kept_->columns.count(current.get())) {
+      as_view(source);
+      source.checked = CheckedCast{options_.dtype};
+    }
     if (source.python_data() && source.stand_in) {
       unit = std::move(source.unit);
       current = std::move(source.stand_in);
@@ -168,9 +173,14 @@ Ref Tree::freeze(PyObject* node, size_t depth) {
   if (source.form == Form::Sequence) return freeze_items(iterate(source.object()).get(), depth);
   Ref copy = copy_of(source);
   const at::Tensor tensor = unwrap_tensor(copy.get());
-  if (is_tensor(node) || tensor.numel() != 1) return copy;
   // As a tensor of one element it could pass for a number, so tuples stand for its axes.
-  copy = wrap_tensor(run_aten([&] { return tensor.squeeze(); }));
+  const bool is_lone = !is_tensor(node) && tensor.numel() == 1;
+  if (is_lone) copy = wrap_tensor(run_aten([&] { return tensor.squeeze(); }));
+  if (source.checked && is_plain(unwrap_tensor(copy.get()))) {
+    if (!kept_) kept_ = std::make_unique<Kept>();
+    kept_->columns.emplace(copy.get(), copy);
+  }
+  if (!is_lone) return copy;
   for (int64_t axis = 0; axis < tensor.dim(); ++axis) copy = checked(PyTuple_Pack(1, copy.get()));
   return copy;
 }

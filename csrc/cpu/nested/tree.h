@@ -53,6 +53,8 @@ class Tree {
   // For objects that their container may change before it gives them again.
   void forget_conversion(PyObject* node);
   void forget_all() { kept_.reset(); }
+  // Whether some tensors that freeze() has made stand for columns, which only open() tells.
+  bool has_frozen_columns() const { return kept_ && !kept_->columns.empty(); }
 
   // One step of open(): reads the object, and leaves Python data as it is.
   void read_node(Source& source, size_t depth) const;
@@ -74,6 +76,7 @@ class Tree {
   struct Kept {
     std::unordered_map<PyObject*, std::pair<Ref, Ref>> by_node;  // itself, and what it gave
     std::unordered_map<uintptr_t, PyObject*> by_address;         // of the tensor that it gave
+    std::unordered_map<PyObject*, Ref> columns;  // copies of columns, whose casts stay checked
   };
   PyObject* kept_for(PyObject* node) const;
   void keep(const Ref& node, const Source& source);
