@@ -8,10 +8,20 @@ from typing import TYPE_CHECKING, Any, Literal
 import torch
 
 from .. import _C
+from .._adapters import awkward_lists
 from .._adapters.lookup import adapter, adapter_name
 
 if TYPE_CHECKING:
     from .._C import _Device
+
+
+def _rows_of_jagged(nested: torch.Tensor) -> object:
+    """Its unbind() makes each row in Python."""
+    jagged: Any = nested
+    if not isinstance(nested.shape[1], torch.SymInt) or jagged.lengths() is not None:
+        return nested
+    offsets = jagged.offsets().cpu()
+    return jagged.values()[offsets[0] : offsets[-1]].split(offsets.diff().tolist())
 
 
 def _rows_of(items: Any) -> object:
@@ -20,6 +30,8 @@ def _rows_of(items: Any) -> object:
         return items
     if isinstance(items, ValuesView):
         return list(items)
+    if isinstance(items, torch.Tensor) and items.layout == torch.jagged and items.size(0):
+        return _rows_of_jagged(items)
     name = adapter_name(type(items))
     if name == "datasets_columns":  # each access to one is a query
         return _rows_of(items[:])
@@ -48,7 +60,7 @@ def pad(
 
     Args:
         items: A sequence or an iterator of lists, arrays or tensors; a list column of Arrow, polars
-            or pandas; or a nested tensor.
+            or pandas; an Awkward array; or a nested tensor.
         value: What fills the gaps. It does not widen the dtype.
         side: Where the gaps go.
         multiple_of: The length is that of the longest row, rounded up to a multiple of this.
@@ -70,5 +82,6 @@ def pad(
     """
     if side not in ("left", "right"):
         raise ValueError(f"side is {side!r}, but it must be 'left' or 'right'")
-    rows = _rows_of(items)
-    return _C.pad(rows, value, side == "left", multiple_of, dtype, device, pin_memory)
+    packed = awkward_lists.values_and_lengths(items) if awkward_lists.is_array(items) else None
+    rows, lengths = packed or (_rows_of(items), None)
+    return _C.pad(rows, value, side == "left", multiple_of, dtype, device, pin_memory, lengths)

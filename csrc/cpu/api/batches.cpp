@@ -3,6 +3,7 @@
 #include "cpu/api/functions.h"
 #include "cpu/api/options.h"
 #include "cpu/api/trees.h"
+#include "cpu/core/unaligned.h"
 #include "cpu/nested/pad.h"
 #include "cpu/plan/result.h"
 
@@ -44,6 +45,29 @@ void reading_rows(const char* advice, c10::function_ref<void()> work) {
   }
 }
 
+// For host rows that follow each other along the first axis of `values`.
+Padded pad_packed(PyObject* values, PyObject* lengths, const PadOptions& options,
+                  const Request& request) {
+  Source items(values), counts(lengths);
+  read(items, {});
+  read(counts, {});
+  const ForeignView& view = counts.view;
+  TORCH_CHECK(items.form == Form::View && items.view.device.is_cpu() && !items.view.shape.empty() &&
+              counts.form == Form::View && view.device.is_cpu() && view.shape.size() == 1 &&
+              view.dtype == ScalarType::Long && !view.swapped);
+  ArrowLists lists;
+  int64_t used = 0;
+  for (int64_t row = 0; row < view.shape[0]; ++row) {
+    const auto length = load_at<int64_t>(view.data + row * view.strides[0], 0);
+    TORCH_CHECK_VALUE(length >= 0 && length <= items.view.shape[0] - used,
+                      "the rows have more items than their buffer");
+    lists.starts.push_back(std::exchange(used, used + length));
+    lists.lengths.push_back(length);
+  }
+  lists.chunks.push_back({{std::move(items.view), nullptr}, 0, lists.lengths.size()});
+  return pad_lists(lists, options, request);
+}
+
 Padded pad_anything(PyObject* items, const PadOptions& options, const Request& request) {
   Source source(items);
   std::optional<ArrowLists> lists;
@@ -68,9 +92,9 @@ Padded pad_anything(PyObject* items, const PadOptions& options, const Request& r
 }
 
 Ref pad(PyObject*, Call call) {
-  static const Signature<7> signature(
-      "pad", 4, 7,
-      {"items", "value", "left", "multiple_of", option::dtype, option::device, option::pin_memory});
+  static const Signature<8> signature("pad", 4, 8,
+                                      {"items", "value", "left", "multiple_of", option::dtype,
+                                       option::device, option::pin_memory, "lengths"});
   Request request;
   const auto values = signature.parse(call, request);
   PadOptions options;
@@ -81,7 +105,8 @@ Ref pad(PyObject*, Call call) {
     refuse(PyExc_ValueError, "multiple_of is ", options.multiple_of, ", but it must be 1 or more");
   }
   if (request.dtype) check_target_dtype(*request.dtype);
-  Padded padded = pad_anything(values[0], options, request);
+  Padded padded = values[7] ? pad_packed(values[0], values[7], options, request)
+                            : pad_anything(values[0], options, request);
   return checked(PyTuple_Pack(2, wrap_tensor(std::move(padded.values)).get(),
                               wrap_tensor(std::move(padded.mask)).get()));
 }

@@ -25,7 +25,8 @@ constexpr int64_t kShortRow = 1 << 10, kBandBytes = 8 << 10;
 
 // Values that can be read as one packed run. Those that are encoded or permuted are copied first.
 ForeignView packed_values(Block block) {
-  if (!block.encoding && block.view.c_contiguous()) return std::move(block.view);
+  if (!block.encoding && !block.view.swapped && block.view.c_contiguous())
+    return std::move(block.view);
   Source source(Py_None);
   source.form = Form::Parts;
   source.view.dtype = block.view.dtype;
