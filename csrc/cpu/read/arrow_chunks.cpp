@@ -61,6 +61,14 @@ std::string_view python_exception_in(std::string_view message) {
          type_name(source.origin.get()), " failed: ", why);
 }
 
+bool has_list_views(const ArrowSchema* schema, int depth = 0) {
+  if (!schema || !schema->format || depth >= kMaxDims) return false;
+  for (int64_t i = 0; schema->children && i < schema->n_children; ++i) {
+    if (has_list_views(schema->children[i], depth + 1)) return true;
+  }
+  return std::string_view(schema->format).starts_with("+v");
+}
+
 std::unique_ptr<ArrowChunks> drain(const Source& source, PyObject* method,
                                    c10::function_ref<void(const ArrowSchema&)> check,
                                    const Dims* columns, bool copies) {
@@ -114,8 +122,15 @@ std::unique_ptr<ArrowChunks> take_arrow_stream(const Source& source, PyObject* p
                                                const Dims* columns) {
   if (is_one_shot(producer)) return drain(source, method, check, columns, true);
   std::unique_ptr<ArrowChunks> chunks = drain(source, method, check, columns, false);
-  if (classify(producer).library->tabular || !reuse_a_buffer(*chunks)) return chunks;
   const size_t count = chunks->arrays.size();
+  if (classify(producer).library->tabular || !reuse_a_buffer(*chunks)) {
+    // Each chunk's list views may lie all over one child, which would be read again for each chunk.
+    constexpr size_t kManyChunks = 16;
+    if (count < kManyChunks || !has_list_views(&chunks->schema)) return chunks;
+    for (AutoRelease<ArrowArray>& chunk : chunks->arrays)
+      copy_chunk(source.origin.get(), chunks->schema, chunk, columns);
+    return chunks;
+  }
   chunks = drain(source, method, check, columns, true);
   if (chunks->arrays.size() == count) return chunks;
   refuse(PyExc_ValueError, "the chunks of this ", type_name(source.origin.get()),

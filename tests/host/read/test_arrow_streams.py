@@ -125,6 +125,15 @@ def test_a_batch_takes_the_memory_of_its_own_rows(kind):
     assert np.array_equal(results[0].numpy().ravel(), values)
 
 
+def test_list_views_that_lie_all_over_their_child_are_read_in_many_chunks():
+    order = np.random.default_rng(0).permutation(100)
+    items = pa.array([None if n == 7 else decimal.Decimal(n) for n in range(100)])
+    views = pa.LargeListViewArray.from_arrays(order, np.ones_like(order), items)
+    table = pa.Table.from_batches(pa.table({"a": views, "n": order}).to_batches(3))
+    result = tc.columns(table, null=7)
+    assert result["a"][:, 0].tolist() == result["n"].tolist() == order.tolist()
+
+
 def failing(action, closed):
     def generate():
         try:
