@@ -65,11 +65,9 @@ def unpack(array: Any) -> Column | None:
     return unpack(values) if any(isinstance(item, np.ndarray) for item in values) else None
 
 
-def missing(array: Any, column: Column) -> npt.NDArray[np.bool_] | None:
-    """The nulls, and the NaNs that pandas counts among them, as read_csv makes of an empty cell."""
-    if column.values.ndim > 1 or column.values.dtype.kind not in "fcO":
-        return column.nulls
-    return np.asarray(pd.isna(array))
+def nan_is_null(array: Any) -> bool:
+    """Whether it writes a missing value as NaN, as read_csv does for an empty cell."""
+    return not isinstance(array, _NULLABLE)
 
 
 def _unpack_sparse(array: Any) -> Column | None:
@@ -93,10 +91,10 @@ def _unpack_sparse(array: Any) -> Column | None:
 
 
 def _unpack_categories(array: Any) -> Column | None:
-    codes = array.codes
+    codes, categories = array.codes, unpack(_compat.array_of(array.categories))
     if len(array.categories) == 0:
-        return Column(np.zeros(len(codes)), codes < 0, True)
-    categories = unpack(_compat.array_of(array.categories))
+        dtype = categories.values.dtype if categories else np.dtype(object)
+        return Column(np.zeros(len(codes), float if dtype.kind == "O" else dtype), codes < 0, True)
     return categories and Column(categories.values.take(codes), codes < 0, True)
 
 

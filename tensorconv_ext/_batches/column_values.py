@@ -74,8 +74,14 @@ class ColumnReader:
         except (FloatingPointError, OverflowError):
             raise OverflowError(misfit) from None
 
-    def convert(self, name: Hashable, values: Any, nulls: Array | None = None) -> torch.Tensor:
-        """`values` is any array with a NumPy dtype. `nulls` marks its rows or its elements."""
+    def convert(
+        self, name: Hashable, values: Any, nulls: Array | None = None, nan_is_null: bool = False
+    ) -> torch.Tensor:
+        """`values` is any array with a NumPy dtype. `nulls` marks its rows or its elements.
+
+        With `nan_is_null`, NaN is filled too, if the caller has given a value for the column.
+        """
+        fills_nan = nan_is_null and self.null_for(name) is not None
         kind = values.dtype.kind
         if kind in "SUT" or values.dtype.names is not None:
             raise self.no_numbers(name, "holds records" if kind == "V" else "holds text")
@@ -84,13 +90,22 @@ class ColumnReader:
         if isinstance(values, np.ma.MaskedArray):
             values, nulls = values.data, np.ma.getmaskarray(values)
         if kind == "O":
-            values, nulls = self._from_objects(name, values, nulls)
+            values, nulls = self._from_objects(name, values, nulls, fills_nan)
         if values.dtype.kind in "mM":
             values, nulls = self._count_times(name, values, nulls)
-        if nulls is not None and (count := int(np.count_nonzero(nulls))):
+        if nulls is not None:
+            values = self._filled(name, values, nulls)
+        if fills_nan and values.dtype.kind in "fc":
+            if not hasattr(values, "__cuda_array_interface__"):
+                values = np.asarray(values)
+            values = self._filled(name, values, np.isnan(values))
+        return self._as_tensor(name, values, self.device)
+
+    def _filled(self, name: Hashable, values: Any, nulls: Array) -> Any:
+        if count := int(np.count_nonzero(nulls)):
             fill, values = self.fill(name, values.dtype, count), values.copy()
             values[nulls] = fill
-        return self._as_tensor(name, values, self.device)
+        return values
 
     def _as_tensor(self, name: Hashable, data: Any, device: Any) -> torch.Tensor:
         try:
@@ -102,11 +117,11 @@ class ColumnReader:
             raise type(error)(f"{self.what(name)}: {why}{ragged}") from None
 
     def _from_objects(
-        self, name: Hashable, column: Array, nulls: Array | None
+        self, name: Hashable, column: Array, nulls: Array | None, with_nan: bool
     ) -> tuple[Array, Array | None]:
         items = column.ravel().tolist()
         kinds = set(map(type, items))
-        if (absent := objects.find_nulls(items, kinds)) is not None:
+        if (absent := objects.find_nulls(items, kinds, with_nan)) is not None:
             absent = absent.reshape(column.shape)
             nulls = absent if nulls is None else nulls | absent
         if nulls is None or not nulls.any():

@@ -11,7 +11,7 @@ import torch
 
 from .. import _C
 from .._adapters import _compat
-from .._adapters.lookup import adapter, library_of
+from .._adapters.lookup import adapter, adapter_name, library_of
 from .column_values import ColumnReader
 
 
@@ -150,8 +150,7 @@ def _pandas_column(array: Any, name: Hashable, reader: ColumnReader) -> torch.Te
     if not (column := pandas_data.unpack(array)):
         raise reader.no_numbers(name, f"has the dtype {array.dtype}")
     values = column.values if column.fresh else pandas_data.read_only(column.values)
-    nulls = pandas_data.missing(array, column) if fills else column.nulls
-    return reader.convert(name, values, nulls)
+    return reader.convert(name, values, column.nulls, pandas_data.nan_is_null(array))
 
 
 def _from_pandas(frame: Any, wanted: list[Any] | None, reader: ColumnReader) -> dict[Any, Any]:
@@ -166,15 +165,11 @@ def _from_xarray(dataset: Any, wanted: list[Any] | None, reader: ColumnReader) -
     every, result = list(dataset.data_vars if wanted is None else dataset.variables), {}
     for number in _choose(dataset, every, wanted):
         name = every[number]
-        variable = dataset.variables[name]
-        array = variable.data
+        array = dataset.variables[name].data
         if _is_instance(array, "pandas.api.extensions", "ExtensionArray"):
             result[name] = _pandas_column(array, name, reader)
-        elif reader.null_for(name) is not None and array.dtype.kind in "fcO":
-            variable = variable.compute()
-            result[name] = reader.convert(name, variable.data, variable.isnull().data)
         else:
-            result[name] = reader.convert(name, array)
+            result[name] = reader.convert(name, array, None, nan_is_null=True)
     return result
 
 
@@ -187,10 +182,10 @@ def _from_records(
             f"columns() takes records on the host, but this {type(table).__name__} is on a device; "
             f"pass its {to_host}(), with device= for the tensors"
         )
-    return {
-        every[i]: reader.convert(every[i], np.asanyarray(table[every[i]]))
-        for i in _choose(table, every, wanted)
-    }
+    numbers = _choose(table, every, wanted)
+    if adapter_name(type(table)) == "zarr_arrays":  # zarr 3 cannot read one field
+        table = table[...]
+    return {every[i]: reader.convert(every[i], np.asanyarray(table[every[i]])) for i in numbers}
 
 
 def _from_polars_objects(

@@ -9,16 +9,19 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-_NUMPY_TIMES = (np.datetime64, np.timedelta64)
+_NUMPY_TIMES: set[type] = {np.datetime64, np.timedelta64}
+_FLOATS: set[type] = {float, np.float16, np.float32, np.float64}
 
 
-def find_nulls(items: list[Any], kinds: set[type]) -> npt.NDArray[np.bool_] | None:
+def find_nulls(items: list[Any], kinds: set[type], with_nan: bool) -> npt.NDArray[np.bool_] | None:
     """`kinds` are the items' types. None if those rule nulls out."""
     pandas = sys.modules.get("pandas")
     nulls = set(map(type, (None, pandas.NA, pandas.NaT) if pandas else (None,)))
-    if kinds.isdisjoint((*nulls, *_NUMPY_TIMES)):
+    # The null of these types is the one value that differs from itself.
+    unequal = _NUMPY_TIMES | _FLOATS if with_nan else _NUMPY_TIMES
+    if kinds.isdisjoint(nulls | unequal):
         return None
-    return np.array([type(x) in nulls or (type(x) in _NUMPY_TIMES and np.isnat(x)) for x in items])
+    return np.array([type(x) in nulls or (type(x) in unequal and x != x) for x in items])
 
 
 def renumber(message: str, rows: npt.NDArray[np.intp]) -> str:

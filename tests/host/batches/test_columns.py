@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 import torch
 import xarray
+import zarr
 from support.arrays import REAL_DTYPES, address, assert_values, sample, shares
 from support.arrow import random_column
 from support.processes import run_python
@@ -198,6 +199,17 @@ def test_nan_among_objects_is_filled_in_their_dtype():
     result = tc.columns(frame, null=0)
     assert_values(result["flag"], np.array([True, False]))
     assert_values(result["rows"], np.array([[0], [2**60 + 1]]))
+
+
+def test_the_nulls_inside_lists_are_filled_after_pandas_has_made_them_nan():
+    table = pa.table({"a": [[0.5, None], None]})
+    for data in (table, table.to_pandas()):
+        assert tc.columns(data, null=-1)["a"].tolist() == [[0.5, -1], [-1, -1]]
+
+
+def test_records_in_a_zarr_array():
+    records = zarr.array(np.array([(2**60 + 1, 0.5)], [("id", "i8"), ("x", "f4")]), zarr_format=2)
+    assert lists(tc.columns(records)) == {"id": [2**60 + 1], "x": [0.5]}
 
 
 def test_a_dataset_may_hold_pandas_own_arrays():
