@@ -79,7 +79,7 @@ def converted(column: object, what: str, dtype: torch.dtype | None) -> Array:
     except (TypeError, ValueError, OverflowError) as error:
         raise type(error)(f"{what}: {error}") from None
     if dtype is not None and (dtype.is_floating_point or dtype.is_complex):
-        values = values.cdouble() if dtype.is_complex else values.double()
+        values = values.to(torch.complex128 if dtype.is_complex else torch.float64)
     return _C.to_numpy(values)
 
 

@@ -45,6 +45,11 @@ def _from_chunks(column: Any) -> Adapted | None:
     return Adapted(PROTOCOL, None, False, None, joined_lazily(column, dtype))
 
 
+def _has_wide_column(table: Any) -> bool:
+    """Whether float32 cannot hold one of them. The first column tells that the quickest."""
+    return table.field(0).type.id in _WIDE or any(kind.id in _WIDE for kind in table.schema.types)
+
+
 def _from_table(table: Any, dtype: torch.dtype | None) -> Adapted | None:
     rows, width = table.num_rows, table.num_columns
     if rows == 0 or width < 2 or rows * width > MOST_JOINED or not may_join(dtype):
@@ -61,7 +66,7 @@ def _from_table(table: Any, dtype: torch.dtype | None) -> Adapted | None:
     if joined.dtype == np.int64 and pa.uint64() in table.schema.types:
         return None
     # It promotes column by column, so that int16, uint16 and float32 may come to float64.
-    if joined.dtype == np.float64 and not any(field.type.id in _WIDE for field in table.schema):
+    if joined.dtype == np.float64 and not _has_wide_column(table):
         return None
     return None if _C.may_have_rounded(joined) else Adapted(PROTOCOL, joined, True)
 

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pytest
 import torch
@@ -59,8 +60,8 @@ def fits(number, limits):
     return limits.min <= number <= limits.max
 
 
-def random_table(rng, dtypes=REAL_DTYPES, nulls=0.15):
-    rows, table = rng.choice([1, 2, 7, 30, 30, 500]), {}
+def random_table(rng, dtypes=REAL_DTYPES, nulls=0.15, least_rows=0):
+    rows, table = rng.choice([least_rows, 1, 2, 7, 30, 30, 500]), {}
     for number in range(rng.randint(1, 4)):
         dtype = rng.choice(dtypes)
         values = random_values(rng, dtype, rows, rng.choice([0, 0, 1, 2]))
@@ -121,7 +122,9 @@ WITH_NULLS = {
 }
 WITHOUT_HALVES = {
     "dictionaries": by_column(pa.table, lambda column: column.arrow().dictionary_encode()),
+    "runs": by_column(pa.table, lambda column: pc.run_end_encode(column.arrow())),
     "pandas nullable": by_column(pd.DataFrame, nullable),
+    "pandas categories": by_column(pd.DataFrame, lambda column: pd.Categorical(nullable(column))),
 }
 WITHOUT_NULLS = {
     "pandas": by_column(pd.DataFrame, Column.filled),
@@ -187,7 +190,7 @@ def routes(dtype):
     return WITH_DTYPE if dtype else WITH_DTYPE | WITHOUT_DTYPE
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(25))
 def test_a_table_as_one_tensor(seed):
     rng = random.Random(seed)
     for _ in range(10):
@@ -205,7 +208,7 @@ def one_of_columns(data, name, null):
     return tc.columns(data, [name], null=null)[name]
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(25))
 def test_a_column_alone_and_among_the_columns(seed):
     rng = random.Random(seed)
     for _ in range(10):
@@ -245,7 +248,7 @@ def list_columns(rng, rows, dtype):
         yield pl.Series("a", rows, dtype=pl.Object).to_frame()
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(25))
 def test_a_column_of_lists(seed):
     rng = random.Random(seed)
     for _ in range(15):
@@ -284,12 +287,12 @@ CSV_READERS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(25))
 def test_a_csv_file_with_empty_cells(seed):
     """pandas itself reads the integers of a column with an empty cell as float64."""
     rng = random.Random(seed)
     for _ in range(4):
-        table = random_table(rng, ["bool", "int32", "float64"], nulls=0.6)
+        table = random_table(rng, ["bool", "int32", "float64"], nulls=0.6, least_rows=1)
         null = rng.choice([0, 1])
         for library, read in CSV_READERS.items():
             table = shuffled(rng, table)
@@ -305,5 +308,6 @@ def test_a_csv_file_with_empty_cells(seed):
             frame = read(as_csv(table))
             data = frame.drop("0") if library == "polars" else frame.drop(columns=["0"])
             for name, route in WITH_DTYPE.items():
-                found = answer(route, data, torch.int64)
-                assert found == expected_of(table, torch.int64), (library, name, table)
+                dtype = rng.choice([torch.int64, torch.int32, torch.bool])
+                found = answer(route, data, dtype)
+                assert found == expected_of(table, dtype), (library, name, dtype, table)

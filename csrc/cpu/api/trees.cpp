@@ -84,6 +84,7 @@ class LeafConverter {
   void start(size_t leaf) {
     request_.dtype.reset();
     request_.copy = Copy::IfNeeded;
+    request_.may_round = whole_.dtype.has_value();
     Source source(tree_.leaf(leaf));
     const auto stays = [&] { return call(has_no_numbers_, {tree_.leaf(leaf)}).get() == Py_True; };
     try {

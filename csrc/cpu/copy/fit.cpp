@@ -37,18 +37,28 @@ Range range_of(ScalarType dtype) {
   return range;
 }
 
-// NaN lies between no bounds. With no branch, the loop is vectorized.
+// NaN lies between no bounds. With no branch, the loops are vectorized. For several integers the
+// answer may be a false no, since their distances from the lowest are merged into one.
 template <class T>
 [[gnu::always_inline]] inline bool each_between(const char* values, int64_t count, Wide<T> lowest,
                                                 Wide<T> highest) {
-  using Mask = std::conditional_t<sizeof(T) == 8, int64_t, int32_t>;
-  Mask inside = 1;
+  if constexpr (std::is_integral_v<T>) {
+    using Bits = std::make_unsigned_t<T>;
+    const auto distance = [&](T value) { return static_cast<Bits>(Bits(value) - Bits(lowest)); };
+    Bits merged = 0;
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; ++i) merged |= distance(load_at<T>(values, i));
+    return merged <= distance(highest);
+  } else {
+    using Mask = std::conditional_t<sizeof(T) == 8, int64_t, int32_t>;
+    Mask inside = -1;
 #pragma GCC unroll 2
-  for (int64_t i = 0; i < count; ++i) {
-    const auto value = static_cast<Wide<T>>(load_at<T>(values, i));
-    inside &= Mask{value >= lowest} & Mask{value <= highest};
+    for (int64_t i = 0; i < count; ++i) {
+      const auto value = static_cast<Wide<T>>(load_at<T>(values, i));
+      inside &= -Mask{value >= lowest} & -Mask{value <= highest};
+    }
+    return inside;
   }
-  return inside;
 }
 
 template <class T>
@@ -109,28 +119,29 @@ void Fit::limit_integers(ScalarType to, bool exact) {
 
 template <class T>
 void Fit::limit_floats(ScalarType to) {
-  if (!c10::isIntegralType(to, false)) return;
+  if (!c10::isIntegralType(to, true)) return;
   using Real = Wide<T>;
   const Range range = range_of(to);
   // The lowest integer is a power of two. The one below may round to it.
   const auto lowest = static_cast<Real>(range.lowest), below = static_cast<Real>(range.lowest - 1);
-  const Real bounds[] = {below == lowest ? lowest : std::nextafter(below, Real{0}),
-                         std::nextafter(static_cast<Real>(range.highest + 1), Real{0})};
+  Real bounds[] = {below == lowest ? lowest : std::nextafter(below, Real{0}),
+                   std::nextafter(static_cast<Real>(range.highest + 1), Real{0})};
+  if (to == ScalarType::Bool) bounds[0] = -(bounds[1] = std::numeric_limits<Real>::infinity());
   std::memcpy(bounds_, bounds, sizeof bounds);
   find_ = find<T>;
 }
 
 Fit::Fit(ScalarType from, ScalarType to, bool exact) {
-  if (from == to || from == ScalarType::Bool || to == ScalarType::Bool) return;
+  if (from == to || from == ScalarType::Bool) return;
   visit_dtype(from, [&](auto tag) {
     using T = typename decltype(tag)::type;
     if constexpr (c10::is_complex<T>::value) {
-      if (!c10::isComplexType(to))
+      if (!c10::isComplexType(to) && to != ScalarType::Bool)
         find_ = [](const Fit&, const char*, int64_t) { return int64_t{}; };
     } else if constexpr (!std::is_integral_v<T>) {
       limit_floats<T>(to);
     } else if constexpr (!std::is_same_v<T, bool>) {
-      limit_integers<T>(to, exact);
+      if (to != ScalarType::Bool) limit_integers<T>(to, exact);
     }
   });
 }

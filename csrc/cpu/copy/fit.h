@@ -7,7 +7,8 @@ namespace tc {
 
 // The rule is that for the numbers of a Python list. An integer must lie in the target's range, a
 // float that becomes an integer must be finite and do so without its fraction, and a complex number
-// becomes no real one. Any float becomes any other, and anything becomes a bool.
+// becomes no real one. Any float becomes any other. Unlike in a list, NaN becomes no bool,
+// since it may stand for an empty cell.
 class Fit {
  public:
   // With `exact`, an integer that a float would round does not fit either.

@@ -26,6 +26,7 @@ struct ReadOptions {
   Copy copy = Copy::IfNeeded;
   bool sync = true;
   bool reinterpret_bytes = false;  // `dtype` says what untyped bytes hold
+  bool may_round = false;          // without a `dtype`, a float may still round an integer
   bool writable = false;           // writes must reach the source
 
   // The options for an item of nested data. Every option goes along, except for those named here,

@@ -202,8 +202,9 @@ Ref python_number(const Misfit& misfit) {
            " cannot hold; replace it with a finite number, or pass a floating point dtype");
   }
   if (exact && Fit(misfit.dtype, to).first_misfit(misfit.value, 1) == 1) {
-    refuse(PyExc_ValueError, found, ", the common dtype, would round; keep each column's dtype ",
-           "with columns(), or pass dtype=", dtype_name(to), " to have it rounded");
+    refuse(PyExc_ValueError, found,
+           ", the common dtype, would round; use columns(), which keeps each ",
+           "column's dtype, or to have it rounded, pass dtype=", dtype_name(to));
   }
   refuse(PyExc_OverflowError, found, " cannot hold; pass a wider dtype");
 }

@@ -3,12 +3,15 @@
 #include "cpu/compat/torch_python.h"
 #include "cpu/copy/cast.h"
 #include "cpu/copy/engine.h"
+#include "cpu/copy/parallel.h"
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/checked_cast.h"
 #include "cpu/materialize/decode.h"
 #include "cpu/materialize/interleave.h"
 #include "cpu/read/adapted.h"
 #include "cpu/read/tensor.h"
+
+#include <atomic>
 
 namespace tc {
 namespace {
@@ -79,6 +82,30 @@ void check_if_asked(const Source& source, ScalarType to) {
     check_cast(source, checked_dtype(source, to), must_be_exact(source));
 }
 
+// Checks each run while its cast has it in the cache. False if the view is not packed, or a value
+// has failed, which check_if_asked() then finds.
+bool cast_while_checking(const Source& source, char* dst, ScalarType to, const Dims& dst_strides) {
+  const ForeignView& view = source.view;
+  if (view.dtype == to || checked_dtype(source, to) != to) return false;
+  const Fit fit(view.dtype, to, must_be_exact(source));
+  const int64_t from_size = item_size(view.dtype), to_size = item_size(to);
+  if (fit.always() || view.swapped || !view.c_contiguous() ||
+      dst_strides != c_strides(view.shape, to_size))
+    return false;
+  const Caster cast(view.dtype, to);
+  const int64_t count = count_elements(view.shape);
+  std::atomic<bool> all_fit = true;
+  for_pieces(at::divup(count, kRunLength), kRunLength * to_size, [&](int64_t run, int64_t end) {
+    for (int64_t first = run * kRunLength; first < end * kRunLength; first += kRunLength) {
+      const char* values = view.data + first * from_size;
+      const int64_t length = std::min(kRunLength, count - first);
+      cast(values, dst + first * to_size, length);
+      if (fit.first_misfit(values, length) < length) all_fit = false;
+    }
+  });
+  return all_fit;
+}
+
 // The join checks its cast on the way, but does not tell which value has failed.
 void write_table(const Source& source, char* dst, ScalarType to, const Dims& dst_strides) {
   const bool all_fit =
@@ -96,6 +123,7 @@ CopyJob copy_job(const ForeignView& view, void* dst, ScalarType to, Dims dst_str
 
 void write_values(const Source& source, char* dst, ScalarType to, const Dims& dst_strides) {
   if (source.form != Form::Parts && source.form != Form::Lazy) {
+    if (source.checked && cast_while_checking(source, dst, to, dst_strides)) return;
     check_if_asked(source, to);
     return copy_on_host(copy_job(source.view, dst, to, dst_strides));
   }

@@ -47,7 +47,9 @@ bool is_lone_element(const Source& source) {
 
 Tree::Tree(const ReadOptions& options, Purpose purpose)
     : options_(options.for_items()), purpose_(purpose) {
-  if (purpose == Purpose::Measure) options_.dtype.reset();
+  if (purpose != Purpose::Measure) return;
+  options_.dtype.reset();
+  options_.may_round = true;
 }
 
 void Tree::read_node(Source& source, size_t depth) const {

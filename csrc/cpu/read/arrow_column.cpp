@@ -1,5 +1,6 @@
 #include "cpu/read/arrow_column.h"
 
+#include "cpu/copy/fit.h"
 #include "cpu/core/error.h"
 
 #include <charconv>
@@ -193,8 +194,11 @@ Block ArrowColumn::read_numbers(const Rows& rows, ScalarType dtype, Validity& va
 Block ArrowColumn::read_decimals(const Rows& rows, DecimalFormat format, bool integers,
                                  Validity& validity) {
   if (!integers && !options_.dtype && !options_.by_column) refuse_type(rows.schema.format);
-  const ScalarType wanted =
-      options_.dtype.value_or(integers ? ScalarType::Long : ScalarType::Double);
+  ScalarType wanted = options_.dtype.value_or(integers ? ScalarType::Long : ScalarType::Double);
+  // An integer has to lie in the range of a narrow float, and is checked as it is cast to that.
+  if (integers && !c10::isIntegralType(wanted, true) && find_dtype(wanted) &&
+      !Fit(ScalarType::Long, wanted).always())
+    wanted = ScalarType::Long;
   // An integer would lose digits on the way through a double.
   const bool exact = c10::isIntegralType(wanted, false);
   validity = enter_nullable(rows.chunk, rows.start, rows.length, 2, 0);
@@ -208,6 +212,14 @@ Block ArrowColumn::read_decimals(const Rows& rows, DecimalFormat format, bool in
     refuse(PyExc_OverflowError, what(), " holds ", decimal_as_double(value, format), ", which ",
            dtype_name(wanted), " cannot hold; ",
            options_.by_column ? "cast it to floats first" : "pass a wider dtype");
+  }
+  // Databases give ids as decimals without a fraction.
+  const bool keeps_digits = !integers && !options_.dtype && format.scale == 0;
+  for (int64_t i = 0; keeps_digits && i < rows.length; ++i) {
+    if (validity.is_null(i) || is_exact_as_double(data + i * format.bytes, format)) continue;
+    refuse(PyExc_ValueError, what(),
+           " holds whole numbers that torch.float64 would round; cast it ",
+           "to int64, or to floats to have them rounded");
   }
   block.encoding.reset(new Encoding{{Encoding::Decimals, rows.length, data}});
   block.encoding->decimal = format;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
 #include <cstdlib>
 #include <cstring>
@@ -81,6 +82,17 @@ double decimal_as_double(const char* value, DecimalFormat format) {
                                ? static_cast<double>(number.limbs[0]) / kExactPowers[scale]
                                : round_through_text(number, -scale);
   return number.negative ? -magnitude : magnitude;
+}
+
+bool is_exact_as_double(const char* value, DecimalFormat format) {
+  const Unscaled number(value, format);
+  int lowest = -1, highest = -1;  // the positions of the bits that are set
+  for (int i = 0; i < std::ssize(number.limbs); ++i) {
+    if (number.limbs[i] == 0) continue;
+    if (lowest < 0) lowest = 64 * i + std::countr_zero(number.limbs[i]);
+    highest = 64 * i + 63 - std::countl_zero(number.limbs[i]);
+  }
+  return highest - lowest < std::numeric_limits<double>::digits;
 }
 
 bool decimal_as_integer(const char* value, DecimalFormat format, ScalarType dtype, uint64_t& bits) {

@@ -14,6 +14,9 @@ struct DecimalFormat {
 // The nearest double, as float() gives it for a decimal.Decimal.
 double decimal_as_double(const char* value, DecimalFormat format);
 
+// For the scale 0.
+bool is_exact_as_double(const char* value, DecimalFormat format);
+
 // Drops the fraction. False if the rest does not fit the integer dtype; else `bits` has it.
 bool decimal_as_integer(const char* value, DecimalFormat format, ScalarType dtype, uint64_t& bits);
 

@@ -49,7 +49,10 @@ class LeafWalk {
     if (path_.size() == kMaxDims || (noted && !is_new())) return;
     path_.push_back(0);
     for (Py_ssize_t i = 0; i < Py_SIZE(list); ++i) {
-      PyObject* item = PySequence_Fast_GET_ITEM(list, i);
+      PyObject* const* items = PySequence_Fast_ITEMS(list);
+      for (const Py_ssize_t last = Py_SIZE(list) - 1; i < last && Py_TYPE(items[i]) == skipped_[0];)
+        ++i;
+      PyObject* item = items[i];
       const PyTypeObject* type = Py_TYPE(item);
       if (type == skipped_[0] || type == skipped_[1] || type == skipped_[2]) continue;
       path_.back() = i;
@@ -72,6 +75,17 @@ class LeafWalk {
   Dims path_;
 };
 
+// Databases give the ids of an integer type of many digits as decimals.
+bool is_decimal(PyObject* leaf) {
+  return std::string_view(Py_TYPE(leaf)->tp_name) == "decimal.Decimal";
+}
+
+std::string position(const Dims& path) {
+  std::string out = "data";
+  for (const int64_t index : path) out += text("[", index, "]");
+  return out;
+}
+
 // The dtypes of the numbers.
 struct Survey {
   LeafWalk::Next operator()(PyObject* leaf, const Dims& path) {
@@ -93,11 +107,14 @@ struct Survey {
       return LeafWalk::GoOn;
     }
     const TypeInfo info = classify(leaf);
+    has_others |= info.kind == Kind::Unsupported && info.possible.empty() && !info.registered &&
+                  !info.library->adapt;
     if (info.kind == Kind::NumpyScalar) {
       note_array(as_ndarray(checked(PyArray_FromScalar(leaf, nullptr)).get()));
     } else if (info.kind == Kind::Number && !info.registered && info.possible.empty()) {
       // A Python float has no dtype to keep.
       mixed |= !PyIndex_Check(leaf);
+      has_wide_integers |= is_decimal(leaf);
       note(PyBool_Check(leaf) ? 'b' : PyIndex_Check(leaf) ? 'i' : 'f', 8);
     }
     return LeafWalk::SkipType;
@@ -105,7 +122,8 @@ struct Survey {
 
   std::optional<std::pair<char, int64_t>> first;  // NumPy's kind, and the size
   bool mixed = false, has_wide_integers = false;
-  Leaf inexact;  // the first that is a float or complex
+  bool has_others = false;  // such as text or None, which the scan refuses
+  Leaf inexact;             // the first that is a float or complex
 };
 
 // Null if all values of the array fit, or if it holds no plain numbers.
@@ -130,7 +148,12 @@ Ref rounded_integer(PyObject* leaf) {
   if (PyArray_Check(leaf))
     return PyArray_ISINTEGER(as_ndarray(leaf)) ? first_misfit(leaf, ScalarType::Double, true)
                                                : Ref();
-  Ref integer = checked(PyNumber_Index(leaf));
+  if (is_decimal(leaf)) {
+    const Ref digits = checked(PyObject_Str(leaf));
+    const std::string_view spelled = utf8(digits.get());
+    if (spelled.find_first_not_of("-0123456789") != spelled.npos) return {};
+  }
+  Ref integer = checked(PyNumber_Long(leaf));
   const double nearest = PyLong_AsDouble(integer.get());
   if (nearest == -1 && PyErr_Occurred()) return PyErr_Clear(), Ref();  // the scan refuses it
   if (std::abs(nearest) < 0x1p53) return {};
@@ -139,16 +162,25 @@ Ref rounded_integer(PyObject* leaf) {
 }
 
 LeafWalk::Next refuse_rounding(PyObject* leaf, const Dims& path) {
-  const bool is_integer = (PyLong_Check(leaf) && !PyBool_Check(leaf)) ||
+  const bool is_integer = (PyLong_Check(leaf) && !PyBool_Check(leaf)) || is_decimal(leaf) ||
                           (PyArray_IsScalar(leaf, Integer) && !PyArray_IsScalar(leaf, Timedelta));
   if (!is_integer && !PyArray_Check(leaf)) return LeafWalk::SkipType;
   const Ref integer = rounded_integer(leaf);
   if (!integer) return LeafWalk::GoOn;
-  std::string position = "data";
-  for (const int64_t index : path) position += text("[", index, "]");
-  refuse(PyExc_ValueError, position, is_integer ? " is " : " holds ", brief_repr(integer.get()),
+  refuse(PyExc_ValueError, position(path), is_integer ? " is " : " holds ",
+         brief_repr(integer.get()),
          ", which torch.float64, the common dtype, would round; keep the integers apart from the ",
-         "floats, or pass dtype=torch.float64 to have it rounded");
+         "floats, or to have it rounded, pass dtype=torch.float64");
+}
+
+LeafWalk::Next refuse_nan(PyObject* leaf, const Dims& path) {
+  const bool is_nan = PyFloat_Check(leaf)
+                          ? std::isnan(PyFloat_AS_DOUBLE(leaf))
+                          : PyArray_Check(leaf) && first_misfit(leaf, ScalarType::Bool, false);
+  if (!is_nan)
+    return PyFloat_Check(leaf) || PyArray_Check(leaf) ? LeafWalk::GoOn : LeafWalk::SkipType;
+  refuse(PyExc_ValueError, position(path), PyFloat_Check(leaf) ? " is" : " holds",
+         " nan, which torch.bool cannot hold; replace it with a finite number");
 }
 
 Ref as_double(PyObject* leaf) {
@@ -181,17 +213,18 @@ Ref with_leaf(PyObject* list, IntArrayRef path, Ref leaf) {
 }
 
 // What is to stand in a leaf's place, if anything.
-Leaf widening(PyObject* items) {
+Leaf widening(PyObject* items, bool may_round) {
   Survey survey;
   LeafWalk::run(items, survey);
-  if (!survey.inexact.object || !survey.mixed) return {};
-  if (survey.has_wide_integers) LeafWalk::run(items, refuse_rounding);
+  if (!survey.inexact.object || !survey.mixed || survey.has_others) return {};
+  if (survey.has_wide_integers && !may_round) LeafWalk::run(items, refuse_rounding);
   return {as_double(survey.inexact.object.get()), survey.inexact.path};
 }
 
 Leaf misfit_as_list(PyObject* items, ScalarType dtype) {
   Leaf misfit;
-  if (!find_dtype(dtype)) return misfit;
+  if (dtype == ScalarType::Bool) LeafWalk::run(items, refuse_nan);
+  if (dtype == ScalarType::Bool || !find_dtype(dtype)) return misfit;
   LeafWalk::run(items, [&](PyObject* leaf, const Dims& path) {
     // Only an array of no axes could stand beside a number.
     if (misfit.object || PyLong_Check(leaf) || PyFloat_Check(leaf)) return LeafWalk::SkipList;
@@ -209,7 +242,8 @@ void keep_values(Source& source, const ReadOptions& options) {
   if (source.form != Form::Sequence || !source.stand_in) return;
   PyObject* items = source.object();
   if (has_items(items)) {
-    Leaf leaf = options.dtype ? misfit_as_list(items, *options.dtype) : widening(items);
+    Leaf leaf =
+        options.dtype ? misfit_as_list(items, *options.dtype) : widening(items, options.may_round);
     if (leaf.object) source.stand_in = with_leaf(items, leaf.path, std::move(leaf.object));
   } else if (!options.dtype && (PyFloat_CheckExact(items) || PyComplex_CheckExact(items))) {
     source.stand_in = as_double(items);  // an array of no axes stands for its one item

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -176,9 +177,33 @@ def test_a_column_fits_exactly_where_the_list_of_its_values_does(stored, vectors
     try:
         for value, dtype in itertools.product(edges(stored), targets):
             values = np.full(33, value)
-            assert outcome(pa.array(values), dtype) == outcome(values.tolist(), dtype), dtype
+            expected = outcome(values.tolist(), dtype)
+            if dtype == torch.bool and np.isnan(value):
+                expected = ValueError
+            assert outcome(pa.array(values), dtype) == expected, dtype
     finally:
         tc._C.set_vector_loops(True)
+
+
+@pytest.mark.parametrize("cells", [[1, math.nan], [True, math.nan], [*np.array([[1], [np.nan]])]])
+def test_an_empty_cell_of_pandas_is_not_true(cells):
+    column = pd.Series(cells)
+    for data in (column, column.to_frame()):
+        with pytest.raises(ValueError, match="nan.*torch.bool"):
+            tc.as_tensor(data, torch.bool)
+
+
+def test_an_integer_of_128_bits_must_lie_in_the_range_of_a_float():
+    with pytest.raises(OverflowError, match="70000"):
+        tc.as_tensor(pl.Series([70000], dtype=pl.Int128), torch.float16)
+
+
+@pytest.mark.parametrize("make", [pa.table, pd.DataFrame, pl.DataFrame])
+def test_ids_that_are_decimals_are_not_rounded(make):
+    with pytest.raises(ValueError, match="column 'id'.*would round.*cast"):
+        tc.columns(make({"id": [Decimal(1), Decimal(-ID)]}))
+    ids = [0, -(2**53), 2**100]
+    assert tc.columns(make({"id": list(map(Decimal, ids))}))["id"].tolist() == ids
 
 
 def test_a_complex_column_becomes_no_real_one():

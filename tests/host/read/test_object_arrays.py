@@ -100,6 +100,14 @@ def test_the_arrays_inside_must_fit_a_dtype(row):
 
 def test_a_dtype_rounds_as_it_is_told():
     assert tc.as_tensor(objects([ID, 0.5]), torch.float64).tolist() == [float(ID), 0.5]
+    batch = tc.tree.as_tensor({"x": objects([ID, 0.5])}, float_dtype=torch.float64)
+    assert batch["x"].tolist() == [float(ID), 0.5]
+
+
+def test_an_id_is_no_obstacle_where_no_values_are_taken():
+    assert tc.shape_of(objects([ID, 0.5])) == (2,)
+    with pytest.raises(TypeError, match="of type str"):
+        tc.as_tensor(objects([ID, 0.5, "text"]))
 
 
 def test_lists_that_repeat_are_refused_at_once():
