@@ -81,6 +81,19 @@ Ref array(PyObject* self, Call arguments) {
   return call(import_attr("numpy", "array").get(), {shared.get(), target, copy}, keywords);
 }
 
+// In a dict of columns, polars takes what has no length for one object.
+Py_ssize_t length(PyObject* self) {
+  const Dims& shape = exported_view(self).shape;
+  if (!shape.empty()) return shape[0];
+  PyErr_SetString(PyExc_TypeError, "an export of no axes has no len()");
+  return -1;
+}
+
+// Without this, the length would decide.
+int is_true(PyObject*) {
+  return 1;
+}
+
 Ref describe(PyObject* self) {
   const ForeignView& view = exported_view(self);
   return checked(
@@ -109,6 +122,8 @@ PyTypeObject* export_type() {
   static const reprfunc repr = [](PyObject* self) { return getter<describe>(self, nullptr); };
   static PyType_Slot slots[] = {{Py_tp_dealloc, reinterpret_cast<void*>(deallocate)},
                                 {Py_tp_repr, reinterpret_cast<void*>(repr)},
+                                {Py_mp_length, reinterpret_cast<void*>(length)},
+                                {Py_nb_bool, reinterpret_cast<void*>(is_true)},
                                 {Py_tp_methods, methods},
                                 {Py_tp_getset, properties},
                                 {Py_tp_members, members},

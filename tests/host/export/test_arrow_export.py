@@ -119,3 +119,15 @@ def test_to_numpy_sends_containers_to_the_tree_function():
 @pytest.mark.parametrize("function", [tc.to_numpy, tc.export, tc.columns], ids=lambda f: f.__name__)
 def test_the_example_of_a_docstring_runs(function):
     check_example(function)
+
+
+def test_an_export_is_a_column_in_a_dict_for_polars():
+    frame = pl.DataFrame({"id": tc.export(torch.arange(3)), "x": tc.export(torch.ones(3))})
+    assert frame.rows() == [(0, 1), (1, 1), (2, 1)]
+
+
+def test_an_export_is_true_whatever_its_length():
+    empty, number = tc.export(torch.ones(0, 2)), tc.export(torch.ones(()))
+    assert len(empty) == 0 and empty and number
+    with pytest.raises(TypeError, match="no axes"):
+        len(number)
