@@ -45,22 +45,25 @@ class RunSearch {
     const int64_t runs = count_elements(shape_) / length * each;
     const int64_t longest = std::min(length, kRunLength);
     const Packer pack({size_, view_.swapped ? swap_unit(view_.dtype) : 1, step()}, longest);
+    const Dims places = c_strides(shape_, 1);
+    const int64_t width = view_.shape.empty() ? 1 : count_elements(view_.shape) / view_.shape[0];
     const auto search = [&](int64_t run) -> std::optional<Misfit> {
-      Dims index(shape_.size());
+      const int64_t start = run % each * kRunLength;
       const char* values = view_.data;
-      int64_t rest = run / each;
+      int64_t rest = run / each, position = 0;  // in C order
       for (size_t axis = shape_.size(); axis-- > 0;) {
-        index[axis] = axis == inner_ ? run % each * kRunLength : rest % shape_[axis];
+        const int64_t index = axis == inner_ ? start : rest % shape_[axis];
         if (axis != inner_) rest /= shape_[axis];
-        values += index[axis] * strides_[axis];
+        values += index * strides_[axis];
+        position += index * places[axis];
       }
-      const int64_t count = std::min(kRunLength, length - index[inner_]);
+      const int64_t count = std::min(kRunLength, length - start);
       alignas(kLargestItem) char packed[kRunLength * kLargestItem];
       if (!pack.trivial()) pack(std::exchange(values, packed), packed, count);
       const int64_t found = fit_.first_misfit(values, count);
       if (found == count) return std::nullopt;
-      index[inner_] += found;
-      return locate(index, values + found * size_);
+      position += found * places[inner_];
+      return misfit_at(position / width, position % width, view_.dtype, values + found * size_);
     };
     std::atomic<int64_t> first = runs;
     for_pieces(runs, longest * size_, [&](int64_t run, int64_t end) {
@@ -75,13 +78,6 @@ class RunSearch {
 
  private:
   int64_t step() const { return strides_[inner_]; }
-
-  Misfit locate(IntArrayRef index, const char* value) const {
-    int64_t flat = 0;
-    for (size_t axis = 0; axis < index.size(); ++axis) flat = flat * shape_[axis] + index[axis];
-    const int64_t width = view_.shape.empty() ? 1 : count_elements(view_.shape) / view_.shape[0];
-    return misfit_at(flat / width, flat % width, view_.dtype, value);
-  }
 
   const ForeignView& view_;
   const Fit& fit_;
@@ -142,7 +138,11 @@ std::optional<Misfit> find_in_table(const Parts& table, int64_t width, ScalarTyp
     for (size_t batch = 0; !fit.always() && batch < table.batch_rows.size(); ++batch) {
       const Strip& strip = table.strips[batch * width + column];
       const int64_t rows = table.batch_rows[batch];
-      ForeignView view{const_cast<char*>(strip.data), strip.dtype, {rows}, {strip.stride}};
+      ForeignView view;
+      view.data = const_cast<char*>(strip.data);
+      view.dtype = strip.dtype;
+      view.shape = {rows};
+      view.strides = {strip.stride};
       view.swapped = strip.swapped;
       std::optional<Misfit> misfit =
           strip.encoded ? find_misfit(*strip.encoded, 0, rows, fit) : find_misfit(view, fit);

@@ -91,12 +91,17 @@ struct EncodingRule {
   int64_t multiplier = 1, divisor = 1;
 };
 
+// The rule, and the values that it applies to.
 struct Encoding : EncodingRule {
   Block values{};  // packed, if they are not encoded themselves
 };
 
 inline Block Block::clone() const {
-  Block copy{{view.data, view.dtype, view.shape, view.strides}, nullptr};
+  Block copy;
+  copy.view.data = view.data;
+  copy.view.dtype = view.dtype;
+  copy.view.shape = view.shape;
+  copy.view.strides = view.strides;
   copy.view.nonzero_is_true = view.nonzero_is_true;
   if (encoding) copy.encoding.reset(new Encoding{*encoding, encoding->values.clone()});
   return copy;
