@@ -87,8 +87,9 @@ class Launcher:
         self, result: Any, arrays: tuple[Any, ...], given: tuple[Any, ...], written: tuple[int, ...]
     ) -> Any:
         if isinstance(result, _CONTAINERS):
+            outputs = set(written)
             pairs = [
-                (array, t if position in written else t.detach())
+                (array, t if position in outputs else t.detach())
                 for position, (array, t) in enumerate(zip(arrays, given, strict=True))
                 if array is not t
             ]
@@ -96,7 +97,10 @@ class Launcher:
         for position, array in enumerate(arrays):
             if array is result and array is not given[position]:
                 return given[position] if position in written else given[position].detach()
-        return self.target.from_result(result)
+        converted = self.target.from_result(result)
+        if converted is not result:
+            _C.share_versions(converted, given)
+        return converted
 
     def _launch_any(
         self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -121,7 +125,16 @@ class Launcher:
             arguments.release()
 
     def _to_tensors(self, result: Any, handed: Iterable[tuple[Any, torch.Tensor]]) -> Any:
-        """An argument's array leads back to its tensor, which shares the autograd version."""
-        known = {id(array): tensor for array, tensor in handed}
-        convert = self.target.from_result
-        return map_leaves(lambda v: known[id(v)] if id(v) in known else convert(v), result)
+        """An argument's array leads back to its tensor, and a view of it shares its version."""
+        known, made = {id(array): tensor for array, tensor in handed}, []
+
+        def convert(value: Any) -> Any:
+            if id(value) in known:
+                return known[id(value)]
+            if (converted := self.target.from_result(value)) is not value:
+                made.append(converted)
+            return converted
+
+        result = map_leaves(convert, result)
+        _C.share_versions(made, list(known.values()))
+        return result

@@ -27,7 +27,8 @@ def lend(
     Args:
         t: A tensor on the host or on a CUDA device.
         stream: The consumer's stream, which waits for torch's on entry. Without it the protocols
-            order the entry, and the exit waits for the default stream and all blocking ones.
+            order the entry, and the exit waits for the default stream, all blocking ones, and
+            those on which CuPy or torch took the export.
         wait: Whether the host waits for torch's stream on entry, for a consumer that knows no
             streams, such as MPI.
 
@@ -68,6 +69,7 @@ def _begin(t: torch.Tensor, stream: object, wait: bool) -> tuple[_C.Export, Call
     else:
         exported = _C.export_for_stream(staged, consumer, stream_object_of(stream))
     entry = torch.cuda.current_stream(staged.device) if staged.is_cuda else None
+    seen = _C.consumers_of(exported) if staged.is_cuda and consumer is None else {}
     if wait and entry is not None:
         entry.synchronize()
     torch.autograd.graph.increment_version(home)
@@ -77,7 +79,8 @@ def _begin(t: torch.Tensor, stream: object, wait: bool) -> tuple[_C.Export, Call
         if entry is None:
             return loan.write_back() if loan else None
         first, last = handle_of(entry), _C.current_stream(staged.get_device())
-        _C.order(staged, handle_of(stream) if consumer else LEGACY_STREAM, first)
+        for theirs in [handle_of(stream)] if consumer else [LEGACY_STREAM, *seen]:
+            _C.order(staged, theirs, first)
         _C.order(staged, first, last)
         if loan:
             loan.write_back()

@@ -207,3 +207,22 @@ def test_after_ctrl_c_at_any_point_the_writes_arrive_and_the_streams_are_as_befo
         interrupted(ROUTES[route], grid[:, 0], consume)
         assert grid.tolist() == [[len(written), 0]] * 2
         assert torch.cuda.current_stream() == side and cupy.cuda.get_current_stream() is theirs
+
+
+@pytest.mark.parametrize("step", [1, 2])
+@pytest.mark.parametrize("take", [cupy.from_dlpack, cupy.asarray])
+def test_the_exit_waits_for_the_stream_on_which_cupy_took_the_export(step, take, ordered, side):
+    t, source = tensor(OLD * step), gpu.CuPy().array(NEW)
+    theirs = cupy.cuda.Stream(non_blocking=True)
+    with tc.lend(t[::step], wait=True) as lent, theirs:
+        array = take(lent)
+        gpu.stall(theirs)
+        gpu.CuPy().write(array, source, theirs)
+    assert gpu.busy(theirs)
+    assert t.cpu().tolist()[::step] == (NEW if ordered else OLD)
+
+
+def test_autograd_sees_a_write_through_a_view_that_cupy_returned():
+    t = tensor(OLD)
+    tc.cupy.wrap(lambda array: array[1:], writes=())(t).zero_()
+    assert t._version == 1 and not t[1:].any()

@@ -101,9 +101,7 @@ MUTANTS = {
     "tensorconv_ext/_kernels/lending.py": {
         "wait: entering lend": ("consumer is None", "True"),
         "wait: the host, for lend": "entry.synchronize()",
-        "wait: leaving lend": (
-            "_C.order(staged, handle_of(stream) if consumer else LEGACY_STREAM, first)"
-        ),
+        "wait: leaving lend": "_C.order(staged, theirs, first)",
         "wait: leaving lend on another stream": "_C.order(staged, first, last)",
     },
     "tensorconv_ext/_kernels/arguments.py": {

@@ -13,6 +13,7 @@ void deallocate(PyObject* self) {
   PyTypeObject* type = Py_TYPE(self);
   PyObject_ClearWeakRefs(self);
   exported_view(self).~ForeignView();
+  Py_XDECREF(reinterpret_cast<ExportObject*>(self)->consumers);
   type->tp_free(self);
   Py_DECREF(type);
 }

@@ -1,9 +1,10 @@
-// How lend(), borrow() and wrapped calls end: with a write-back, which Ctrl-C does not cut short.
+// How lend(), borrow() and wrapped calls end, so that no write is lost or hidden from autograd.
 #include "cpu/api/arguments.h"
 #include "cpu/api/functions.h"
 #include "cpu/compat/modes.h"
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/copy/changes.h"
+#include "cpu/export/export_object.h"
 #include "cpu/export/exported.h"
 
 #include <ATen/core/LegacyTypeDispatch.h>
@@ -69,6 +70,56 @@ Ref write_changes(PyObject*, Call call) {
   return Ref::borrow(Py_None);
 }
 
+Ref consumers_of(PyObject*, Call call) {
+  static const Signature<1> signature("consumers_of", 1, 1, {"exported"});
+  PyObject* self = signature.parse(call)[0];
+  if (Py_TYPE(self) != ExportObject::type || !exported_view(self).device.is_cuda()) {
+    refuse(PyExc_TypeError, "consumers_of() takes the export of a CUDA tensor");
+  }
+  PyObject*& consumers = reinterpret_cast<ExportObject*>(self)->consumers;
+  if (!consumers) consumers = checked(PyDict_New()).release();
+  return Ref::borrow(consumers);
+}
+
+// The plain tensors with elements in a value and in its tuples, lists and dicts.
+void collect_tensors(PyObject* value, c10::SmallVectorImpl<const at::Tensor*>& found) {
+  if (is_tensor(value)) {
+    const at::Tensor& tensor = unwrap_tensor(value);
+    if (is_plain(tensor) && tensor.numel() > 0 && tensor.storage().data()) found.push_back(&tensor);
+  } else if (PyTuple_Check(value) || PyList_Check(value)) {
+    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(value); ++i)
+      collect_tensors(PySequence_Fast_GET_ITEM(value, i), found);
+  } else if (PyDict_Check(value)) {
+    PyObject* item = nullptr;
+    for (Py_ssize_t position = 0; PyDict_Next(value, &position, nullptr, &item);)
+      collect_tensors(item, found);
+  }
+}
+
+Ref share_versions(PyObject*, Call call) {
+  static const Signature<2> signature("share_versions", 2, 2, {"results", "arguments"});
+  const auto given = signature.parse(call);
+  c10::SmallVector<const at::Tensor*, 8> results, arguments;
+  collect_tensors(given[0], results);
+  if (!results.empty()) collect_tensors(given[1], arguments);
+  const auto start = [](const at::Tensor* t) {
+    return reinterpret_cast<uintptr_t>(t->const_data_ptr());
+  };
+  const auto end = [&](const at::Tensor* t) { return start(t) + t->nbytes(); };
+  const auto by_start = [&](auto a, auto b) { return start(a) < start(b); };
+  std::sort(results.begin(), results.end(), by_start);
+  std::sort(arguments.begin(), arguments.end(), by_start);
+  const at::Tensor* furthest = nullptr;  // of the arguments that start at the result or before it
+  auto next = arguments.begin();
+  for (const at::Tensor* result : results) {
+    for (; next != arguments.end() && start(*next) <= start(result); ++next) {
+      if ((*next)->is_contiguous() && (!furthest || end(*next) > end(furthest))) furthest = *next;
+    }
+    if (furthest && start(result) < end(furthest)) share_version(*result, *furthest);
+  }
+  return Ref::borrow(Py_None);
+}
+
 Ref call_until_done(PyObject* function, Call call) {
   const auto attempt = [&] {
     return Ref::steal(park_on_shutdown([&] {
@@ -96,6 +147,11 @@ PyMethodDef* loan_functions() {
   static PyMethodDef table[] = {
       method<write_changes>("write_changes",
                             "Write to `home` the elements in which `after` differs from `before`."),
+      method<consumers_of>("consumers_of",
+                           "A dict in which the export notes its consumers' streams from now on."),
+      method<share_versions>("share_versions",
+                             "Give each new tensor the autograd version of the contiguous "
+                             "argument in whose memory it lies."),
       method<uninterrupted>("uninterrupted",
                             "A method that runs once more if it raises, and then raises the first "
                             "error. It must be safe to repeat."),

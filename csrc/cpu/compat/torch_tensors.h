@@ -43,6 +43,12 @@ inline bool has_gradients(const at::Tensor& tensor) {
   return (tensor.requires_grad() && c10::GradMode::is_enabled()) || tensor._fw_grad(0).defined();
 }
 
+// From now on a write to either raises the autograd version of both, as for a view and its base.
+inline void share_version(const at::Tensor& tensor, const at::Tensor& base) {
+  if (tensor.is_inference() || base.is_inference()) return;
+  tensor.unsafeGetTensorImpl()->set_version_counter(impl_of(base).version_counter());
+}
+
 // Whether it is torch's stand-in for zeros, which has no memory.
 inline bool is_zero_tensor(const at::Tensor& tensor) {
   return tensor._is_zerotensor();

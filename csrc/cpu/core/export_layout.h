@@ -8,7 +8,9 @@ namespace tc {
 struct ExportObject {
   PyObject header;
   ForeignView view;  // on CUDA, its stream is torch's current one at the time of the export
-  PyObject* weak_references;
+  // Null, or for lend() a dict from the handle of each consumer's stream to its object or None.
+  PyObject* consumers;
+  PyObject* weak_references;  // the type expects it last
 
   static inline PyTypeObject* type = nullptr;  // set as the module loads
 };

@@ -93,6 +93,7 @@ Ref export_dlpack(PyObject* self, PyObject* stream, PyObject* max_version, PyObj
   if (device.is_cuda()) {
     Owner hold = cuda_if_built()->hold(device.index());
     as_hold(hold).keep(std::move(owner), view);
+    note_consumer(exported.get(), consumer);
     if (consumer == kNoStream) {
       hold_for_unknown_consumer(view, as_hold(hold));
     } else {

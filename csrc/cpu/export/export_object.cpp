@@ -46,6 +46,22 @@ Ref make_export(const at::Tensor& tensor, LastingStream consumer) {
   return self;
 }
 
+void note_consumer(PyObject* self, Stream named) {
+  PyObject* consumers = reinterpret_cast<ExportObject*>(self)->consumers;
+  if (!consumers) return;
+  const DeviceIndex device = exported_view(self).device.index();
+  auto current = library_streams(device);
+  current.push_back(cuda_if_built()->current_stream(device));
+  for (const Stream stream : current) {
+    // The legacy stream is always waited for, and covers the per-thread ones.
+    if (stream <= kPerThreadStream || (named != kNoStream && stream != named)) continue;
+    const Ref object = find_stream_object(stream, device);
+    const Ref handle = checked(PyLong_FromUnsignedLongLong(stream));
+    if (!PyDict_SetDefault(consumers, handle.get(), object ? object.get() : Py_None))
+      throw PythonError{};
+  }
+}
+
 void hold_for_unknown_consumer(const ForeignView& view, Hold& hold) {
   hold.add_torch_readers();
   // It may well run on the stream that the interface names.

@@ -18,6 +18,11 @@ void order_consumer(const ForeignView& view, Stream consumer);
 // and all blocking ones.
 void hold_for_unknown_consumer(const ForeignView& view, Hold& hold);
 
+// For lend(), which has to wait for its consumers. It notes the stream that one has named, or for
+// kNoStream those that it may be using. A stream that is current for no library is left out, since
+// nothing would keep its handle valid.
+void note_consumer(PyObject* self, Stream named);
+
 // Writes the values of a host view as one packed run.
 void copy_in_c_order(const ForeignView& view, char* dst);
 

@@ -67,6 +67,7 @@ Ref export_cuda_array_interface(PyObject* self) {
   // The one stream that the interface names has to stand for all of torch's pending work.
   order_consumer(view, view.stream);
   hold_for_unknown_consumer(view, as_hold(view.owner));
+  note_consumer(self, kNoStream);
   set(dict, TC_NAME("stream"),
       sync ? checked(PyLong_FromUnsignedLongLong(view.stream)) : Ref::borrow(Py_None));
   return dict;

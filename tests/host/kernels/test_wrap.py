@@ -6,6 +6,7 @@ import itertools
 import numpy as np
 import pytest
 import torch
+import tvm_ffi
 from torch.autograd import forward_ad
 
 import tensorconv_ext as tc
@@ -272,3 +273,26 @@ def test_what_a_function_does_to_a_list_or_a_dict_reaches_the_callers():
         history[0], state["mean"]
     )
     assert history[1] is own and history[2] is first
+
+
+@pytest.mark.parametrize(
+    "view_of",
+    [
+        lambda x: tc.numba.wrap(lambda a: a[1:], writes=())(x),
+        lambda x: tc.numba.wrap(lambda *a: (a[0] + 1, a[1].view("u1")), writes=())(x[:1], x)[1],
+        lambda x: tc.numba.wrap(lambda a: {"k": a[0][::2]}, writes=())([x, torch.ones(1)])["k"],
+        lambda x: tc.tvm.wrap(tvm_ffi.convert(lambda a: {"k": [a]}))(x)["k"][0],
+    ],
+)
+def test_autograd_sees_a_write_through_a_view_that_was_returned(view_of):
+    x = torch.ones(4)
+    loss = (torch.ones(4, requires_grad=True) * x).sum()
+    view_of(x).zero_()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_a_new_result_has_a_version_of_its_own():
+    x = torch.ones(4)
+    tc.numba.wrap(lambda a: a + 1, writes=())(x).zero_()
+    assert x._version == 0
