@@ -61,9 +61,14 @@ def negated_view(tensor: torch.Tensor) -> torch.Tensor:
     return torch._neg_view(tensor)
 
 
+def has_memory(tensor: torch.Tensor) -> bool:
+    """False for a sparse tensor, and for one that a transform such as vmap has wrapped."""
+    return bool(torch._C._has_storage(tensor))
+
+
 def memory_id(tensor: torch.Tensor) -> int:
     """The same for all tensors over one storage. A tensor without a storage has its own."""
-    return torch._C._storage_id(tensor) if torch._C._has_storage(tensor) else id(tensor)  # type: ignore[attr-defined]
+    return torch._C._storage_id(tensor) if has_memory(tensor) else id(tensor)  # type: ignore[attr-defined]
 
 
 def is_view(tensor: torch.Tensor) -> bool:

@@ -45,7 +45,7 @@ def own_or(value: object, read: torch.Tensor) -> torch.Tensor:
         own = reference(value)
     except Exception:  # the function refuses writes to this object, which can still be read
         return read
-    if (own.shape, own.dtype, own.device) != (read.shape, read.dtype, read.device):
+    if own is read or (own.shape, own.dtype, own.device) != (read.shape, read.dtype, read.device):
         return read
     if own.requires_grad == read.requires_grad or not torch.is_grad_enabled():
         return own
@@ -84,6 +84,8 @@ def keep_views_writable(
     views, so one that did is called again, on the objects' own tensors.
     """
     result = call(tensors)
+    if not isinstance(result, (torch.Tensor, list, tuple)):
+        return result
     viewed = _viewed(result, tensors, name)
     if not any(viewed):
         return result

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from .. import _C, _compat
+from .._kernels.layouts import as_bytes
 from . import tables, writes
 from .references import keep_views_writable, reference
 
@@ -61,14 +62,30 @@ def _is_foreign(func: object) -> bool:
     return isinstance(func, FunctionType) and f"{func.__module__}.".partition(".")[0] != "torch"
 
 
+def _snapshot(tensor: torch.Tensor) -> torch.Tensor | None:
+    """It shows a write through `.data` or NumPy. Comparing on a device would block the host."""
+    dense = tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_quantized)
+    if not (
+        type(tensor) is torch.Tensor and tensor.is_cpu and dense and _compat.has_memory(tensor)
+    ):
+        return None
+    return as_bytes(tensor.detach()).clone()
+
+
 def _call_and_watch(
-    call: Callable[[list[torch.Tensor]], Any], values: list[object], tensors: list[torch.Tensor]
+    call: Callable[[list[torch.Tensor]], Any],
+    values: list[object],
+    tensors: list[torch.Tensor],
+    *,
+    compare: bool = False,
 ) -> Any:
     """Raises after a write that no schema told of, such as one in a library's Python function."""
     versions = [_compat.version_of(tensor) for tensor in tensors]
+    snapshots = [_snapshot(tensor) if compare else None for tensor in tensors]
     result = call(tensors)
-    for value, tensor, version in zip(values, tensors, versions, strict=True):
-        if _compat.version_of(tensor) == version:
+    for value, tensor, version, before in zip(values, tensors, versions, snapshots, strict=True):
+        same = before is None or torch.equal(before, as_bytes(tensor.detach()))
+        if same and _compat.version_of(tensor) == version:
             continue
         again = _C.as_tensor(value, strict=True)
         if _compat.memory_id(again) != _compat.memory_id(tensor):
@@ -116,7 +133,7 @@ def _torch_function(
         return func(*given, **named)
 
     if foreign:
-        return _call_and_watch(call, values, [_compat.with_version(tensor) for tensor in read])
+        return _call_and_watch(call, values, list(map(_compat.with_version, read)), compare=True)
     name = getattr(func, "__name__", "")
     if traced:
         return call(read) if written else keep_views_writable(name, call, values, read)

@@ -184,3 +184,18 @@ def test_a_method_of_the_mixin_that_writes_without_an_underscore(register):
     register(type(value), unbox_for_writing)
     value.retain_grad()
     assert value.value.retains_grad
+
+
+@pytest.mark.parametrize("write", [lambda x: x.data.zero_(), lambda x: x.numpy().fill(0)])
+def test_a_write_that_no_version_counts_raises_too(register, write):
+    def library_function(x, action):
+        if has_torch_function_unary(x):
+            return handle_torch_function(library_function, (x,), x, action)
+        return action(x)
+
+    register(Box, unbox_for_writing)
+    box = Box(torch.tensor([1.0, torch.nan]))
+    assert library_function(box, len) == 2
+    assert torch.vmap(lambda row: library_function(Box(row), torch.sum))(torch.eye(2)).all()
+    with pytest.raises(TypeError, match="was lost"):
+        library_function(box, write)
