@@ -25,7 +25,7 @@ def values_and_lengths(array: Any) -> tuple[npt.NDArray[Any], npt.NDArray[np.int
     except (TypeError, ValueError):  # they are ragged themselves, and the rows' errors say where
         return None
     lengths = ak.to_numpy(lengths)
-    nulls = np.ma.count_masked(lengths) + np.ma.count_masked(values)
+    nulls = sum(np.count_nonzero(getattr(each, "mask", False)) for each in (lengths, values))
     if nulls:
         raise ValueError(
             f"this Awkward array has {nulls} null(s), which a tensor cannot express; replace them "

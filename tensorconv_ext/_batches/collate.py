@@ -13,7 +13,7 @@ from torch.utils.data import get_worker_info
 from .. import _C, _compat
 from .._adapters import tensordicts, token_encodings
 from .containers import field_names, open_for_tensors
-from .rebuild import dataclass_like, mapping_like, sequence_like
+from .rebuild import dataclass_like, mapping_like, sequence_like, with_attributes_of_all
 from .samples import (
     Role,
     add_note,
@@ -119,7 +119,7 @@ class _Collator:
             if (len(kinds) > 1 or not is_plain) and any(map(token_encodings.is_encoding, kinds)):
                 result = token_encodings.from_fields(samples, result)
             elif not is_plain:
-                result = mapping_like(first, result)
+                result = with_attributes_of_all(mapping_like(first, result), samples)
         elif role == "sequence":
             result = self.by_position(samples, where, value)
         elif role == "tensordict":
@@ -184,7 +184,7 @@ class _Collator:
         for name in field_names(samples[0]):
             column = [getattr(sample, name) for sample in samples]
             fields[name] = self.field(column, f"{where}.{name}", value, name)
-        return dataclass_like(samples[0], fields)
+        return with_attributes_of_all(dataclass_like(samples[0], fields), samples)
 
     def tensordicts(self, samples: Sequence[Any], where: str, value: Any) -> Any:
         """The library stacks them, since it knows their batch size, names and other entries."""

@@ -134,7 +134,7 @@ def _open(value: Any) -> Container | None:
     """None for what is no container."""
     if type(value) is collections.OrderedDict and not vars(value):
         return _open_ordered_dict(value)
-    if type(value) is np.ndarray:
+    if isinstance(value, np.ndarray):  # of objects
         return _open_objects(value)
     if isinstance(value, torch.Size):  # it can hold only integers
         return None
@@ -177,7 +177,7 @@ def open_for_moving(
 
 def open_for_arrays(value: Any, else_leaf: bool = False) -> Container | None:
     if else_leaf:
-        has_tensors = type(value) is np.ndarray and any(map(torch.is_tensor, value.flat))
+        has_tensors = isinstance(value, np.ndarray) and any(map(torch.is_tensor, value.flat))
         return _open_objects(value) if has_tensors else None
     if tensordicts.is_collection(value):
         return _open_mapping(tensordicts.entries(value))

@@ -68,6 +68,26 @@ def sequence_like(model: Sequence[Any], items: list[Any]) -> Any:
         return items
 
 
+def _are_equal(first: Any, second: Any) -> bool:
+    try:
+        return first is second or (first == second) is True
+    except (ValueError, RuntimeError):  # they hold arrays
+        return False
+
+
+def with_attributes_of_all(batch: Any, samples: Sequence[Any]) -> Any:
+    """`batch` is a copy of the first sample. A public attribute that differs becomes a list."""
+    attributes = getattr(batch, "__dict__", None)
+    if attributes and attributes is not batch:
+        inherited = getattr(samples[0], "__dict__", {})
+        for name, value in list(attributes.items()):
+            if name in inherited and inherited[name] is value and not name.startswith("_"):
+                values = [getattr(sample, name, None) for sample in samples]
+                if not all(_are_equal(value, each) for each in values):
+                    attributes[name] = values
+    return batch
+
+
 def dataclass_like(model: Any, fields: dict[str, Any]) -> Any:
     """No __init__ or __post_init__ runs: they were written for the values that it was made from."""
     cls = type(model)

@@ -202,6 +202,30 @@ def test_many_tensors_match_pad_sequence():
     assert rows[-1].grad.tolist() == [1] * 20
 
 
+def test_an_object_that_moves_and_pins_itself_is_asked_to():
+    class Graph:
+        def __init__(self, x):
+            self.x = x
+
+        def to(self, device):
+            return Graph(self.x.to(device))
+
+        def pin_memory(self):
+            return Graph(self.x.pin_memory())
+
+    given = {"graph": Graph(torch.ones(2))}
+    assert tc.tree.as_tensor(given, device=0, pin_memory=True)["graph"].x.is_cuda
+    assert tc.tree.as_tensor(given, pin_memory=True)["graph"].x.is_pinned()
+
+
+def test_rows_that_are_lists_of_device_arrays_are_padded_there():
+    leaf = torch.ones(2, device="cuda", requires_grad=True)
+    for row in (leaf.detach(), leaf):
+        batch = tc.collate([{"x": []}, {"x": [row, [0.1, 2]]}, {"x": np.ones((1, 2))}], pad=0)["x"]
+        assert batch.is_cuda and batch.requires_grad == row.requires_grad
+        assert batch[..., 0].tolist() == [[0, 0], [1, 0.1], [1, 0]]
+
+
 def test_images_go_to_the_device_and_come_back():
     images = [noise("L"), noise("L").rotate(180)]
     assert_same(tc.image_to_tensor(images, device="cuda").cpu(), tc.image_to_tensor(images))

@@ -223,6 +223,10 @@ int axes_of_array(PyObject* item) {
                         !info.declared.empty() || info.library->adapt ||
                         (info.kind != Kind::Dict && offers_protocol(item, info));
   if (!is_array || PyBytes_Check(item)) return kNotNumbers;
+  if (PyArray_Check(item) && PyArray_SIZE(as_ndarray(item)) > 0) {
+    const Ref first = checked(PyArray_GETITEM(as_ndarray(item), PyArray_BYTES(as_ndarray(item))));
+    if (PyBytes_Check(first.get())) return kNotNumbers;
+  }
   try {
     return static_cast<int>(shape_of(item).size());
   } catch (const Refusal&) {

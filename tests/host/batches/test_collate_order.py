@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import torch
 from support.arrays import assert_same
+from support.containers import Wrapper
 
 import tensorconv_ext as tc
 
@@ -120,6 +121,12 @@ def test_an_array_of_bytes_is_text_as_one_of_strings_is(hold, word):
         tc.collate([{"x": np.ones((2, 2), np.uint8)}, *batch], pad=0)
 
 
+@pytest.mark.parametrize("word", ["ab", b"ab"])
+def test_a_list_of_such_arrays_is_no_array(word):
+    words = np.array([word], object)
+    assert tc.collate([{"x": [words]}], pad=0)["x"][0][0] is words
+
+
 def test_a_list_of_unlike_arrays_is_still_a_structure():
     batch = [[np.ones(n), np.array(n)] for n in (1, 2)]
     assert [field.tolist() for field in tc.collate(batch, pad=0)] == [[[1, 0], [1, 1]], [1, 2]]
@@ -140,3 +147,18 @@ def test_one_value_other_than_0_goes_into_one_field_only(value):
     for sample in batch:
         del sample["mask"]
     assert tc.collate(batch, pad=value)["ids"][0, 1].item() == pytest.approx(value, nan_ok=True)
+
+
+def test_an_attribute_that_is_no_field_does_not_speak_for_the_other_samples():
+    @dataclasses.dataclass
+    class Text:
+        ids: list
+
+        def __post_init__(self):
+            self.length, self.language, self.weights = len(self.ids), "en", np.ones(len(self.ids))
+
+    samples = [Text([1]), Text([1, 2])]
+    batch = tc.collate(samples, pad=0)
+    assert (batch.length, batch.language, samples[0].length) == ([1, 2], "en", 1)
+    assert [len(weights) for weights in batch.weights] == [1, 2]
+    assert tc.collate([Wrapper("a", x=1), Wrapper("b", x=2)]).label == ["a", "b"]

@@ -137,6 +137,7 @@ def test_an_object_array_that_is_no_one_tensor_is_a_container():
 
     back = tc.tree.to_numpy([*result.values(), objects(torch.ones(1), torch.ones(1))])
     assert type(back[0][1]) is type(back[1][0, 0]["reward"]) is type(back[3][0]) is np.ndarray
+    assert tc.tree.as_tensor([others := np.ma.array(objects(None, {}))])[0] is others
     assert tc.tree.as_tensor([objects(x, x)])[0].shape == (2, 2)
     with pytest.raises(ValueError, match=r"batch\[0, 1\]: the mask"):
         tc.tree.as_tensor(objects(None, np.ma.array([1], mask=True)).reshape(1, 2))
