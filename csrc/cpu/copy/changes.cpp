@@ -8,29 +8,59 @@
 namespace tc {
 namespace {
 
+constexpr int64_t kTileElements = 4096, kTransposedColumns = 16;
+
 struct ChangedAxis {
   int64_t length = 1, src_stride = 0, dst_stride = 0;
 };
 
 template <class Word>
+void store_each_change(const char* after, const char* before, char* dst, ChangedAxis axis) {
+  char discarded[sizeof(Word)];  // choosing an address is faster than a branch on the data
+  for (int64_t i = 0; i < axis.length; ++i) {
+    const Word value = load_at<Word>(after + i * axis.src_stride, 0);
+    char* const targets[] = {discarded, dst + i * axis.dst_stride};
+    const bool changed = value != load_at<Word>(before + i * axis.src_stride, 0);
+    std::memcpy(targets[changed], &value, sizeof(Word));
+  }
+}
+
+// Most blocks of a packed source have changed everywhere or nowhere, which vectors tell quickly.
+template <class Word>
+void store_changed_run(const char* after, const char* before, char* dst, ChangedAxis axis) {
+  constexpr int64_t kBlock = 32, kSize = sizeof(Word);
+  for (; axis.src_stride == kSize && axis.length >= kBlock; axis.length -= kBlock) {
+    Word changes = 0;
+    for (int64_t i = 0; i < kBlock; ++i)
+      changes += load_at<Word>(after, i) != load_at<Word>(before, i);
+    if (changes == kBlock && axis.dst_stride == kSize) {
+      std::memcpy(dst, after, kBlock * kSize);
+    } else if (changes == kBlock) {
+      for (int64_t i = 0; i < kBlock; ++i)
+        std::memcpy(dst + i * axis.dst_stride, after + i * kSize, kSize);
+    } else if (changes != 0) {
+      store_each_change<Word>(after, before, dst, {kBlock, kSize, axis.dst_stride});
+    }
+    after += kBlock * kSize;
+    before += kBlock * kSize;
+    dst += kBlock * axis.dst_stride;
+  }
+  store_each_change<Word>(after, before, dst, axis);
+}
+
+template <class Word>
 void store_changed_tile(const char* after, const char* before, char* dst, ChangedAxis rows,
                         ChangedAxis columns) {
-  char discarded[sizeof(Word)];  // choosing an address is faster than a branch on the data
+  if (columns.length < kTransposedColumns && rows.length > columns.length) std::swap(rows, columns);
   for (int64_t row = 0; row < rows.length; ++row) {
-    for (int64_t column = 0; column < columns.length; ++column) {
-      const int64_t from = row * rows.src_stride + column * columns.src_stride;
-      const Word value = load_at<Word>(after + from, 0);
-      char* const targets[] = {discarded,
-                               dst + row * rows.dst_stride + column * columns.dst_stride};
-      std::memcpy(targets[value != load_at<Word>(before + from, 0)], &value, sizeof(Word));
-    }
+    const int64_t from = row * rows.src_stride;
+    store_changed_run<Word>(after + from, before + from, dst + row * rows.dst_stride, columns);
   }
 }
 
 }  // namespace
 
 void store_changes(CopyJob job, const char* before) {
-  constexpr int64_t kTileElements = 4096, kTransposedColumns = 16;
   if (c10::multiply_integers(job.shape) == 0) return;
   job.merge_axes();
   c10::SmallVector<ChangedAxis, 8> outer(1);

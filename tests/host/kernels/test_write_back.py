@@ -85,16 +85,19 @@ def test_threads_that_share_a_tensor_lose_none_of_their_writes(route):
 
 @pytest.mark.parametrize("dtype", [torch.bool, torch.int16, torch.float32, torch.complex128])
 @pytest.mark.parametrize("shape", [(5000,), (37, 300), (300, 37), (3, 1, 70, 19), (600, 700)])
-def test_exactly_the_changed_elements_arrive_in_any_layout(dtype, shape):
+@pytest.mark.parametrize("share", [0.01, 0.3, 0.99])
+@pytest.mark.parametrize("gaps", [np.s_[..., 1::2], np.s_[..., 1:]], ids=["steps", "rows"])
+def test_exactly_the_changed_elements_arrive_in_any_layout(dtype, shape, share, gaps):
     random = np.random.default_rng(0)
     for order in itertools.permutations(range(len(shape))):
-        memory = torch.zeros(*shape, 2, dtype=dtype)
-        view = memory[..., 1].permute(order)
-        theirs, ours = random.random((2, *view.shape)) < 0.3
+        memory = torch.zeros(shape, dtype=dtype)
+        view = memory[gaps].permute(order)
+        theirs, ours = (random.random(view.shape) < limit for limit in (share, 0.3))
         with tc.lend(view) as exported:
             np.asarray(exported)[theirs] = 1
             view.numpy()[ours] = 1
-        assert np.array_equal(view.numpy(), theirs | ours) and not memory[..., 0].any()
+        assert np.array_equal(view.numpy(), theirs | ours)
+        assert memory.count_nonzero() == view.count_nonzero()
 
 
 @pytest.mark.parametrize("lazy", [torch.conj, torch._neg_view, lambda t: torch._neg_view(t.conj())])
