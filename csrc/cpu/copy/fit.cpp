@@ -4,8 +4,10 @@
 #include "cpu/copy/vector.h"
 #include "cpu/core/unaligned.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 namespace tc {

@@ -49,7 +49,9 @@ std::string_view python_exception_in(std::string_view message) {
     throw PythonError{};
   }
   if (type == "SystemExit") {
-    const std::string code(line.substr(std::min(type.size() + 2, line.size())));
+    // Only the start of the text has the code in every release: "Unknown error: 3. Detail: ...".
+    std::string code = why.substr(0, why.rfind(". Detail: "));
+    code.erase(0, std::min(code.find(": "), code.size()) + 2);
     Ref value = code.empty() ? Ref::borrow(Py_None)
                              : Ref::steal(PyLong_FromString(code.c_str(), nullptr, 10));
     PyErr_Clear();

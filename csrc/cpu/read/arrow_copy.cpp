@@ -2,8 +2,11 @@
 
 #include "cpu/read/arrow_column.h"
 
+#include <algorithm>
 #include <charconv>
+#include <limits>
 #include <unordered_map>
+#include <utility>
 
 namespace tc {
 namespace {

@@ -3,6 +3,8 @@
 #include "cpu/compat/numpy.h"
 #include "cpu/core/error.h"
 
+#include <algorithm>
+
 namespace tc {
 namespace {
 
