@@ -69,7 +69,7 @@ def _begin(t: torch.Tensor, stream: object, wait: bool) -> tuple[_C.Export, Call
     else:
         exported = _C.export_for_stream(staged, consumer, stream_object_of(stream))
     entry = torch.cuda.current_stream(staged.device) if staged.is_cuda else None
-    seen = _C.consumers_of(exported) if staged.is_cuda and consumer is None else {}
+    seen = _C.consumers_of(exported) if staged.is_cuda and stream is None else {}
     if wait and entry is not None:
         entry.synchronize()
     torch.autograd.graph.increment_version(home)
