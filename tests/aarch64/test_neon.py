@@ -22,8 +22,10 @@ from support.processes import ROOT
 from tensorconv_ext._build.recipe import CXX_FLAGS
 
 DTYPES = re.findall(r'ROW\(.*?"(\w+)"', (ROOT / "csrc/cpu/core/dtype_table.h").read_text())
-# engine.cpp has the threads and the GIL.
-SOURCES = [path for path in (ROOT / "csrc/cpu/copy").glob("*.cpp") if path.name != "engine.cpp"]
+# What uses torch's threads needs Python too, for the GIL.
+SOURCES = [
+    path for path in (ROOT / "csrc/cpu/copy").glob("*.cpp") if "parallel.h" not in path.read_text()
+]
 
 
 @pytest.fixture(scope="module")
