@@ -149,7 +149,14 @@ def test_the_report_checks_a_round_trip_through_numba_and_cupy():
         )
 
 
-@pytest.mark.parametrize("resize", [lambda t: t.resize_(10**7), lambda t: torch.ones(999, out=t)])
+@pytest.mark.parametrize(
+    "resize",
+    [
+        lambda t: t.resize_(10**7),
+        lambda t: torch.ones(999, out=t),
+        lambda t: t.set_(t.untyped_storage(), 0, (999,), (1,)),
+    ],
+)
 @pytest.mark.filterwarnings("ignore:An output with one or more elements was resized")
 def test_a_refused_resize_leaves_the_tensor_as_it_was(library, resize):
     exported, stream = gpu.Torch().array(OLD), library.stream()

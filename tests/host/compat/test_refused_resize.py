@@ -9,6 +9,8 @@ import tensorconv_ext as tc
 RESIZES = {
     "resize_": lambda t: t.resize_(10**7),
     "resize_as_": lambda t: t.resize_as_(torch.empty(3000, 3000)),
+    "set_": lambda t: t.set_(t.untyped_storage(), 1, (10**7,), (1,)),
+    "set_ to another": lambda t: t.set_(imported()[0].untyped_storage(), 1, (10**7,), (1,)),
     "channels last": lambda t: t.resize_(9, 9, 99, 99, memory_format=torch.channels_last),
 }
 
