@@ -8,15 +8,16 @@ import torch
 
 from .. import _C
 from .._kernels.streams import refuse_under_capture
-from . import numba_arrays
+from . import _compat, numba_arrays
 
 
-def _wait_for_kernels(array: Any, dtype: torch.dtype | None) -> None:
-    """A slice has lost the CUDA interface, so the host reads it, once its array's work is done."""
+def _wait_for_kernels(array: Any) -> None:
+    """A slice has lost the CUDA interface and the stream, so those of its whole array count."""
     whole = array
     while whole is not None and not hasattr(whole, "gpu_data"):
         whole = getattr(whole, "base", None)
-    if whole is None or whole is array or not array.size:
+    # A forked child and a stream's host function can use the memory, but not CUDA.
+    if whole is None or not array.size or _compat.numba_was_forked() or _compat.on_foreign_thread():
         return
     t = _C.take(numba_arrays.first_byte(whole)).tensor
     refuse_under_capture(
@@ -25,4 +26,4 @@ def _wait_for_kernels(array: Any, dtype: torch.dtype | None) -> None:
     torch.cuda.current_stream(t.device).synchronize()
 
 
-LIBRARY = numba_arrays.LIBRARY._replace(adapt=_wait_for_kernels)
+LIBRARY = numba_arrays.LIBRARY._replace(before_host_access=_wait_for_kernels)

@@ -81,6 +81,8 @@ class Library(NamedTuple):
     # From an array over foreign memory to the object that it holds for that memory, or None. It is
     # None too if the array's own death could matter, as that of a subclass could.
     memory_owner: Callable[[Any], object] | None = None
+    # Is given an ndarray of the library before the host reads it, and waits for the device.
+    before_host_access: Callable[[Any], None] | None = None
     # An array of exactly this type has NumPy's `shape`, `strides` and `dtype`, and its address in
     # `data.ptr`. Reading those is faster than having its CUDA interface built.
     plain_type: type | None = None

@@ -1,13 +1,25 @@
 """Pinned and managed memory, which the host and a stream can use at the same time."""
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 import torch
 from numba import cuda
 from support import gpu
 from support.gpu import NEW, OLD
+from support.processes import run_python
 
 import tensorconv_ext as tc
+
+
+class Wrapper:
+    def __init__(self, values):
+        self.values = values
+
+    def __array__(self, dtype=None, copy=None):
+        return np.asarray(self.values)
+
 
 UPLOADS = {
     "as_tensor": lambda x: tc.as_tensor(x, device="cuda"),
@@ -18,6 +30,14 @@ UPLOADS = {
     "a list": lambda x: tc.as_tensor([OLD, x], device="cuda")[1],
     "beside a device array": lambda x: tc.stack([x, gpu.KEPT[0]], device="cuda")[0],
     "pad": lambda x: tc.pad([[1.0], x], device="cuda")[0][1],
+    "pad of an iterator": lambda x: tc.pad(iter([x, x]), device="cuda")[0][0],
+    "objects": lambda x: tc.stack([Wrapper(x), Wrapper(x)], 1, device="cuda")[:, 0],
+    "chunks": lambda x: tc.as_tensor(
+        pa.chunked_array([np.asarray(x)[:4], np.asarray(x)[4:]]), device="cuda"
+    ),
+    "a frame": lambda x: tc.as_tensor(
+        pd.DataFrame(dict.fromkeys("ab", np.asarray(x)), copy=False), device="cuda"
+    )[:, 0],
     "images": lambda x: tc.image_to_tensor([x.reshape(2, 4)], device="cuda").view(-1),
 }
 
@@ -67,7 +87,17 @@ def test_the_host_may_write_to_the_source_of_a_copy_at_once(array, copy, side):
 
 @pytest.mark.parametrize("declared", [False, True])
 @pytest.mark.parametrize(
-    "convert", [tc.as_tensor, tc.tensor, lambda a: tc.stack([a, a])[1], lambda a: tc.pad([a])[0][0]]
+    "convert",
+    [
+        tc.as_tensor,
+        tc.tensor,
+        tc.from_numpy,
+        tc.from_array_interface,
+        tc.from_dlpack,
+        lambda a: tc.frombuffer(a, dtype=torch.float32),
+        lambda a: tc.stack([a, a])[1],
+        lambda a: tc.pad([a])[0][0],
+    ],
 )
 def test_a_slice_of_numbas_array_waits_for_its_kernels(array, convert, declared, side):
     values = gpu.Torch().array(NEW)
@@ -77,3 +107,19 @@ def test_a_slice_of_numbas_array_waits_for_its_kernels(array, convert, declared,
     with torch.cuda.stream(gpu.as_torch_stream(array.stream)):
         tc.as_tensor(array).copy_(values)
     assert convert(array[2:][1:]).tolist() == NEW[3:]
+
+
+def test_a_slice_converts_where_cuda_cannot_be_called():
+    code = """
+        import os, cupy
+        from numba import cuda
+        array, seen = cuda.mapped_array(4), []
+        array[:] = 7
+        if os.fork() == 0:
+            os._exit(int(tc.as_tensor(array[1:]).sum()))
+        stream = cupy.cuda.Stream()
+        stream.launch_host_func(lambda part: seen.append(tc.as_tensor(part).tolist()), array[2:])
+        stream.synchronize()
+        print(os.waitstatus_to_exitcode(os.wait()[1]), seen)
+    """
+    assert run_python(code) == "21 [[7.0, 7.0]]"

@@ -8,6 +8,7 @@
 #include "cpu/device/cuda.h"
 #include "cpu/export/exported.h"
 #include "cpu/materialize/allocate.h"
+#include "cpu/materialize/join.h"
 #include "cpu/materialize/transfer.h"
 #include "cpu/nested/pending.h"
 #include "cpu/nested/scan.h"
@@ -35,9 +36,7 @@ ScalarType natural_dtype(const Source& source) {
 
 // For a tensor whose move autograd has to see. It takes a transfer of its own, but no wait.
 Ref upload_alone(Source& source, const Request& request, c10::Device device) {
-  const at::Tensor* tensor =
-      source.form == Form::Tensor ? &unwrap_tensor(source.object()) : nullptr;
-  if (tensor && is_plain(*tensor)) wait_for_downloads(tensor->storage().data(), device);
+  wait_for_downloads(source, device);
   Request pinned = on_host();
   pinned.dtype = request.dtype;
   pinned.copy = Copy::Always;

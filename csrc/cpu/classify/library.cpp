@@ -17,6 +17,7 @@ Library parse_library(PyObject* record) {
   library.current_stream = field(TC_NAME("current_stream"));
   library.allocation = field(TC_NAME("allocation"));
   library.memory_owner = field(TC_NAME("memory_owner"));
+  library.before_host_access = field(TC_NAME("before_host_access"));
   library.plain_type = field(TC_NAME("plain_type"));
   library.unit = field(TC_NAME("unit"));
   library.blocks = field(TC_NAME("blocks"));

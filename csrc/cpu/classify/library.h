@@ -16,6 +16,7 @@ struct Library {
   PyObject* current_stream = nullptr;
   PyObject* allocation = nullptr;
   PyObject* memory_owner = nullptr;
+  PyObject* before_host_access = nullptr;
   PyObject* plain_type = nullptr;
   PyObject* unit = nullptr;
   PyObject* blocks = nullptr;

@@ -1,9 +1,12 @@
 #include "cpu/materialize/join.h"
 
+#include "cpu/compat/modes.h"
 #include "cpu/compat/torch_python.h"
+#include "cpu/compat/torch_tensors.h"
 #include "cpu/copy/cast.h"
 #include "cpu/copy/engine.h"
 #include "cpu/copy/parallel.h"
+#include "cpu/device/cuda.h"
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/checked_cast.h"
 #include "cpu/materialize/decode.h"
@@ -119,6 +122,21 @@ CopyJob copy_job(const ForeignView& view, void* dst, ScalarType to, Dims dst_str
   warn_if_imaginary_is_dropped(view.dtype, to);
   return {view.data, view.dtype, view.swapped, static_cast<char*>(dst),
           to,        view.shape, view.strides, std::move(dst_strides)};
+}
+
+void wait_for_downloads(const Source& source, c10::Device target) {
+  if (!target.is_cuda()) return;
+  if (source.form == Form::Tensor && !source.view.data) {
+    const at::Tensor& tensor = unwrap_tensor(source.object());
+    if (is_plain(tensor, c10::DispatchKey::CPU) && !mode_active())
+      wait_for_downloads(tensor.storage().data(), target);
+  } else if (source.form == Form::Parts) {
+    for (const std::vector<Block>& column : source.parts->columns) {
+      for (const Block& block : column) wait_for_downloads(block.view.data, target);
+    }
+  } else if (source.view.device.is_cpu()) {
+    wait_for_downloads(source.view.data, target);
+  }
 }
 
 void write_values(const Source& source, char* dst, ScalarType to, const Dims& dst_strides) {

@@ -49,7 +49,7 @@ at::Tensor copy_host(Source& source, ScalarType dtype, c10::Device device, const
                      bool unit_range) {
   ForeignView& view = source.view;
   at::Tensor staging = allocate_staging(view.shape, dtype, device, request);
-  if (request.sync) wait_for_downloads(view.data, device);
+  if (request.sync) wait_for_downloads(source, device);
   char* dst = static_cast<char*>(staging.mutable_data_ptr());
   if (unit_range) {
     CopyJob job = copy_job(view, dst, dtype, c_strides(view.shape, item_size(dtype)));

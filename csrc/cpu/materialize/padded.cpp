@@ -80,7 +80,7 @@ void PaddedBuffer::write(size_t row, const Source& source) const {
   char* dst = open(row);
   const ForeignView& view = source.view;
   if (view.empty()) return;
-  wait_for_downloads(view.data, layout_.device);
+  wait_for_downloads(source, layout_.device);
   const int64_t bytes = layout_.lengths[row] * strides_[0];
   // The copy engine takes longer to set up than a short row takes to copy.
   if (bytes < kBytesPerThread && source.form != Form::Parts && source.form != Form::Lazy &&

@@ -2,7 +2,9 @@
 
 #include "cpu/classify/classify.h"
 #include "cpu/core/export_layout.h"
+#include "cpu/materialize/join.h"
 #include "cpu/materialize/materialize.h"
+#include "cpu/plan/result.h"
 #include "cpu/read/readers.h"
 
 namespace tc {
@@ -22,6 +24,7 @@ bool runs_user_code(PyObject* object) {
 void set_aside(Source& array, const Request& request) {
   // A copy would use a capsule up, which a conversion that fails later must not do.
   if (array.fresh || is_dlpack_capsule(array.origin.get())) return;
+  wait_for_downloads(array, target_device(request, c10::kCPU));
   Request plain;
   plain.sync = request.sync;
   detach_from_producer(array, plain);

@@ -106,6 +106,7 @@ void read_raw_bytes(Source& source, ScalarType dtype, int64_t count, int64_t off
   if (c10::isQIntType(dtype)) {
     refuse(PyExc_TypeError, dtype_name(dtype), " needs a scale; read the bytes as integers");
   }
+  wait_for_library(object);
   refuse_masked(source, object);
   auto held = std::make_unique<AcquiredBuffer>(object, PyBUF_STRIDED_RO);
   const Py_buffer& buffer = held->buffer;

@@ -63,6 +63,11 @@ Ref call_array_method(const Source& source, PyObject* method, const ReadOptions&
 
 }  // namespace
 
+void wait_for_library(PyObject* array) {
+  if (PyArray_CheckExact(array)) return;
+  if (PyObject* wait = classify(array).library->before_host_access) call(wait, {array});
+}
+
 void refuse_masked(const Source& source, PyObject* array) {
   if (PyArray_CheckExact(array) || !classify(array).masked) return;
   const Ref mask = get_attr(array, TC_NAME("mask"));
@@ -77,6 +82,7 @@ void refuse_masked(const Source& source, PyObject* array) {
 }
 
 void read_ndarray(Source& source, PyObject* object) {
+  wait_for_library(object);
   refuse_masked(source, object);
   PyArrayObject* array = as_ndarray(object);
   // An empty object array has no items to tell its dtype or its shape.

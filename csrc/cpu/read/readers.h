@@ -17,6 +17,9 @@ void drain_arrow_stream(Source& source);
 void read_ndarray(Source& source, PyObject* array);
 // Raises if the object is a masked array that hides an element.
 void refuse_masked(const Source& source, PyObject* array);
+
+// For host memory that a device may be writing to, if its library knows of that.
+void wait_for_library(PyObject* array);
 void read_capsule(Source& source, PyObject* capsule);
 bool is_dlpack_capsule(PyObject* object);
 
