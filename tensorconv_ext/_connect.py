@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import _C
+from . import _C, _compat
 from ._adapters import lookup
 from ._batches.collate import allocate_shared
 from ._compile import hook
@@ -19,6 +19,7 @@ def connect() -> None:
         stream_libraries=lookup.stream_libraries(),
         tvm_routes=lambda: lookup.tvm_adapter().ROUTES,
         convert_in_forward=function_inputs.convert_in_forward,
+        owns_its_stream=_compat.owns_its_stream,
     )
     tables.publish()
     hook.install()

@@ -125,9 +125,8 @@ class Backend final : public Cuda {
     if (!cuda::capturing(current_stream(device))) empty_backlog(device);
   }
 
-  void record_stream(const c10::Storage& storage, LastingStream stream,
-                     bool ends_with_object) override {
-    cuda::record_stream(storage, stream, ends_with_object);
+  void record_stream(const c10::Storage& storage, LastingStream stream) override {
+    cuda::record_stream(storage, stream);
   }
 };
 

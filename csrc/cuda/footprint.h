@@ -13,6 +13,7 @@ struct Footprint {
   // An object that lives for as long as the memory is in use, and to which the owner has exactly
   // one reference. Null if none is known.
   PyObject* keeper = nullptr;
+  int own_references = 0;         // how many references to the keeper lie in its own attributes
   PyObject* is_in_use = nullptr;  // as in the package's Allocation record
 };
 

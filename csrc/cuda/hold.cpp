@@ -2,6 +2,7 @@
 
 #include "cpu/compat/storage_lease.h"
 #include "cpu/compat/torch_tensors.h"
+#include "cpu/core/callbacks.h"
 #include "cuda/backlog.h"
 #include "cuda/recorded_streams.h"
 
@@ -14,11 +15,27 @@ namespace {
 // Guards the readers of the holds that storages own. Any thread may add to those.
 std::mutex& storage_holds = *new std::mutex;
 
+// Adds a stream that is let go once the program has dropped it. `freed_as` is what catch_up() will
+// be given, or null if it will not be called.
+void add_recorded(Readers& readers, LastingStream stream, const void* freed_as) {
+  const OnDevice guard(readers.device());
+  if (!freed_as || !stream.object || stream.handle <= kPerThreadStream ||
+      capturing(stream.handle)) {
+    return readers.add(stream);
+  }
+  const bool ends = call(callbacks.owns_its_stream, {stream.object}).get() == Py_True;
+  readers.add_lasting(watch_stream(freed_as, readers.device(), stream, ends));
+}
+
 class DeviceHold final : public Hold, public Pending {
  public:
   using Pending::Pending;
 
   void keep(Owner owner, const ForeignView& view) override {
+    c10::StorageImpl* storage = view.backing.storage;
+    if (storage && !storage->allocator() && storage->device().is_cuda() &&
+        !in_torch_allocator(allocation_of(*storage)))
+      adopt(*storage);
     const Extent extent = view.extent();
     const auto begin = reinterpret_cast<uintptr_t>(view.data) + extent.begin;
     keep(std::move(owner), {begin, extent.end - extent.begin}, view.backing);
@@ -41,7 +58,11 @@ class DeviceHold final : public Hold, public Pending {
     kept_.push_back({std::move(owner), range, backing});
   }
 
-  void add_reader(LastingStream stream) override { readers.add(stream); }
+  void add_reader(LastingStream stream) override {
+    // An export that lives long may meet any number of streams, which must be able to end.
+    constexpr size_t kMostKeptStreams = 8;
+    readers.size() < kMostKeptStreams ? readers.add(stream) : add_recorded(readers, stream, this);
+  }
 
   void add_torch_readers() override {
     readers.add_current();
@@ -51,6 +72,22 @@ class DeviceHold final : public Hold, public Pending {
   // Null unless the memory was imported.
   static DeviceHold* of(const c10::DataPtr& memory) {
     return from_context(context_if_freed_by(memory, drop));
+  }
+
+  // The hold of a storage that torch's allocator does not own. Foreign memory that came in through
+  // torch's own functions gets one now, so that readers can be left to it. It needs the GIL.
+  static DeviceHold& adopt(c10::StorageImpl& storage) {
+    c10::DataPtr& memory = allocation_of(storage);
+    if (DeviceHold* known = of(memory)) return *known;
+    void* data = memory.get();
+    const c10::Device device = memory.device();
+    auto adopted = std::make_unique<DeviceHold>(device.index());
+    adopted->add_torch_readers();
+    if (DeviceHold* known = of(memory)) return *known;  // that ran Python code
+    adopted->keep(Owner::of(std::make_unique<c10::DataPtr>(std::move(memory))),
+                  {reinterpret_cast<uintptr_t>(data), static_cast<int64_t>(storage.nbytes())}, {});
+    memory = c10::DataPtr(data, static_cast<Hold*>(adopted.get()), drop, device);
+    return *adopted.release();
   }
 
   // The deleter of the hold's owner. Any thread runs it, with or without the GIL.
@@ -201,38 +238,21 @@ Owner hold(DeviceIndex device) {
   return Owner(static_cast<Hold*>(new DeviceHold(device)), DeviceHold::drop);
 }
 
-void record_stream(const c10::Storage& storage, LastingStream stream, bool ends_with_object) {
-  c10::DataPtr& memory = storage.mutable_data_ptr();
+void record_stream(const c10::Storage& storage, LastingStream stream) {
+  const c10::DataPtr& memory = storage.mutable_data_ptr();
   if (!memory.get()) return;
-  const c10::Device device = memory.device();
-  Readers named(device.index());
-  // `freed_as` is what catch_up() will be given, or null if it will not be called.
-  const auto name_stream = [&](const void* freed_as) {
-    const OnDevice guard(device.index());
-    if (!freed_as || !stream.object || stream.handle <= kPerThreadStream ||
-        capturing(stream.handle)) {
-      return named.add(stream);
-    }
-    named.add_lasting(watch_stream(freed_as, device.index(), stream, ends_with_object));
-  };
+  watch_forks();
+  Readers named(memory.device().index());
   if (in_torch_allocator(memory)) {
-    name_stream(stream.object && call_before_frees(catch_up) ? memory.get() : nullptr);
+    add_recorded(named, stream,
+                 stream.object && call_before_frees(catch_up) ? memory.get() : nullptr);
     return named.declare_to_allocator(memory);
   }
-  if (!DeviceHold::of(memory)) {
-    // Foreign memory that came in through torch's own functions.
-    void* data = memory.get();
-    Owner owner = hold(device.index());
-    auto& hold = static_cast<DeviceHold&>(as_hold(owner));
-    hold.add_torch_readers();
-    hold.keep(Owner::of(std::make_unique<c10::DataPtr>(std::move(memory))),
-              {reinterpret_cast<uintptr_t>(data), static_cast<int64_t>(storage.nbytes())}, {});
-    memory = c10::DataPtr(data, owner.release(), DeviceHold::drop, device);
-  }
-  name_stream(DeviceHold::of(memory));
+  DeviceHold& hold = DeviceHold::adopt(*impl_of(storage));
+  add_recorded(named, stream, &hold);
   const MayBlock unlocked;
   const std::lock_guard lock(storage_holds);
-  DeviceHold::of(memory)->readers.add_all(named);
+  hold.readers.add_all(named);
 }
 
 }  // namespace tc::cuda

@@ -7,6 +7,6 @@ namespace tc::cuda {
 
 // As Cuda::hold and Cuda::record_stream.
 Owner hold(DeviceIndex device);
-void record_stream(const c10::Storage& storage, LastingStream stream, bool ends_with_object);
+void record_stream(const c10::Storage& storage, LastingStream stream);
 
 }  // namespace tc::cuda

@@ -2,31 +2,66 @@
 
 #include "cpu/compat/cpython.h"
 
+#include <mutex>
+
 namespace tc::cuda {
+namespace {
+
+// How many holds each keeper has, on all devices.
+class HoldCounts {
+ public:
+  void change(PyObject* keeper, int64_t by) {
+    const std::lock_guard lock(mutex_);
+    if ((counts_[keeper] += by) == 0) counts_.erase(keeper);
+  }
+
+  int64_t of(PyObject* keeper) {
+    const std::lock_guard lock(mutex_);
+    return counts_.at(keeper);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::unordered_map<PyObject*, int64_t> counts_;
+};
+HoldCounts& hold_counts = *new HoldCounts;
+
+}  // namespace
 
 bool Ledger::add(const Footprint& footprint) {
   // That keeps the time linear, and still looks at all claims before much memory is added.
   affordable_ += 32 + (footprint.buffer.size >> 16);
   if (!footprint.keeper) return charge(footprint), false;
-  const auto [claim, is_new] = claims_.try_emplace(footprint.keeper, Claim{footprint});
-  ++claim->second.holds;
+  hold_counts.change(footprint.keeper, 1);
+  Claim& claim = claims_[footprint.keeper];
+  const bool is_new = claim.parts.empty();
+  auto& part = claim.parts[{footprint.buffer.begin, footprint.buffer.size}];
+  if (part.holds++ == 0) {
+    part.footprint = footprint;
+    if (claim.counted) charge(footprint);
+  }
   return is_new;
 }
 
 void Ledger::remove(const Footprint& footprint) {
   if (!footprint.keeper) return refund(footprint);
-  const auto claim = claims_.find(footprint.keeper);
-  if (--claim->second.holds > 0) return;
-  if (claim->second.counted) refund(claim->second.footprint);
-  claims_.erase(claim);
+  hold_counts.change(footprint.keeper, -1);
+  Claim& claim = claims_.at(footprint.keeper);
+  const auto part = claim.parts.find({footprint.buffer.begin, footprint.buffer.size});
+  if (--part->second.holds > 0) return;
+  if (claim.counted) refund(part->second.footprint);
+  claim.parts.erase(part);
+  if (claim.parts.empty()) claims_.erase(footprint.keeper);
 }
 
 std::vector<Ledger::Question> Ledger::count_abandoned(const std::vector<Footprint>& latest) {
   std::vector<Question> questions;
   const auto look_at = [&](PyObject* keeper, const Claim& claim) {
-    if (claim.counted || !has_no_other_references(keeper, claim.holds)) return;
-    if (!claim.footprint.is_in_use) return count(keeper);
-    questions.push_back({Ref::borrow(keeper), claim.footprint.is_in_use});
+    if (claim.counted) return;
+    const Footprint& any = claim.parts.begin()->second.footprint;
+    if (!has_no_other_references(keeper, hold_counts.of(keeper) + any.own_references)) return;
+    if (!any.is_in_use) return count(keeper);
+    questions.push_back({Ref::borrow(keeper), any.is_in_use});
   };
   if (affordable_ >= std::ssize(claims_)) {
     affordable_ = 0;
@@ -42,9 +77,8 @@ std::vector<Ledger::Question> Ledger::count_abandoned(const std::vector<Footprin
 
 void Ledger::count(PyObject* keeper) {
   const auto claim = claims_.find(keeper);
-  if (claim != claims_.end() && !std::exchange(claim->second.counted, true)) {
-    charge(claim->second.footprint);
-  }
+  if (claim == claims_.end() || std::exchange(claim->second.counted, true)) return;
+  for (const auto& [range, part] : claim->second.parts) charge(part.footprint);
 }
 
 bool Ledger::counts(const Footprint& footprint) const {
@@ -58,11 +92,12 @@ bool Ledger::over_cap(const Newcomers& newcomers) const {
   for (PyObject* keeper : newcomers) {
     const auto claim = claims_.find(keeper);
     if (claim == claims_.end() || claim->second.counted) continue;
-    const Footprint& footprint = claim->second.footprint;
-    if (buffers_.count(footprint.buffer.begin)) continue;
-    ++buffers;
-    added += footprint.buffer.size;
-    other_arena |= footprint.arena && !arenas_.count(footprint.arena);
+    for (const auto& [range, part] : claim->second.parts) {
+      if (buffers_.count(range.first)) continue;
+      ++buffers;
+      added += range.second;
+      other_arena |= part.footprint.arena && !arenas_.count(part.footprint.arena);
+    }
   }
   // Large newcomers would leave no room, and a loop over them would wait for each small temporary.
   if (added > hold_cap() / 2) added = 0;

@@ -4,6 +4,7 @@
 
 #include "cuda/footprint.h"
 
+#include <map>
 #include <unordered_map>
 #include <vector>
 
@@ -43,8 +44,11 @@ class Ledger {
     int64_t size = 0, holds = 0;
   };
   struct Claim {
-    Footprint footprint;
-    int64_t holds = 0;
+    struct Part {
+      Footprint footprint;
+      int64_t holds = 0;
+    };
+    std::map<std::pair<uintptr_t, int64_t>, Part> parts;  // by address and size
     bool counted = false;
   };
 

@@ -39,6 +39,8 @@ class Readers {
 
   bool any_captured() const;
 
+  DeviceIndex device() const { return device_; }
+  size_t size() const { return streams_.size(); }
   bool marked() const { return !marks_.empty(); }
   bool empty() const { return streams_.empty() && marks_.empty(); }
 

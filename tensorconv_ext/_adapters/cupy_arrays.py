@@ -16,6 +16,7 @@ from .. import _C
 from .._kernels.streams import LEGACY_STREAM, PER_THREAD_STREAM
 from .._kernels.target import DEVICE_DTYPES
 from . import _compat
+from .lookup import allocation_of
 from .records import Allocation, Library
 
 # CuPy's objects for the streams that are known only by their handles, and are not kept alive.
@@ -71,7 +72,11 @@ def _current_stream(device: int) -> int:
 
 def _is_plain(array: object) -> bool:
     """Whether nothing happens as it dies, but that it lets go of its memory."""
-    return type(array) is cupy.ndarray and not weakref.getweakrefcount(array)
+    if type(array) is not cupy.ndarray and (
+        hasattr(array, "__del__") or getattr(array, "__dict__", True)
+    ):
+        return False
+    return not weakref.getweakrefcount(array)
 
 
 def _memory_owner(array: Any) -> object:
@@ -91,6 +96,8 @@ def _is_reused_only_on(memory: Any, reader: int) -> bool:
 
 
 def _allocation(array: Any, reader: int) -> Allocation:
+    if behind := allocation_of(_memory_owner(array), reader):
+        return behind
     memory, base = array.data.mem, array.base
     address, size = (memory.ptr, memory.size) if isinstance(memory, _OWN_MEMORY) else (0, 0)
     if base is None or not _is_plain(array):

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _compat, _floors
-from .records import Library
+from .records import Allocation, Library
 
 _ANY_CLASS = "*"
 # From a base class, by its top-level package and its name, to the adapter.
@@ -121,6 +121,12 @@ def library_of(cls: type) -> Library | None:
     """The compiled module asks once for each type."""
     name = adapter_name(cls)
     return None if name is None else _library(name)
+
+
+def allocation_of(array: object, reader: int) -> Allocation | None:
+    """For the array that another library's array was made over. None if its library is unknown."""
+    library = None if array is None else library_of(type(array))
+    return library.allocation(array, reader) if library and library.allocation else None
 
 
 def _stream_library(name: str) -> Library:

@@ -13,6 +13,7 @@ from numba import cuda
 from .. import _C, _floors
 from .._kernels.streams import LEGACY_STREAM, handle_of, stream_object_of
 from .._kernels.target import DEVICE_DTYPES
+from .lookup import allocation_of
 from .records import Allocation, Library
 
 # Numba counts the views of an allocation itself. All our holds of one have a single share of it.
@@ -100,7 +101,7 @@ def _has_other_shares(share: Any) -> bool:
 
 def _allocation(array: Any, reader: int) -> Allocation | None:
     if (owner := _memory_owner(array)) is not None:
-        return Allocation(0, 0, owner)
+        return allocation_of(owner, reader) or Allocation(0, 0, owner)
     driver, pointer = cuda.cudadrv.driver, _plain_pointer(array)
     if (
         type(pointer) is not driver.OwnedPointer

@@ -79,7 +79,7 @@ class Library(NamedTuple):
     # handle of the one stream that still reads it, or 0 if there are several.
     allocation: Callable[[Any, int], Allocation | None] | None = None
     # From an array over foreign memory to the object that it holds for that memory, or None. It is
-    # None too if the array's own death could matter, as that of a subclass could.
+    # None too if the array's own death could matter, as with a finalizer.
     memory_owner: Callable[[Any], object] | None = None
     # Is given an ndarray of the library before the host reads it, and waits for the device.
     before_host_access: Callable[[Any], None] | None = None

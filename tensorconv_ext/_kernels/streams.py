@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .. import _C, _compat
+from .. import _C
 from .._registry import tables
 from .loans import Block
 
@@ -106,8 +106,7 @@ def record_stream(t: torch.Tensor, stream: object) -> None:
     handle = handle_of(stream)
     # torch's own streams never end. One that it only wraps has its address for an id.
     lasts = isinstance(stream, torch.Stream) and stream.stream_id != handle
-    keeper = None if lasts else stream_object_of(stream)
-    _C.record_stream(t, handle, keeper, _compat.owns_its_stream(stream))
+    _C.record_stream(t, handle, None if lasts else stream_object_of(stream))
 
 
 def borrow(x: object, *, stream: object = None) -> AbstractContextManager[torch.Tensor]:

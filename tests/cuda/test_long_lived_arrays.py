@@ -60,8 +60,42 @@ def test_batches_of_live_arrays_never_wait(library, batch, rows, side):
     assert runs_ahead(lambda step: [BATCHES[batch](a, step) for a in arrays], side)
 
 
+class Subclass(cupy.ndarray):
+    pass
+
+
+def tensor_of(rows):
+    return torch.empty(rows, MIB, dtype=torch.uint8, device="cuda")
+
+
+DETOURS = {
+    "torch to CuPy": (tensor_of, lambda row: tc.as_tensor(cupy.asarray(row))),
+    "torch to Numba": (tensor_of, lambda row: tc.as_tensor(cuda.as_cuda_array(row, sync=False))),
+    "a row as owner": (
+        tensor_of,
+        lambda row: tc.from_pointer(row.data_ptr(), (8,), row.dtype, owner=row),
+    ),
+    "CuPy to Numba": (
+        ALLOCATORS["CuPy"],
+        lambda row: tc.as_tensor(cuda.as_cuda_array(row, sync=False)),
+    ),
+    "Numba to CuPy": (ALLOCATORS["Numba"], lambda row: tc.as_tensor(cupy.asarray(row))),
+    "a subclass": (lambda rows: ALLOCATORS["CuPy"](rows).view(Subclass), tc.as_tensor),
+    "torch's own import": (lambda rows: torch.from_dlpack(ALLOCATORS["CuPy"](rows)), tc.to_cupy),
+}
+
+
+@pytest.mark.parametrize("detour", DETOURS)
+def test_nor_do_rows_that_have_passed_through_another_library(detour, side):
+    allocate, convert = DETOURS[detour]
+    arrays = [allocate(300) for _ in range(2)]
+    with tc.cupy.stream():
+        assert runs_ahead(lambda step: [convert(array[step]) for array in arrays], side)
+
+
 def test_nor_do_they_beside_small_temporaries_or_as_objects_of_unknown_classes(side):
-    arrays = [DeviceBuffer(ALLOCATORS["CuPy"](300), stream=None) for _ in range(2)]
+    arrays = [DeviceBuffer(ALLOCATORS["CuPy"](300), stream=None), InACycle(ALLOCATORS["CuPy"](300))]
+    arrays.append(InACycle(ALLOCATORS["CuPy"](300)))
     cupy.empty(MIB, np.uint8)
 
     def step(number):
@@ -141,3 +175,23 @@ def test_so_does_numbas(side):
         tc.as_tensor(array[number:])
         del array
         assert sum(memory.refct > 0 for memory in freed) <= 4
+
+
+@pytest.mark.parametrize(
+    ("device", "size"), [(0, 64), pytest.param(1, CAP // 4, marks=pytest.mark.simulator)]
+)
+def test_so_does_each_buffer_of_an_owner_that_has_several(device, size, side):
+    class Batch:
+        pass
+
+    pool = cupy.get_default_memory_pool()
+    before = pool.used_bytes()
+    for _ in range(12):
+        batch = Batch()
+        batch.buffers = []
+        for index, length in [(device, size), (0, CAP // 4)]:
+            with cupy.cuda.Device(index):
+                gpu.stall(torch.cuda.current_stream())
+                batch.buffers.append(cupy.empty(length, np.uint8))
+                tc.from_pointer(gpu.pointer(batch.buffers[-1]), (length,), torch.uint8, owner=batch)
+        assert pool.used_bytes() - before <= CAP + CAP // 4 + MIB

@@ -73,3 +73,16 @@ def test_the_old_block_of_a_resized_storage_is_held(library):
     gpu.stall(stream)
     t.untyped_storage().resize_(0)
     assert_held_until_done(lambda: gpu.bytes_in_use() == before, stream)
+
+
+def test_an_export_lets_go_of_the_streams_that_have_used_it(memory):
+    (tensors, released), streams = memory, []
+    exported = tc.export(tensors.pop())
+    for _ in range(200):
+        with gpu.CuPy().stream() as stream:
+            cupy.asarray(exported)
+        streams.append(weakref.ref(stream))
+    assert soon(lambda: sum(alive() is not None for alive in streams) < 10)
+    gpu.stall(stream)
+    del exported
+    assert_held_until_done(released, stream)

@@ -20,6 +20,10 @@ ROUND_TRIPS = {
     "cupy.asarray": lambda t: tc.as_tensor(cupy.asarray(tc.export(t))),
     "to_numba": lambda t: tc.as_tensor(tc.to_numba(t)[:]),
     "as_cuda_array": lambda t: tc.as_tensor(cuda.as_cuda_array(tc.export(t), sync=False)),
+    "CuPy, then Numba": lambda t: tc.as_tensor(cuda.as_cuda_array(tc.to_cupy(t), sync=False)),
+    "Numba, then CuPy": lambda t: tc.as_tensor(cupy.asarray(tc.to_numba(t))),
+    "torch's interface": lambda t: tc.as_tensor(cupy.asarray(t)),
+    "a pointer": lambda t: tc.from_pointer(t.data_ptr(), t.shape, t.dtype, owner=t),
     "wrapped": tc.cupy.wrap(lambda array: array.reshape(-1)[:], writes=()),
 }
 

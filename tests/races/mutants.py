@@ -76,7 +76,7 @@ MUTANTS = {
         "hold: torch's allocator": "readers.pass_to_allocator(memory, storage->nbytes());",
         "hold: export of an import": "readers.pass_to(import->readers);",
         "hold: record_stream on torch's memory": "named.declare_to_allocator(memory);",
-        "hold: record_stream on foreign memory": "DeviceHold::of(memory)->readers.add_all(named);",
+        "hold: record_stream on foreign memory": "hold.readers.add_all(named);",
     },
     "csrc/cuda/readers.cpp": {
         "hold: another thread's stream": ("reader.thread != this_thread()", "false"),

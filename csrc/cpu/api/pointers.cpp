@@ -110,7 +110,7 @@ Ref from_pointer(PyObject*, Call call) {
   }
   if (owner) view.owner = Owner(Ref::borrow(owner));
   view.holder = owner;
-  if (owner && view.device.is_cuda()) view.backing = find_backing(owner);
+  if (owner && view.device.is_cuda()) find_backing(view, owner);
   source.form = Form::View;
   source.protocol = "pointer";
   return convert(source, request);

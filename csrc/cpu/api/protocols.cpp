@@ -77,10 +77,12 @@ Ref from_dlpack(PyObject*, Call call) {
 void add_owner(ForeignView& view, PyObject* owner) {
   if (!owner) return;
   // `owner` is to be held, whatever else is known of the memory.
-  view.backing = view.device.is_cuda() && !view.owner ? find_backing(owner) : Backing{};
+  view.backing = {};
+  const bool only_owner = view.device.is_cuda() && !view.owner;
   if (!view.holder) view.holder = owner;
   view.owner =
       Owner::of(std::make_unique<std::pair<Owner, Ref>>(std::move(view.owner), Ref::borrow(owner)));
+  if (only_owner) find_backing(view, owner);
 }
 
 Ref from_array_interface(PyObject*, Call call) {

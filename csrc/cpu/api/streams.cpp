@@ -98,13 +98,10 @@ Ref finish_for_host(PyObject*, Call call) {
 }
 
 Ref record_stream(PyObject*, Call call) {
-  static const Signature<4> signature("record_stream", 4, 4,
-                                      {"t", "stream", "stream_object", "ends_with_object"});
-  const auto [object, stream, stream_object, ends] = signature.parse(call);
+  static const Signature<3> signature("record_stream", 2, 3, {"t", "stream", "stream_object"});
+  const auto [object, stream, stream_object] = signature.parse(call);
   const at::Tensor& tensor = expect_cuda_tensor(object, "record_stream");
-  cuda_if_built()->record_stream(
-      tensor.storage(), {parse_handle(stream), stream_object == Py_None ? nullptr : stream_object},
-      ends == Py_True);
+  cuda_if_built()->record_stream(tensor.storage(), {parse_handle(stream), stream_object});
   return Ref::borrow(Py_None);
 }
 

@@ -24,7 +24,7 @@ inline unsigned int type_version(const PyTypeObject* type) {
 
 // Whether the `known` references that the caller can account for are all that the object has.
 inline bool has_no_other_references(PyObject* object, Py_ssize_t known = 1) {
-  return Py_REFCNT(object) == known;
+  return Py_REFCNT(object) <= known;
 }
 
 // For an exact int. False if it has more than two digits, and so needs the public API.

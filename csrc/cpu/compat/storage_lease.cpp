@@ -87,7 +87,6 @@ PyTypeObject* lease_type = nullptr;
 StorageLease::StorageLease(c10::Storage storage) : storage_(std::move(storage)) {
   c10::StorageImpl* impl = storage_.unsafeGetStorageImpl();
   c10::DataPtr& memory = impl->mutable_data_ptr();
-  on_devices += !impl->device().is_cpu();
   if (!memory.get()) return;
   static const c10::DeleterFnPtr torchs = c10::GetDefaultCPUAllocator()->raw_deleter();
   const bool plain = memory.get_deleter() == torchs || memory.get_deleter() == free_warm;
@@ -115,7 +114,6 @@ StorageLease::~StorageLease() {
     impl->set_resizable(impl->allocator() != nullptr);
   }
   if (allocation_) drop(allocation_);
-  on_devices -= !impl->device().is_cpu();
 }
 
 void* StorageLease::context_if_freed_by(c10::DeleterFnPtr deleter) const {

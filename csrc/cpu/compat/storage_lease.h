@@ -28,9 +28,6 @@ class StorageLease {
   // The context of the memory that the lease keeps, if `deleter` frees it. Else null.
   void* context_if_freed_by(c10::DeleterFnPtr deleter) const;
 
-  // How many leases of CUDA storages there are.
-  static inline int64_t on_devices = 0;
-
  private:
   c10::Storage storage_;
   Allocation* allocation_ = nullptr;

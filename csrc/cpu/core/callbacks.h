@@ -14,6 +14,7 @@ struct Callbacks {
   PyObject* stream_libraries = nullptr;    // a dict from a module's name to () -> Library
   PyObject* tvm_routes = nullptr;          // () -> what to_tvm() and from_tvm() build on
   PyObject* convert_in_forward = nullptr;  // (function, object, **hints) -> what the function gives
+  PyObject* owns_its_stream = nullptr;     // a stream object -> whether the stream ends with it
 };
 
 inline Callbacks callbacks;

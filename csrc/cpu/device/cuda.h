@@ -102,10 +102,8 @@ class Cuda {
   // Blocks until the releases that wait for the device have run, except under graph capture.
   virtual void finish_releases(DeviceIndex device) = 0;
 
-  // Keeps the storage's memory from being reused before the work on `stream` is done. A stream that
-  // `ends_with_object` is let go once the program has dropped it.
-  virtual void record_stream(const c10::Storage& storage, LastingStream stream,
-                             bool ends_with_object) = 0;
+  // Keeps the storage's memory from being reused before the work on `stream` is done.
+  virtual void record_stream(const c10::Storage& storage, LastingStream stream) = 0;
 
  protected:
   ~Cuda() = default;

@@ -13,9 +13,18 @@ void drop_first_export(void* exported) {
 
 // A subclass or a weak reference could do something as the array dies, so such an array is held.
 PyObject* behind_plain_arrays(PyObject* object) {
-  while (object && PyArray_CheckExact(object) &&
-         !reinterpret_cast<PyArrayObject_fields*>(object)->weakreflist) {
-    object = PyArray_BASE(as_ndarray(object));
+  while (object) {
+    // A memoryview that has been released no longer holds its base.
+    if (PyMemoryView_Check(object)) {
+      const Ref base = Ref::steal(PyObject_GetAttr(object, TC_NAME("obj")));
+      if (!base) PyErr_Clear();
+      object = base.get();
+    } else if (PyArray_CheckExact(object) &&
+               !reinterpret_cast<PyArrayObject_fields*>(object)->weakreflist) {
+      object = PyArray_BASE(as_ndarray(object));
+    } else {
+      break;
+    }
   }
   return object;
 }

@@ -141,7 +141,7 @@ bool read_cuda_array_interface(Source& source, const ReadOptions& options) {
   }
   ForeignView& view = source.view;
   apply_stream_quirks(source, *info.library);
-  view.backing = find_backing(object);
+  find_backing(view, object);
   if (version < kNewestVersion && view.stream == kNoStream && !view.swapped &&
       info.possible.has(Protocol::Dlpack)) {
     prefer_dlpack(source, options);

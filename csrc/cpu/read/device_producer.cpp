@@ -1,10 +1,35 @@
 #include "cpu/read/device_producer.h"
 
 #include "cpu/compat/storage_lease.h"
+#include "cpu/compat/torch_python.h"
+#include "cpu/compat/torch_tensors.h"
 #include "cpu/core/error.h"
 #include "cpu/core/export_layout.h"
 
 namespace tc {
+namespace {
+
+AddressRange bytes_of(const ForeignView& view) {
+  const Extent extent = view.extent();
+  return {reinterpret_cast<uintptr_t>(view.data) + extent.begin, extent.end - extent.begin};
+}
+
+bool take_storage_if_around(ForeignView& view, c10::StorageImpl* storage) {
+  if (!storage) return false;
+  const AddressRange memory{reinterpret_cast<uintptr_t>(allocation_of(*storage).get()),
+                            static_cast<int64_t>(storage->nbytes())};
+  if (!memory.contains(bytes_of(view))) return false;
+  view.backing = {storage};
+  return true;
+}
+
+// Something may then happen as the object dies.
+bool has_weak_references(PyObject* object) {
+  static PyObject* const count = import_attr("weakref", "getweakrefcount").release();
+  return checked(PyObject_IsTrue(call(count, {object}).get()));
+}
+
+}  // namespace
 
 bool read_own_export(Source& source, const char* protocol) {
   if (Py_TYPE(source.object()) != ExportObject::type) return false;
@@ -18,9 +43,7 @@ bool read_own_export(Source& source, const char* protocol) {
 
 void place_on_device(Source& source, const DevicePointer& found) {
   ForeignView& view = source.view;
-  const Extent extent = view.extent();
-  const AddressRange bytes{reinterpret_cast<uintptr_t>(view.data) + extent.begin,
-                           extent.end - extent.begin};
+  const AddressRange bytes = bytes_of(view);
   if (bytes.size > 0 && !may_be_one_array(view.data, found.facts, bytes)) {
     refuse(PyExc_ValueError, "the ", source.protocol, " of ", type_name(source.origin.get()),
            " has the shape ", tuple_text(view.shape), " and the strides ", tuple_text(view.strides),
@@ -31,14 +54,25 @@ void place_on_device(Source& source, const DevicePointer& found) {
   view.data = found.address;
 }
 
-Backing find_backing(PyObject* array) {
-  const Library& library = *classify(array).library;
-  if (library.memory_owner && StorageLease::on_devices > 0) {
-    const Ref owner = call(library.memory_owner, {array});
-    if (Py_TYPE(owner.get()) == ExportObject::type) return exported_view(owner.get()).backing;
-    if (const StorageLease* lease = as_lease(owner.get())) return {lease->storage()};
+void find_backing(ForeignView& view, PyObject* array) {
+  view.backing = {nullptr, array, classify(array).library->allocation};
+  Ref object = Ref::borrow(array);
+  while (PyObject* memory_owner = classify(object.get()).library->memory_owner) {
+    object = call(memory_owner, {object.get()});
   }
-  return {nullptr, array, library.allocation};
+  if (Py_TYPE(object.get()) == ExportObject::type) {
+    take_storage_if_around(view, exported_view(object.get()).backing.storage);
+  } else if (const StorageLease* lease = as_lease(object.get())) {
+    take_storage_if_around(view, lease->storage());
+  } else if (is_tensor_or_parameter(object.get()) && !has_weak_references(object.get())) {
+    const at::Tensor& tensor = unwrap_tensor(object.get());
+    if (!is_plain(tensor, c10::DispatchKey::CUDA) ||
+        !take_storage_if_around(view, impl_of(tensor.storage())))
+      return;
+    // Unlike an export, a tensor can move on to another storage.
+    view.owner = Owner::of(
+        std::make_unique<std::pair<Owner, StorageLease>>(std::move(view.owner), tensor.storage()));
+  }
 }
 
 Stream library_stream(const Source& source, c10::DeviceIndex device) {

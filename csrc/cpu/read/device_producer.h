@@ -14,8 +14,9 @@ bool read_own_export(Source& source, const char* protocol);
 // Gives a finished view the device of its pointer. Raises if it reaches outside of its allocation.
 void place_on_device(Source& source, const DevicePointer& found);
 
-// For a library's array, or any other object that keeps device memory alive.
-Backing find_backing(PyObject* array);
+// Sets the backing of a view whose owner holds `array`: a library's array, or any other object that
+// keeps the device memory alive.
+void find_backing(ForeignView& view, PyObject* array);
 
 // The stream that the object's library is working on, for an array on `device`. kNoStream if the
 // library is not known to have one.

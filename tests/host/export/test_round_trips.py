@@ -13,6 +13,8 @@ ROUND_TRIPS = {
     "from_dlpack": tc.from_dlpack,
     "to_numpy": lambda t: tc.as_tensor(tc.to_numpy(t)),
     "a view": lambda t: tc.from_numpy(tc.to_numpy(t)[:]),
+    "np.asarray": lambda t: tc.as_tensor(np.asarray(tc.export(t))),
+    "memoryview": lambda t: tc.as_tensor(memoryview(tc.export(t))),
     "wrapped": tc.numba.wrap(lambda array: array[:], writes=()),
 }
 
