@@ -134,6 +134,7 @@ void wait_for_downloads(const Source& source, c10::Device target) {
     for (const std::vector<Block>& column : source.parts->columns) {
       for (const Block& block : column) wait_for_downloads(block.view.data, target);
     }
+    for (const Strip& strip : source.parts->strips) wait_for_downloads(strip.data, target);
   } else if (source.view.device.is_cpu()) {
     wait_for_downloads(source.view.data, target);
   }

@@ -4,6 +4,7 @@
 #include "cpu/compat/torch_python.h"
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/device/cuda.h"
+#include "cpu/materialize/join.h"
 #include "cpu/materialize/materialize.h"
 #include "cpu/nested/naming.h"
 #include "cpu/nested/pad.h"
@@ -84,6 +85,11 @@ void Rows::set_rows_aside(size_t end) {
     if (row.kind == Row::Array) set_aside(*row.array, request_);
     if (row.kind == Row::Array || row.kind == Row::Data || row.is_set_aside) continue;
     check_unchanged(pending_, row.object.get());
+    if (row.kind == Row::Tensor) {
+      Source tensor(row.object.get());
+      tensor.form = Form::Tensor;
+      wait_for_downloads(tensor, target_device(request_, c10::kCPU));
+    }
     row.given = std::move(row.object);
     row.object =
         row.kind == Row::Numbers
