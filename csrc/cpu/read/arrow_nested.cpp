@@ -133,6 +133,8 @@ Block ArrowColumn::read_list(const Rows& rows) {
     if (__builtin_mul_overflow(rows.length, length, &count)) malformed("its list size overflows");
     list_length(rows.depth) = length;
   }
+  // A dictionary may have no list to measure, and still give the shape of rows that are null.
+  guessed_ |= list_length(rows.depth) < 0;
   Block block = read(*rows.schema.children[0], rows.child(0), first, count, rows.depth + 1);
   split_rows(block.view, rows.length, length);
   return block;

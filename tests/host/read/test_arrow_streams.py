@@ -93,6 +93,11 @@ def test_every_encoding_is_copied_with_its_nulls(seed):
             assert (expected == 1).all() or found.tolist() == expected.tolist(), column.type
 
 
+def test_a_first_batch_of_nulls_gets_the_length_of_later_lists():
+    table = pa.table({"a": pa.DictionaryArray.from_arrays([None, 0], [[1, 2]])})
+    assert tc.columns(table.to_reader(1), null=0)["a"].tolist() == [[0, 0], [1, 2]]
+
+
 @pytest.mark.parametrize(
     ("array", "buffer"),
     [
