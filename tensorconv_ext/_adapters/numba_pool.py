@@ -45,6 +45,12 @@ class _TorchMemory(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):  # t
 
     def memalloc(self, size: int) -> Any:
         device = int(self.context.device.id)
+        # The block would not be the graph's, so each replay could write to its next owner.
+        if _C.on_device(device, torch.cuda.is_current_stream_capturing):
+            raise RuntimeError(
+                "Numba cannot allocate from torch's allocator during CUDA graph capture; make the "
+                "array before the capture, or pass a tensor"
+            )
         try:
             streams = [_C.current_stream(device), *given_out(device)]
             block = pool.allocate_for_any(size, device, streams)

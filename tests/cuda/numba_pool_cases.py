@@ -102,3 +102,13 @@ def test_a_side_stream_that_is_current_loses_no_live_tensor(side):
     gpu.copy_on(stream := cuda.stream(), gpu.pointer(array), source.data_ptr())
     stream.synchronize()
     assert live.cpu().tolist() == OLD
+
+
+def test_an_allocation_under_capture_is_refused_and_the_capture_goes_on():
+    t = gpu.Torch().array(OLD)
+    with gpu.captured(torch.cuda.Stream()) as graph:
+        with pytest.raises(RuntimeError, match="graph capture; make the array before"):
+            cuda.device_array(8, "f4")
+        t += 1
+    graph.replay()
+    assert t.cpu().tolist() == NEW
