@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import numbers
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy.typing as npt
 import torch
 
 from .. import _C
-from .records import Lazy
+from .records import Adapted, Lazy
 
 Array = npt.NDArray[Any]
 # To pass a chunk through Arrow's C interface costs as much as to copy kilobytes, so a library joins
@@ -55,10 +55,18 @@ def has_nulls(what: str, count: int, method: str) -> ValueError:
     )
 
 
-def holds_arrays(values: Array) -> bool:
-    return values.ndim > 1 or (
-        values.dtype == object and len(values) > 0 and np.ndim(values[0]) > 0
+def has_null_rows(what: str, nulls: Array, method: str) -> ValueError:
+    """For a column of lists. The libraries' methods that fill nulls take no list."""
+    return ValueError(
+        f"{what} has {np.count_nonzero(nulls)} null(s) in place of lists, the first in row "
+        f"{nulls.argmax()}; leave them out with {method}(), or replace each with a list"
     )
+
+
+def holds_arrays(values: Array) -> bool:
+    if values.ndim > 1 or values.dtype != object or len(values) == 0:
+        return values.ndim > 1
+    return isinstance(values[0], list | tuple) or np.ndim(values[0]) > 0
 
 
 def beside_others(name: object) -> TypeError:
@@ -83,10 +91,47 @@ def converted(column: object, what: str, dtype: torch.dtype | None) -> Array:
     return _C.to_numpy(values)
 
 
-def from_objects(objects: Array, what: str, dtype: torch.dtype | None) -> Array:
-    kinds = set(map(type, objects.tolist()))
+def _from_scalar_arrays(objects: Array, name: object) -> torch.Tensor:
+    """For a column of tensors or other arrays that have no axes."""
+    try:
+        values = _C.as_tensor(objects, None, "cpu")
+    except TypeError:
+        raise TypeError(
+            f"{describe(name)} holds objects that are no numbers; cast it, or leave it out"
+        ) from None
+    except (ValueError, OverflowError) as error:
+        raise type(error)(f"{describe(name)}: {error}") from None
+    if values.ndim > 1:
+        raise beside_others(name)
+    return values
+
+
+def with_tensors(
+    protocol: str,
+    tensors: dict[int, torch.Tensor],
+    replace: Callable[[dict[int, Array]], object],
+    dtype: torch.dtype | None,
+) -> Adapted:
+    """For a frame of which some columns, by their numbers, have become tensors.
+
+    `replace` gives the frame with ndarrays for those columns, which is joined and checked as any
+    other. Writing the tensors over their columns then connects the gradients.
+    """
+    arrays = {
+        number: _C.to_numpy(t.float() if t.dtype == torch.bfloat16 else t, force=True)
+        for number, t in tensors.items()
+    }
+    joined = _C.tensor(replace(arrays), dtype=dtype, device="cpu")
+    if joined.is_floating_point() or joined.is_complex():
+        for number, tensor in tensors.items():
+            joined[:, number] = tensor
+    return Adapted(protocol, list(joined.unbind()), True)
+
+
+def from_objects(objects: Array, name: object, dtype: torch.dtype | None) -> Array | torch.Tensor:
+    what, kinds = describe(name), set(map(type, objects.tolist()))
     if not all(issubclass(kind, numbers.Number | np.bool_) for kind in kinds):
-        raise TypeError(f"{what} holds objects that are no numbers; cast it, or leave it out")
+        return _from_scalar_arrays(objects, name)
     typed = int | float | complex | np.generic
     if dtype is None and not all(issubclass(kind, typed) for kind in kinds):
         raise TypeError(f"{what} holds numbers that have no dtype, such as decimals; pass a dtype")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,13 +99,25 @@ def _unpack_categories(array: Any) -> Column | None:
     return categories and Column(categories.values.take(codes), codes < 0, True)
 
 
+def _refuse_null_rows(values: frames.Array, what: str) -> None:
+    """Among lists or arrays, NaN too stands for a missing row."""
+    if len(values) == 0 or (isinstance(values[0], int | float) and values[0] == values[0]):
+        return
+    nulls = pd.isna(values)
+    if nulls.any() and frames.holds_arrays(values[~nulls]):
+        raise frames.has_null_rows(what, nulls, "dropna")
+
+
 def _values(array: Any, what: str) -> tuple[npt.NDArray[Any], bool]:
     """Numbers or objects, and whether they were made for this call."""
     column = unpack(array)
+    if column and column.values.dtype == object and column.values.ndim == 1:
+        _refuse_null_rows(column.values, what)
     if column and column.nulls is not None and column.nulls.any():
         raise frames.has_nulls(what, int(np.count_nonzero(column.nulls)), "fillna")
     if not column or column.values.dtype.kind not in "biufcO" or _is_text(column.values):
-        times = ", use columns() with time_unit=" if array.dtype.kind in "mM" else ""
+        table = "use" if what.endswith("DataFrame") else "put it in a table for"
+        times = f", {table} columns() with time_unit=" if array.dtype.kind in "mM" else ""
         raise TypeError(
             f"{what} has the dtype {array.dtype}; cast it to numbers{times}, or leave it out"
         )
@@ -121,27 +134,43 @@ def is_arrow(array: Any) -> bool:
 
 def column_of(data: Any) -> Any:
     """For pad(): the array of a Series or of a frame's only column, and Arrow's if it has one."""
+    what = f"this {type(data).__name__}"
     if isinstance(data, pd.DataFrame) and data.shape[1] == 1 and data.dtypes.iloc[0].kind == "O":
         data = data.iloc[:, 0]
     if not isinstance(data, pd.Series | pd.arrays.ArrowExtensionArray):
         return data
     array = getattr(data, "array", data)
-    return array.__arrow_array__() if is_arrow(array) else array
+    if not is_arrow(array):
+        values = _values(array, what)[0]
+        return values if values.dtype == object else array
+    column = array.__arrow_array__()
+    if column.null_count and array.dtype.type is list:
+        raise frames.has_null_rows(what, array.isna(), "dropna")
+    return column
 
 
-def _frame_column(array: Any, name: object, dtype: torch.dtype | None) -> npt.NDArray[Any]:
-    """A column that is no plain ndarray of numbers, as one. One of arrays has more axes."""
+def _frame_column(
+    array: Any, name: object, dtype: torch.dtype | None
+) -> frames.Array | torch.Tensor:
+    """A column as an ndarray of numbers, or as a tensor. One of arrays has more axes."""
     what = frames.describe(name)
     if is_arrow(array) and array.dtype.kind not in "biuf":
         return frames.converted(array.__arrow_array__(), what, dtype)
     values = _values(array, what)[0]
     if values.dtype == object and not frames.holds_arrays(values):
-        values = frames.from_objects(values, what, dtype)
+        return frames.from_objects(values, name, dtype)
     return values
 
 
+def _replaced(frame: Any, columns: dict[int, frames.Array]) -> Any:
+    frame = frame.copy(deep=False)
+    for number, values in columns.items():
+        frame.isetitem(number, values)
+    return frame
+
+
 def _from_frame(frame: Any, dtype: torch.dtype | None) -> Adapted:
-    groups = []
+    groups, tensors = [], {}
     for block, places in _compat.blocks(frame):
         if type(block) is np.ndarray and block.dtype.kind in "biufc":
             groups.append((block, places))
@@ -149,11 +178,16 @@ def _from_frame(frame: Any, dtype: torch.dtype | None) -> Adapted:
         for i, place in enumerate(places.tolist()):
             array, name = _compat.column_array(frame, place), frame.columns[place]
             values = _frame_column(array, name, dtype)
+            if isinstance(values, torch.Tensor):
+                tensors[place] = values
+                continue
             if frames.holds_arrays(values):
                 if frame.shape[1] == 1:
                     return _from_array(array, frame)
                 raise frames.beside_others(name)
             groups.append((values[None], places[i : i + 1]))
+    if tensors:
+        return frames.with_tensors(PROTOCOL, tensors, functools.partial(_replaced, frame), dtype)
     return Adapted(PROTOCOL, None, False, Table(frame.shape, groups))
 
 

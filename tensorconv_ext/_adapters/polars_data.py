@@ -42,9 +42,12 @@ def objects_as_array(data: Any) -> Any:
 
 
 def _objects(series: Any, what: str) -> frames.Array:
-    if count := series.null_count():
-        raise frames.has_nulls(what, count, "fill_null")
     objects: frames.Array = series.to_numpy()
+    if count := series.null_count():
+        nulls = np.array([item is None for item in objects])
+        if frames.holds_arrays(objects[~nulls]):
+            raise frames.has_null_rows(what, nulls, "drop_nulls")
+        raise frames.has_nulls(what, count, "fill_null")
     return objects
 
 
@@ -71,9 +74,15 @@ def _join_short(frame: Any, rows: int, names: list[str], dtype: torch.dtype | No
     return None if joined.dtype != common or (rounds and _C.may_have_rounded(joined)) else joined
 
 
+def _replaced(frame: Any, columns: dict[int, frames.Array]) -> Any:
+    return pl.DataFrame(
+        [pl.Series(s.name, columns[i]) if i in columns else s for i, s in enumerate(frame)]
+    )
+
+
 def _with_objects(frame: Any, dtype: torch.dtype | None) -> Adapted:
     """Column by column, since polars' own join would turn nulls into NaN."""
-    groups = []
+    groups, tensors = [], {}
     for number, series in enumerate(frame):
         what = frames.describe(series.name)
         if holds_objects(series):
@@ -84,9 +93,15 @@ def _with_objects(frame: Any, dtype: torch.dtype | None) -> Adapted:
             if frame.width == 1:
                 return Adapted(PROTOCOL, series)
             raise frames.beside_others(series.name)
-        if values.dtype == object:
-            values = frames.from_objects(values, what, dtype)
-        groups.append((values[None], np.array([number])))
+        column = (
+            frames.from_objects(values, series.name, dtype) if values.dtype == object else values
+        )
+        if isinstance(column, torch.Tensor):
+            tensors[number] = column
+        else:
+            groups.append((column[None], np.array([number])))
+    if tensors:
+        return frames.with_tensors(PROTOCOL, tensors, functools.partial(_replaced, frame), dtype)
     return Adapted(PROTOCOL, table=Table(frame.shape, groups))
 
 

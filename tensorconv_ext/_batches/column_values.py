@@ -5,6 +5,7 @@ from __future__ import annotations
 import numbers
 import reprlib
 from collections.abc import Hashable, Mapping
+from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
@@ -17,6 +18,24 @@ from . import objects, times
 
 Array = npt.NDArray[Any]
 _INT64 = np.iinfo(np.int64)
+# What a fill value has to fit. For the other floating dtypes that is float32.
+_NUMPY_DTYPES = {
+    getattr(torch, name): name for name in ("float16", "float64", "complex64", "complex128")
+}
+
+
+def _fits_uint64(data: Any) -> bool:
+    try:
+        _C.as_tensor(data, torch.uint64, "cpu")
+    except (TypeError, ValueError, OverflowError):
+        return False
+    return True
+
+
+def _has_only_whole_decimals(data: Any) -> bool:
+    return isinstance(data, np.ndarray) and all(
+        isinstance(item, Decimal) and item == item.to_integral_value() for item in data.flat
+    )
 
 
 class ColumnReader:
@@ -91,6 +110,8 @@ class ColumnReader:
             values, nulls = values.data, np.ma.getmaskarray(values)
         if kind == "O":
             values, nulls = self._from_objects(name, values, nulls, fills_nan)
+            if isinstance(values, torch.Tensor):
+                return self._finish_tensor(name, values, nulls, fills_nan)
         if values.dtype.kind in "mM":
             values, nulls = self._count_times(name, values, nulls)
         if nulls is not None:
@@ -100,6 +121,25 @@ class ColumnReader:
                 values = np.asarray(values)
             values = self._filled(name, values, np.isnan(values))
         return self._as_tensor(name, values, self.device)
+
+    def _finish_tensor(
+        self, name: Hashable, values: torch.Tensor, nulls: Array | None, fills_nan: bool
+    ) -> torch.Tensor:
+        """Fills and moves a column with torch's operations, which keep its gradients."""
+
+        def filled(values: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+            if not (count := int(mask.count_nonzero())):
+                return values
+            dtype = np.dtype(_NUMPY_DTYPES.get(values.dtype, np.float32))
+            mask = mask.reshape(mask.shape + (1,) * (values.ndim - mask.ndim))
+            return values.masked_fill(mask, self.fill(name, dtype, count).item())
+
+        if nulls is not None:
+            values = filled(values, torch.from_numpy(np.array(nulls)))
+        if fills_nan:
+            values = filled(values, values.isnan())
+        device = torch.get_default_device() if self.device is None else self.device
+        return self._as_tensor(name, values, device)
 
     def _filled(self, name: Hashable, values: Any, nulls: Array) -> Any:
         if count := int(np.count_nonzero(nulls)):
@@ -112,13 +152,20 @@ class ColumnReader:
             return _C.as_tensor(data, None, device)
         except (TypeError, ValueError, OverflowError) as error:
             ragged = "; pad() takes such a column" if str(error).startswith("ragged") else ""
-            why = str(error).replace("pass a wider dtype", "cast the column to floats")
+            wider = (
+                "uint64" if isinstance(error, OverflowError) and _fits_uint64(data) else "floats"
+            )
+            why = str(error).replace("pass a wider dtype", f"cast the column to {wider}")
+            if _has_only_whole_decimals(data):
+                why = why.replace(
+                    "keep the integers apart from the floats", "cast the column to int64 or uint64"
+                )
             why = why.replace("pass dtype=torch.float64", "cast the column to floats")
             raise type(error)(f"{self.what(name)}: {why}{ragged}") from None
 
     def _from_objects(
         self, name: Hashable, column: Array, nulls: Array | None, with_nan: bool
-    ) -> tuple[Array, Array | None]:
+    ) -> tuple[Array | torch.Tensor, Array | None]:
         items = column.ravel().tolist()
         kinds = set(map(type, items))
         if (absent := objects.find_nulls(items, kinds, with_nan)) is not None:
@@ -126,17 +173,26 @@ class ColumnReader:
             nulls = absent if nulls is None else nulls | absent
         if nulls is None or not nulls.any():
             whole = self._from_items(name, items, kinds)
-            return whole.reshape(column.shape + whole.shape[1:]), None
+            return whole.reshape((*column.shape, *whole.shape[1:])), None
         items = column[~nulls].tolist()
         try:
             present = self._from_items(name, items, set(map(type, items)))
         except (TypeError, ValueError, OverflowError) as error:
-            raise type(error)(objects.renumber(str(error), np.flatnonzero(~nulls))) from None
-        values = np.zeros(column.shape + present.shape[1:], present.dtype)
+            why = str(error).replace("column to uint64", "column to UInt64")  # which has nulls
+            raise type(error)(objects.renumber(why, np.flatnonzero(~nulls))) from None
+        shape = (*column.shape, *present.shape[1:])
+        if isinstance(present, torch.Tensor):
+            return present.new_zeros(shape).index_put_(
+                (torch.from_numpy(np.array(~nulls)),), present
+            ), nulls
+        values = np.zeros(shape, present.dtype)
         values[~nulls] = present
         return values, nulls
 
-    def _from_items(self, name: Hashable, items: list[Any], kinds: set[type]) -> Array:
+    def _from_items(
+        self, name: Hashable, items: list[Any], kinds: set[type]
+    ) -> Array | torch.Tensor:
+        """Floats stay a tensor, since they may have gradients."""
         if any(issubclass(kind, str | bytes) for kind in kinds):
             raise self.no_numbers(name, "holds text")
         if not items:
@@ -144,7 +200,8 @@ class ColumnReader:
         if any(issubclass(kind, times.MOMENTS + times.SPANS) for kind in kinds):
             return self._from_times(name, items, kinds)
         tensor = self._as_tensor(name, np.fromiter(items, object, len(items)), "cpu")
-        return _C.to_numpy(tensor, force=True)
+        is_inexact = tensor.is_floating_point() or tensor.is_complex()
+        return tensor if is_inexact else _C.to_numpy(tensor, force=True)
 
     def _from_times(self, name: Hashable, items: list[Any], kinds: set[type]) -> Array:
         """In one array NumPy would give all the finest resolution, and overflow in silence."""

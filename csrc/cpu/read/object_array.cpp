@@ -1,8 +1,10 @@
 #include "cpu/read/object_array.h"
 
 #include "cpu/classify/classify.h"
+#include "cpu/compat/modes.h"
 #include "cpu/compat/numpy.h"
 #include "cpu/compat/torch_python.h"
+#include "cpu/compat/torch_tensors.h"
 #include "cpu/copy/fit.h"
 #include "cpu/core/error.h"
 
@@ -25,7 +27,21 @@ struct Leaf {
   Dims path;
 };
 
-// Shows a visitor the leaves of nested lists. Whatever is wrong with them is left to the scan.
+std::string position(const Dims& path) {
+  std::string out = "data";
+  for (const int64_t index : path) out += text("[", index, "]");
+  return out;
+}
+
+// The scan would take them for a buffer of character codes.
+void refuse_bytes(PyObject* leaf, const Dims& path) {
+  if (!PyBytes_Check(leaf)) return;
+  refuse(PyExc_TypeError, position(path), " is of type bytes, which in an array of objects is ",
+         "text; parse it, or make it an array with np.frombuffer()");
+}
+
+// Shows a visitor the leaves of nested lists. It refuses bytes, and leaves other faults to the
+// scan.
 class LeafWalk {
  public:
   enum Next {
@@ -62,6 +78,7 @@ class LeafWalk {
         visit(item);
         continue;
       }
+      refuse_bytes(item, path_);
       const Next next = visitor_(item, path_);
       if (next == SkipList) break;
       if (next == SkipType) skipped_ = {type, skipped_[0], skipped_[1]};
@@ -78,12 +95,6 @@ class LeafWalk {
 // Databases give the ids of an integer type of many digits as decimals.
 bool is_decimal(PyObject* leaf) {
   return std::string_view(Py_TYPE(leaf)->tp_name) == "decimal.Decimal";
-}
-
-std::string position(const Dims& path) {
-  std::string out = "data";
-  for (const int64_t index : path) out += text("[", index, "]");
-  return out;
 }
 
 // The dtypes of the numbers.
@@ -143,6 +154,21 @@ Ref first_misfit(PyObject* leaf, ScalarType to, bool exact) {
   return checked(PyArray_GETITEM(array, PyArray_BYTES(array) + found * from->size));
 }
 
+// An ndarray of the leaf's values. Null if it is no host array, or a tensor that fits in any case.
+Ref values_to_check(PyObject* leaf, ScalarType to) {
+  if (PyArray_Check(leaf)) return Ref::borrow(leaf);
+  if (!is_tensor(leaf) || mode_active()) return {};
+  const at::Tensor& tensor = unwrap_tensor(leaf);
+  const DType* from = find_dtype(tensor.scalar_type());
+  if (!is_plain(tensor) || !tensor.is_cpu() || !from ||
+      tensor.scalar_type() == ScalarType::ComplexHalf || Fit(from->scalar, to).always())
+    return {};
+  // numpy() would make the caller's storage unresizable. NumPy lacks the floats that have no kind.
+  const Ref copy = call(get_attr(leaf, from->kind ? TC_NAME("clone") : TC_NAME("float")).get());
+  static PyObject* const keywords = PyTuple_Pack(1, TC_NAME("force"));
+  return call(get_attr(copy.get(), TC_NAME("numpy")).get(), {Py_True}, keywords);
+}
+
 // Null unless the leaf is, or holds, an integer that no double is equal to.
 Ref rounded_integer(PyObject* leaf) {
   if (PyArray_Check(leaf))
@@ -174,11 +200,13 @@ LeafWalk::Next refuse_rounding(PyObject* leaf, const Dims& path) {
 }
 
 LeafWalk::Next refuse_nan(PyObject* leaf, const Dims& path) {
-  const bool is_nan = PyFloat_Check(leaf)
-                          ? std::isnan(PyFloat_AS_DOUBLE(leaf))
-                          : PyArray_Check(leaf) && first_misfit(leaf, ScalarType::Bool, false);
-  if (!is_nan)
-    return PyFloat_Check(leaf) || PyArray_Check(leaf) ? LeafWalk::GoOn : LeafWalk::SkipType;
+  if (PyFloat_Check(leaf)) {
+    if (!std::isnan(PyFloat_AS_DOUBLE(leaf))) return LeafWalk::GoOn;
+  } else {
+    if (!PyArray_Check(leaf) && !is_tensor(leaf)) return LeafWalk::SkipType;
+    const Ref values = values_to_check(leaf, ScalarType::Bool);
+    if (!values || !first_misfit(values.get(), ScalarType::Bool, false)) return LeafWalk::GoOn;
+  }
   refuse(PyExc_ValueError, position(path), PyFloat_Check(leaf) ? " is" : " holds",
          " nan, which torch.bool cannot hold; replace it with a finite number");
 }
@@ -228,9 +256,10 @@ Leaf misfit_as_list(PyObject* items, ScalarType dtype) {
   LeafWalk::run(items, [&](PyObject* leaf, const Dims& path) {
     // Only an array of no axes could stand beside a number.
     if (misfit.object || PyLong_Check(leaf) || PyFloat_Check(leaf)) return LeafWalk::SkipList;
-    if (!PyArray_Check(leaf)) return LeafWalk::SkipType;
-    if (PyArray_CheckExact(leaf) && first_misfit(leaf, dtype, false))
-      misfit = {checked(PyArray_ToList(as_ndarray(leaf))), path};
+    if (!PyArray_Check(leaf) && !is_tensor(leaf)) return LeafWalk::SkipType;
+    const Ref values = values_to_check(leaf, dtype);
+    if (values && PyArray_CheckExact(values.get()) && first_misfit(values.get(), dtype, false))
+      misfit = {checked(PyArray_ToList(as_ndarray(values.get()))), path};
     return LeafWalk::GoOn;
   });
   return misfit;
@@ -241,6 +270,7 @@ Leaf misfit_as_list(PyObject* items, ScalarType dtype) {
 void keep_values(Source& source, const ReadOptions& options) {
   if (source.form != Form::Sequence || !source.stand_in) return;
   PyObject* items = source.object();
+  refuse_bytes(items, {});
   if (has_items(items)) {
     Leaf leaf =
         options.dtype ? misfit_as_list(items, *options.dtype) : widening(items, options.may_round);
