@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from .records import Library
+
 
 def is_array(value: object) -> bool:
     library = sys.modules.get("awkward")
@@ -34,3 +36,6 @@ def values_and_lengths(array: Any) -> tuple[npt.NDArray[Any], npt.NDArray[np.int
     if values.dtype.kind not in "biufc":
         return None
     return np.asarray(values), np.asarray(lengths, np.int64)
+
+
+LIBRARY = Library(tabular=True)

@@ -2,19 +2,56 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
+import datasets
+import numpy as np
+import pyarrow as pa
 import torch
 
+from .. import _C
 from . import sequences
-from .records import Adapted
+from .records import Adapted, Library
 
 _FEW_ROWS = 64  # more are read block by block
 
 
+def _gives_doubles(column: Any) -> bool:
+    """Whether its Python floats, if it gives any, may have more digits than float32 holds."""
+    dataset = column.source
+    while isinstance(dataset, datasets.Column):
+        dataset = dataset.source
+    kind = datasets.Features({"column": column.features}).type[0].type
+    while inner := getattr(kind, "storage_type", None) or getattr(kind, "value_type", None):
+        kind = inner
+    if pa.types.is_floating(kind):
+        return bool(kind == pa.float64())
+    # A transform may make floats of any feature.
+    return bool(pa.types.is_decimal(kind) or dataset.format["type"] == "custom")
+
+
+def _as_objects(rows: Any) -> Any:
+    """The floats of an object array are doubles, where those of a list have the default dtype."""
+    return np.fromiter(rows, object, len(rows)) if type(rows) is list and rows else rows
+
+
+def all_rows(column: Any) -> Any:
+    return _as_objects(column[:]) if _gives_doubles(column) else column[:]
+
+
 def adapt(column: Any, dtype: torch.dtype | None) -> Adapted | None:
     rows = column[:] if len(column) <= _FEW_ROWS else None
-    return Adapted("sequence", rows) if type(rows) is list else None
+    if type(rows) is not list:
+        return None
+    return Adapted("sequence", _as_objects(rows) if _gives_doubles(column) else rows)
 
 
-LIBRARY = sequences.LIBRARY._replace(adapt=adapt)
+def _blocks(column: Any) -> Iterable[object] | None:
+    if not _gives_doubles(column):
+        return sequences.blocks(column)
+    step = max(sequences.BLOCK_ELEMENTS // max(_C.shape_of(column[0]).numel(), 1), 1)
+    return (_as_objects(column[start : start + step]) for start in range(0, len(column), step))
+
+
+LIBRARY = Library(adapt, blocks=_blocks)

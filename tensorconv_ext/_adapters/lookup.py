@@ -20,6 +20,7 @@ _ANY_CLASS = "*"
 _ADAPTERS = {
     ("astropy", "BaseColumn"): "astropy_data",
     ("astropy", "Quantity"): "astropy_data",
+    ("awkward", "Array"): "awkward_lists",
     ("collections", "Sequence"): "sequences",
     ("_cffi_backend", "_CDataBase"): "cffi_data",
     ("_ctypes", "_Pointer"): "ctypes_pointers",

@@ -30,6 +30,28 @@ def exportable(data: Any) -> Any:
     return data.chunk(0) if data.num_chunks == 1 else data.combine_chunks()
 
 
+def _decoded(column: Any) -> Any:
+    """The lists of a dictionary or of runs, row by row. Any other column comes back as it is."""
+    kind = column.type
+    is_encoded = isinstance(kind, pa.DictionaryType | pa.RunEndEncodedType)
+    if not is_encoded or not pa.types.is_nested(kind.value_type):
+        return column
+    if isinstance(column, pa.ChunkedArray):
+        return pa.chunked_array(map(_decoded, column.chunks), kind.value_type)
+    if isinstance(kind, pa.DictionaryType):
+        return column.dictionary.take(column.indices)
+    rows = np.arange(column.offset, column.offset + len(column))
+    return column.values.take(np.searchsorted(column.run_ends.to_numpy(), rows, "right"))
+
+
+def plain_lists(data: Any) -> Any:
+    """For pad(), which reads lists from their offsets."""
+    if isinstance(data, pa.Table | pa.RecordBatch) and data.num_columns == 1:
+        column = data.column(0)
+        return data if (lists := _decoded(column)) is column else exportable(lists)
+    return exportable(_decoded(data)) if isinstance(data, pa.Array | pa.ChunkedArray) else data
+
+
 def table_of(column: Any, name: str) -> Any:
     return pa.table([column], [name])
 

@@ -15,7 +15,7 @@ import torch
 from .. import _C
 from .records import Library
 
-_BLOCK_ELEMENTS = 1 << 18
+BLOCK_ELEMENTS = 1 << 18
 
 
 def _has_item(block: Any, sequence: Sequence[Any], index: int) -> bool:
@@ -31,13 +31,13 @@ def _is_plain(item: object) -> bool:
     return type(item) in (bool, int, float, np.ndarray, torch.Tensor) or isinstance(item, np.number)
 
 
-def _blocks(sequence: Sequence[Any]) -> Iterable[object] | None:
+def blocks(sequence: Sequence[Any]) -> Iterable[object] | None:
     """A class need not support slices, or mean by them what a list does, so one is tried first."""
     length = len(sequence)
     try:
         if not _is_plain(first := sequence[0]):
             return None
-        step = _BLOCK_ELEMENTS // max(_C.shape_of(first).numel(), 1)
+        step = BLOCK_ELEMENTS // max(_C.shape_of(first).numel(), 1)
         if step < 2:
             return None
         block = sequence[0 : min(step, length)]
@@ -51,4 +51,4 @@ def _blocks(sequence: Sequence[Any]) -> Iterable[object] | None:
     return itertools.chain([block], rest)
 
 
-LIBRARY = Library(blocks=_blocks)
+LIBRARY = Library(blocks=blocks)

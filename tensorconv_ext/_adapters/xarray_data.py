@@ -13,4 +13,4 @@ def adapt(array: Any, dtype: torch.dtype | None) -> Adapted:
     return Adapted("xarray", array.data)
 
 
-LIBRARY = Library(adapt)
+LIBRARY = Library(adapt, tabular=True)

@@ -34,13 +34,15 @@ def _rows_of(items: Any) -> object:
         return _rows_of_jagged(items)
     name = adapter_name(type(items))
     if name == "datasets_columns":  # each access to one is a query
-        return _rows_of(items[:])
+        return _rows_of(adapter(name).all_rows(items))
+    if name == "xarray_data":  # a DataArray's Arrow export is a table, with its coordinates
+        return getattr(items, "variable", items)
     if name == "pandas_data":
         items = adapter(name).column_of(items)
         name = adapter_name(type(items))
     if name == "polars_data":
         return adapter(name).objects_as_array(items)
-    return adapter(name).exportable(items) if name == "pyarrow_data" else items
+    return adapter(name).plain_lists(items) if name == "pyarrow_data" else items
 
 
 def pad(

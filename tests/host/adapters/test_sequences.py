@@ -41,4 +41,5 @@ def test_the_columns_of_a_hugging_face_dataset(format):
     data = datasets.Dataset.from_dict({"n": range(99), "row": [[n, 0.5] for n in range(99)]})
     for name in data.column_names:
         column = data.with_format(format)[name]
-        assert_same(tc.tensor(column), tc.tensor(column[:]))
+        dtype = torch.float64 if (format, name) == (None, "row") else None
+        assert_same(tc.tensor(column), tc.tensor(column[:], dtype=dtype))
