@@ -190,7 +190,8 @@ Ref python_number(const Misfit& misfit) {
 
 // The types of the errors are those for a list.
 [[noreturn]] void refuse_misfit(const Misfit& misfit, const std::string& what,
-                                const std::string& where, ScalarType to, bool exact) {
+                                const std::string& where, ScalarType to, bool exact,
+                                bool among_columns = false) {
   const Ref number = python_number(misfit);
   const std::string found =
       text(what, " holds ", brief_repr(number.get()), where, ", which ", dtype_name(to));
@@ -202,18 +203,22 @@ Ref python_number(const Misfit& misfit) {
            " cannot hold; replace it with a finite number, or pass a floating point dtype");
   }
   if (exact && Fit(misfit.dtype, to).first_misfit(misfit.value, 1) == 1) {
-    refuse(PyExc_ValueError, found,
-           ", the common dtype, would round; use columns(), which keeps each ",
-           "column's dtype, or to have it rounded, pass dtype=", dtype_name(to));
+    refuse(PyExc_ValueError, found, ", the common dtype, would round; ",
+           among_columns ? "use columns(), which keeps each column's dtype"
+                         : "keep the integers apart from the floats",
+           ", or to have it rounded, pass dtype=", dtype_name(to));
   }
   refuse(PyExc_OverflowError, found, " cannot hold; pass a wider dtype");
 }
 
 [[noreturn]] void refuse_misfit(const Misfit& misfit, const Source& source, ScalarType to,
                                 bool exact) {
-  refuse_misfit(misfit,
-                column_label(source, misfit.column) + "this " + type_name(source.origin.get()),
-                source.view.shape.empty() ? "" : text(" in row ", misfit.row), to, exact);
+  // Otherwise the dtype comes from the other items of a list or a batch.
+  const bool among_columns =
+      source.form == Form::Parts && source.parts->is_table && to == source.view.dtype;
+  refuse_misfit(
+      misfit, column_label(source, misfit.column) + "this " + type_name(source.origin.get()),
+      source.view.shape.empty() ? "" : text(" in row ", misfit.row), to, exact, among_columns);
 }
 
 }  // namespace

@@ -114,7 +114,8 @@ void ArrowColumn::refuse_type(std::string_view format) const {
   } else if (find_time_format(format)) {
     holds = "dates or times";
     way_out = options_.by_column ? "pass time_unit=, such as 's'"
-                                 : "cast it to numbers, use columns() with time_unit=";
+              : name_ ? "cast it to numbers, use columns() with time_unit="
+                      : "cast it to numbers, put it in a table for columns() with time_unit=";
   } else if (format.substr(0, 2) == "d:") {
     holds = "decimals";
     way_out = "pass a dtype to convert them to";
@@ -211,7 +212,8 @@ Block ArrowColumn::read_decimals(const Rows& rows, DecimalFormat format, bool in
       continue;
     refuse(PyExc_OverflowError, what(), " holds ", decimal_as_double(value, format), ", which ",
            dtype_name(wanted), " cannot hold; ",
-           options_.by_column ? "cast it to floats first" : "pass a wider dtype");
+           options_.by_column ? "cast it to floats first, or to uint64 if that holds all of it"
+                              : "pass a wider dtype");
   }
   // Databases give ids as decimals without a fraction.
   const bool keeps_digits = !integers && !options_.dtype && format.scale == 0;
@@ -219,7 +221,7 @@ Block ArrowColumn::read_decimals(const Rows& rows, DecimalFormat format, bool in
     if (validity.is_null(i) || is_exact_as_double(data + i * format.bytes, format)) continue;
     refuse(PyExc_ValueError, what(),
            " holds whole numbers that torch.float64 would round; cast it ",
-           "to int64, or to floats to have them rounded");
+           "to int64 or uint64, or to floats to have them rounded");
   }
   block.encoding.reset(new Encoding{{Encoding::Decimals, rows.length, data}});
   block.encoding->decimal = format;

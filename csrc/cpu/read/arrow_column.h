@@ -37,6 +37,11 @@ class ArrowColumn {
   Block read(const ArrowSchema& schema, const ArrowArray* chunk, int64_t start, int64_t length,
              int depth = 0);
 
+  // As read(), for the items of lists that begin at `starts`, counted from `start`. A null that
+  // lies between those lists does not count.
+  Block read_items(const ArrowSchema& schema, const ArrowArray* chunk, int64_t start,
+                   int64_t length, IntArrayRef starts, IntArrayRef lengths);
+
   // Checks the fields that every array has, and counts the nulls among those rows.
   void enter(const ArrowArray* chunk, int64_t start, int64_t length, int64_t buffers,
              int64_t children);
@@ -81,6 +86,14 @@ class ArrowColumn {
   struct Dictionary {
     Block values;
     bool has_nulls;
+    bool is_ragged = false;  // it has no `values` then, since they depend on the entries in use
+  };
+
+  // The entries of a dictionary that the rows of a chunk point to.
+  struct Uses {
+    Indices indices;
+    Validity validity;
+    int64_t rows;
   };
 
   Block read_storage(const Rows& rows);
@@ -91,10 +104,12 @@ class ArrowColumn {
   [[noreturn]] void refuse_type(std::string_view format) const;
 
   Block read_fixed_list(const Rows& rows);
-  Block read_list(const Rows& rows);
-  Block read_scattered_lists(const Rows& rows, Indices offsets, Indices sizes, Validity validity);
+  Block read_list(const Rows& rows, const Uses* uses = nullptr);
+  Block read_scattered_lists(const Rows& rows, Indices offsets, Indices sizes, Validity validity,
+                             const Uses* uses);
   Block read_dictionary(const Rows& rows);
   Dictionary read_entries(const Rows& rows, const ArrowArray* entries);
+  Dictionary read_used_lists(const Rows& rows, const Uses& uses);
   Block read_runs(const Rows& rows);
   void expect_children(const ArrowSchema& schema, int64_t count, const char* fault) const;
   void split_rows(ForeignView& view, int64_t lists, int64_t length) const;

@@ -90,8 +90,9 @@ void read_rows(ArrowLists& lists, ArrowColumn column) {
     const auto read = format.back() == 'l' ? read_offsets<int32_t> : read_offsets<int64_t>;
     const Span used =
         read(column, slice, is_view(format), &lists.starts[first], &lists.lengths[first]);
-    Block values = column.read(*schema.children[0], slice.chunk.children[0], used.begin,
-                               used.end - used.begin, 1);
+    Block values = column.read_items(*schema.children[0], slice.chunk.children[0], used.begin,
+                                     used.end - used.begin, IntArrayRef(lists.starts).slice(first),
+                                     IntArrayRef(lists.lengths).slice(first));
     lists.chunks.push_back({std::move(values), first, rows});
   }
   if (lists.chunks.empty()) {

@@ -7,6 +7,12 @@
 namespace tc {
 namespace {
 
+bool is_plain_list(const ArrowSchema& schema) {
+  const std::string_view format = schema.format ? schema.format : "";
+  return (format == "+l" || format == "+L" || format == "+vl" || format == "+vL") &&
+         !schema.dictionary && metadata_value(schema.metadata, "ARROW:extension:name").empty();
+}
+
 // Whether the integers count up from the first in steps of `step`, without overflowing.
 bool count_up(Indices numbers, int64_t length, int64_t step) {
   bool even = false;
@@ -92,6 +98,17 @@ int64_t ArrowColumn::nulls_in(const ArrowSchema& schema, const ArrowArray* chunk
   return std::exchange(nulls_, before) - before;
 }
 
+Block ArrowColumn::read_items(const ArrowSchema& schema, const ArrowArray* chunk, int64_t start,
+                              int64_t length, IntArrayRef starts, IntArrayRef lengths) {
+  const int64_t before = nulls_;
+  Block values = read(schema, chunk, start, length, 1);
+  const bool has_nulls = std::exchange(nulls_, before) > before;
+  for (size_t row = 0; has_nulls && row < starts.size(); ++row) {
+    if (lengths[row] > 0) nulls_ += nulls_in(schema, chunk, start + starts[row], lengths[row], 1);
+  }
+  return values;
+}
+
 Block ArrowColumn::read_fixed_list(const Rows& rows) {
   expect_children(rows.schema, 1, "a list needs one child");
   const Validity validity = enter_nullable(rows.chunk, rows.start, rows.length, 1, 1);
@@ -111,12 +128,15 @@ Block ArrowColumn::read_fixed_list(const Rows& rows) {
   return block;
 }
 
-Block ArrowColumn::read_list(const Rows& rows) {
+// With `uses`, only those lists are looked at, and no other row of the block may be decoded.
+Block ArrowColumn::read_list(const Rows& rows, const Uses* uses) {
+  const int64_t before = nulls_;
   expect_children(rows.schema, 1, "a list needs one child");
   const bool views = rows.schema.format[1] == 'v';
   const ScalarType dtype =
       rows.schema.format[1 + views] == 'l' ? ScalarType::Int : ScalarType::Long;
   const Validity validity = enter_nullable(rows.chunk, rows.start, rows.length, 2 + views, 1);
+  if (uses) nulls_ = before;
   int64_t first = 0, length = std::max<int64_t>(list_length(rows.depth), 0), count = 0;
   if (rows.length > 0) {
     const auto buffer = [&](int i) {
@@ -126,10 +146,10 @@ Block ArrowColumn::read_list(const Rows& rows) {
     const Indices offsets = buffer(1), sizes = views ? buffer(2) : Indices();
     first = offsets[0];
     length = views ? sizes[0] : first >= 0 && offsets[1] >= first ? offsets[1] - first : -1;
-    const bool in_a_row = !validity.bits && first >= 0 && length >= 0 &&
+    const bool in_a_row = !uses && !validity.bits && first >= 0 && length >= 0 &&
                           count_up(offsets, rows.length + !views, length) &&
                           (!views || count_up(sizes, rows.length, 0));
-    if (!in_a_row) return read_scattered_lists(rows, offsets, sizes, validity);
+    if (!in_a_row) return read_scattered_lists(rows, offsets, sizes, validity, uses);
     if (__builtin_mul_overflow(rows.length, length, &count)) malformed("its list size overflows");
     list_length(rows.depth) = length;
   }
@@ -142,13 +162,21 @@ Block ArrowColumn::read_list(const Rows& rows) {
 
 // For lists that are null, out of order, apart or ragged. Without sizes, each ends at the next.
 Block ArrowColumn::read_scattered_lists(const Rows& rows, Indices offsets, Indices sizes,
-                                        Validity validity) {
+                                        Validity validity, const Uses* uses) {
+  const int64_t used = uses ? uses->rows : rows.length;
+  // The list that a row has, or -1 for a null.
+  const auto list_of = [&](int64_t row) {
+    const int64_t list = !uses ? row : uses->validity.is_null(row) ? -1 : uses->indices[row];
+    return list < 0 || validity.is_null(list) ? -1 : list;
+  };
   int64_t model = -1, length = 0, begin = 0, end = 0;
-  for (int64_t row = 0; row < rows.length; ++row) {
-    if (validity.is_null(row)) continue;
-    const int64_t offset = offsets[row];
-    if (offset < 0 || (!sizes.data && offsets[row + 1] < 0)) malformed("a list offset is negative");
-    const int64_t size = sizes.data ? sizes[row] : offsets[row + 1] - offset;
+  for (int64_t row = 0; row < used; ++row) {
+    const int64_t list = list_of(row);
+    if (list < 0) continue;
+    const int64_t offset = offsets[list];
+    if (offset < 0 || (!sizes.data && offsets[list + 1] < 0))
+      malformed("a list offset is negative");
+    const int64_t size = sizes.data ? sizes[list] : offsets[list + 1] - offset;
     int64_t stop = 0;
     if (size < 0 || __builtin_add_overflow(offset, size, &stop))
       malformed("a list size is out of range");
@@ -170,9 +198,10 @@ Block ArrowColumn::read_scattered_lists(const Rows& rows, Indices offsets, Indic
   Block values = read(items, rows.child(0), begin, end - begin, rows.depth + 1);
   // A null that lies between the lists is in none of them.
   if (std::exchange(nulls_, before) > before) {
-    for (int64_t row = 0; row < rows.length; ++row) {
-      if (validity.is_null(row)) continue;
-      const int64_t found = nulls_in(items, rows.child(0), offsets[row], length, rows.depth + 1);
+    for (int64_t row = 0; row < used; ++row) {
+      const int64_t list = list_of(row);
+      if (list < 0) continue;
+      const int64_t found = nulls_in(items, rows.child(0), offsets[list], length, rows.depth + 1);
       nulls_ += found;
     }
   }
@@ -196,15 +225,35 @@ ArrowColumn::Dictionary ArrowColumn::read_entries(const Rows& rows, const ArrowA
     key.push_back(reinterpret_cast<intptr_t>(rows.schema.dictionary));
     identify(entries, rows.depth, key);
     if (const auto known = dictionaries_.find(key); known != dictionaries_.end())
-      return {known->second.values.clone(), known->second.has_nulls};
+      return {known->second.values.clone(), known->second.has_nulls, known->second.is_ragged};
   }
   const int64_t before = nulls_;
   const bool guessed_before = std::exchange(guessed_, false);
-  Block values = read(*rows.schema.dictionary, entries, 0, size, rows.depth + 1);
+  Block values;
+  bool is_ragged = false;
+  try {
+    values = read(*rows.schema.dictionary, entries, 0, size, rows.depth + 1);
+  } catch (const Refusal& refusal) {
+    // If the fault is in a list that is used, reading those lists raises it again.
+    if (refusal.type != PyExc_ValueError || !entries || !is_plain_list(*rows.schema.dictionary))
+      throw;
+    is_ragged = true;
+  }
   const bool has_nulls = std::exchange(nulls_, before) > before;
-  if (!key.empty() && !guessed_) dictionaries_[std::move(key)] = {values.clone(), has_nulls};
+  if (!key.empty() && !guessed_)
+    dictionaries_[std::move(key)] = {values.clone(), has_nulls, is_ragged};
   guessed_ |= guessed_before;
-  return {std::move(values), has_nulls};
+  return {std::move(values), has_nulls, is_ragged};
+}
+
+// A filtered column keeps its whole dictionary, whose other lists may have any length.
+ArrowColumn::Dictionary ArrowColumn::read_used_lists(const Rows& rows, const Uses& uses) {
+  const ArrowArray* entries = rows.chunk->dictionary;
+  if (rows.depth + 1 >= kMaxDims - 1) malformed("it is nested too deeply");
+  const int64_t before = nulls_;
+  Block values =
+      read_list({*rows.schema.dictionary, entries, 0, entries->length, rows.depth + 1}, &uses);
+  return {std::move(values), std::exchange(nulls_, before) > before || entries->null_count != 0};
 }
 
 Block ArrowColumn::read_dictionary(const Rows& rows) {
@@ -221,11 +270,12 @@ Block ArrowColumn::read_dictionary(const Rows& rows) {
   if (rows.chunk && !rows.chunk->dictionary) malformed("its dictionary is missing");
   const ArrowArray* entries = rows.chunk ? rows.chunk->dictionary : nullptr;
   const int64_t size = entries ? entries->length : 0;
-  auto [values, has_nulls] = read_entries(rows, entries);
+  Dictionary dictionary = read_entries(rows, entries);
   if (!all_below(indices, validity, rows.length, size))
     malformed("a dictionary index is out of range");
+  if (dictionary.is_ragged) dictionary = read_used_lists(rows, {indices, validity, rows.length});
   // An entry that is null counts as often as it is used.
-  if (has_nulls) {
+  if (dictionary.has_nulls) {
     std::vector<int64_t> known(std::min(size, rows.length), -1);
     for (int64_t row = 0; row < rows.length; ++row) {
       if (validity.is_null(row)) continue;
@@ -236,7 +286,7 @@ Block ArrowColumn::read_dictionary(const Rows& rows) {
       nulls_ += found;
     }
   }
-  Block block = encode(Encoding::Gather, std::move(values), rows.length);
+  Block block = encode(Encoding::Gather, std::move(dictionary.values), rows.length);
   block.encoding->indices = indices;
   block.encoding->validity = validity;
   return block;
