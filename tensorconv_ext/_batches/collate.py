@@ -53,15 +53,26 @@ def _is_list_of_arrays(sample: object) -> bool:
     return _C.list_depth(sample, True) > 0 > _C.list_depth(sample, False)
 
 
+def _usual_values(value: Any, names: list[Any]) -> dict[Any, Any]:
+    """Only a tokenizer's names tell what a field is for. A guess for another could be harmful."""
+    if "input_ids" not in names or type(value) is not int:
+        return {"attention_mask": 0}
+    meant_for = "labels" if value < 0 else "input_ids"
+    return {"attention_mask": 0, "token_type_ids": 0, "labels": -100, meant_for: value}
+
+
 def _refuse_shared_value(value: Any, padded: list[tuple[str, Any]]) -> None:
     """A value such as a token's id is meant for one field. In a mask it would count as data."""
     names = list(dict.fromkeys(name for _, name in padded))
-    chosen = next((name for name in names if "mask" not in str(name)), names[0])
-    example = {name: value if name == chosen else 0 for name in names}
-    raise ValueError(
-        f"pad={value!r} would go into several fields: {', '.join(path for path, _ in padded)}; "
-        f"give each its own value, as in pad={example!r}"
-    )
+    usual = _usual_values(value, names)
+    example = ", ".join(f"{name!r}: {usual.get(name, '...')}" for name in names)
+    advice = f"give each its own value, as in pad={{{example}}}"
+    if not usual.keys() >= set(names):
+        advice += ", with a number in place of each ..."
+    if len(names) < len(padded):
+        advice += "; fields that share a key get one value, unless you give them different names"
+    paths = ", ".join(path for path, _ in padded)
+    raise ValueError(f"pad={value!r} would go into several fields: {paths}; {advice}")
 
 
 class _Collator:
@@ -77,6 +88,7 @@ class _Collator:
         self.open_containers: list[tuple[object, str]] = []
         self.containers_entered = 0
         self.name: Any = None  # of the field at hand
+        self.positions = 0  # the length of the outermost tuple around that field
         self.padded_fields: list[tuple[str, Any]] = []  # the paths and names of those with gaps
 
     def field(self, samples: Sequence[Any], where: str, value: Any, name: Any = None) -> Any:
@@ -147,14 +159,18 @@ class _Collator:
         self, samples: Sequence[Any], kinds: list[Any], where: str, value: Any
     ) -> dict[Any, Any]:
         check_keys(samples, kinds, where)
-        fields = {}
+        fields, outer = {}, self.name
         for key in samples[0]:
             path = f"{where}[{key!r}]"
             try:
                 column = [sample[key] for sample in samples]
             except KeyError as error:
                 raise missing_key(error, path) from None
-            fields[key] = self.field(column, path, value, key)
+            if self.positions and isinstance(key, int) and 0 <= key < self.positions:
+                # In `pad`, that number means a position of the tuple.
+                fields[key] = self.field(column, path, value, outer)
+            else:
+                fields[key] = self.field(column, path, value, key)
         return fields
 
     def by_position(self, samples: Sequence[Any], where: str, value: Any) -> Any:
@@ -166,15 +182,17 @@ class _Collator:
                 "arrays, and lists of numbers or of arrays, and nothing else"
             )
         names = getattr(first, "_fields", None) if isinstance(first, tuple) else None
-        columns = [
-            self.field(
-                column,
-                f"{where}.{names[index]}" if names else f"{where}[{index}]",
-                value,
-                names[index] if names else index,
-            )
-            for index, column in enumerate(zip(*samples, strict=True))
-        ]
+        outer, around = self.name, self.positions
+        self.positions = around or len(first)
+        columns = []
+        for index, column in enumerate(zip(*samples, strict=True)):
+            if names:
+                own = self.values.get(index) if value is None and not around else value
+                columns.append(self.field(column, f"{where}.{names[index]}", own, names[index]))
+            else:
+                name = outer if around else index
+                columns.append(self.field(column, f"{where}[{index}]", value, name))
+        self.positions = around
         # As in default_collate, a plain tuple becomes a list.
         plain = type(first) is list or (isinstance(first, tuple) and names is None)
         return columns if plain else sequence_like(first, columns)
@@ -245,8 +263,8 @@ def collate(batch: Sequence[Any], *, pad: complex | Mapping[Any, complex] | None
             their structure. Fields of strings, paths or None are left alone.
         pad: A value, or a dict from field name to value. With it, lists of numbers or of arrays
             count as arrays, and fields that differ in their first axis are padded on the right. A
-            name also covers the fields inside its own, and a tuple's fields are named by their
-            position. One value other than 0 may go into only one field.
+            name also covers the fields inside its own, unless they are named too. The fields of the
+            outermost tuple go by position. One value other than 0 may go into only one field.
 
     Raises:
         ValueError: The batch is empty; a field is ragged, and has no pad value or differs beyond

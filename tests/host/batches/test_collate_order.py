@@ -139,9 +139,9 @@ def test_a_list_of_unlike_arrays_is_still_a_structure():
 @pytest.mark.parametrize("value", [1, -100, float("nan"), torch.tensor(1)], ids=repr)
 def test_one_value_other_than_0_goes_into_one_field_only(value):
     batch = [{"mask": [1.0] * n, "ids": [7.0] * n, "pixels": np.ones(2)} for n in (1, 2)]
-    with pytest.raises(ValueError, match=r"pad=\{'mask': 0, 'ids': .+\}"):
+    with pytest.raises(ValueError, match=r"pad=\{'mask': \.{3}, 'ids': \.{3}\}"):
         tc.collate(batch, pad=value)
-    with pytest.raises(ValueError, match=r"pad=\{0: .+, 1: 0\}"):
+    with pytest.raises(ValueError, match=r"pad=\{0: \.{3}, 1: \.{3}\}"):
         tc.collate([(sample["ids"], sample["mask"]) for sample in batch], pad=value)
     assert tc.collate(batch, pad=0.0)["mask"].tolist() == [[1, 0], [1, 1]]
     for sample in batch:
