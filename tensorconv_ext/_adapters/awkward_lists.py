@@ -16,6 +16,16 @@ def is_array(value: object) -> bool:
     return library is not None and isinstance(value, getattr(library, "Array", ()))
 
 
+def holds_text(array: Any) -> bool:
+    """Whether its values, under any lists and options, are strings or bytes."""
+    kind = array.type.content
+    while kind.parameter("__array__") not in ("string", "bytestring"):
+        if not hasattr(kind, "content"):
+            return False
+        kind = kind.content
+    return True
+
+
 def values_and_lengths(array: Any) -> tuple[npt.NDArray[Any], npt.NDArray[np.int64]] | None:
     """The items of all rows along one axis. None unless it is a host array of lists of numbers."""
     ak = sys.modules["awkward"]

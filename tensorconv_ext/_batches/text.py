@@ -9,12 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from .. import _C
+from .._adapters import awkward_lists
+from .containers import open_for_tensors
+
 TEXT = (str, bytes, os.PathLike)
 _ARROW_TEXT = (
     *("string", "large_string", "string_view"),
     *("binary", "large_binary", "binary_view", "fixed_size_binary"),
 )
-_COLUMN_LIBRARIES = ("pandas", "polars", "pyarrow")
+_COLUMN_LIBRARIES = ("pandas", "polars", "pyarrow", "awkward")
+_DEEPEST = 64
 
 
 def _is_arrow_text(kind: Any) -> bool:
@@ -49,26 +54,48 @@ def is_missing(item: object) -> bool:
     return item is None or (isinstance(item, float) and item != item)
 
 
-def are_text_rows(rows: Iterable[Any]) -> bool:
-    """Whether each is a list or an array of strings or paths, or None, and some have any."""
-    found = False
-    for row in rows:
-        if isinstance(row, np.ndarray):
-            if row.size and row.dtype.kind not in "OUST":
-                return False
-            found = found or row.dtype.kind in "UST"
-            row = row.ravel()
-        if isinstance(row, list | tuple | np.ndarray):
-            if not all(isinstance(item, TEXT) for item in row):
-                return False
-            found = found or len(row) > 0
-        elif row is not None:
-            if type(row).__module__.partition(".")[0] not in _COLUMN_LIBRARIES:
-                return False
-            if not holds_text(row) and (not hasattr(row, "__len__") or len(row)):
-                return False
-            found = found or holds_text(row)
+def _find_text(
+    items: Iterable[Any], seen: dict[int, Any], repeats: list[Any], depth: int
+) -> bool | None:
+    """True for text, None for no values at all, and False as soon as anything else turns up.
+
+    `seen` has the lists that are done, and `repeats` gets the inner ones that are met again.
+    """
+    found = None
+    for item in items:
+        inner: bool | None
+        if isinstance(item, TEXT):
+            inner = depth > 0  # a string is no row
+        elif is_missing(item):
+            continue
+        elif id(item) in seen:
+            if depth > 1:
+                repeats.append(item)
+            continue
+        elif isinstance(item, np.ndarray) and item.dtype.kind != "O":
+            inner = item.dtype.kind in "UST" or (False if item.size else None)
+        elif isinstance(item, list | tuple | np.ndarray):
+            inside = item.flat if isinstance(item, np.ndarray) else item
+            inner = depth < _DEEPEST and _find_text(inside, seen, repeats, depth + 1)
+            seen[id(item)] = item
+        elif type(item).__module__.partition(".")[0] in _COLUMN_LIBRARIES:
+            is_empty = hasattr(item, "__len__") and len(item) == 0
+            inner = holds_text(item) or (None if is_empty else False)
+        else:
+            return False
+        if inner is False:
+            return False
+        found = found or inner
     return found
+
+
+def are_text_rows(rows: Iterable[Any]) -> bool:
+    """Whether they are lists or arrays, to any depth, with text and otherwise only gaps."""
+    repeats: list[Any] = []
+    found = _find_text(rows, {}, repeats, 0)
+    if found and repeats:  # whoever walks the batch next visits a list as often as it is held
+        _C.check_tree_fits(repeats, open_for_tensors, True)
+    return bool(found)
 
 
 def holds_text(column: Any) -> bool:
@@ -76,6 +103,8 @@ def holds_text(column: Any) -> bool:
     library = type(column).__module__.partition(".")[0]
     if library == "pyarrow":
         return hasattr(column, "type") and _is_arrow_text(column.type)
+    if awkward_lists.is_array(column):
+        return awkward_lists.holds_text(column)
     if library == "datasets":
         return _is_text_feature(getattr(column, "features", None))
     dtype = getattr(column, "dtype", None)
@@ -86,8 +115,7 @@ def holds_text(column: Any) -> bool:
     kind = getattr(dtype, "kind", None)
     if kind != "O":
         return kind in ("U", "S", "T")
-    items = (item for item in np.asarray(column).flat if not is_missing(item))
-    return isinstance(next(items, None), TEXT) and all(isinstance(item, TEXT) for item in items)
+    return are_text_rows([np.asarray(column)])
 
 
 def has_no_numbers(leaf: Any) -> bool:
