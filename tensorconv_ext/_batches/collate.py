@@ -240,7 +240,8 @@ class _Collator:
         self, samples: Sequence[Any], kinds: list[Any], where: str, value: Any
     ) -> torch.Tensor:
         model = _subclass_among(samples)
-        if model is not None and len(set(map(_C.shape_of, samples))) == 1:
+        is_packed = type(kinds[0]) is torch.Tensor and kinds[0].dtype is torch.float4_e2m1fn_x2
+        if (is_packed or model is not None) and len(set(map(_C.shape_of, samples))) == 1:
             return _C.stack_batch(samples, where, None, self.shared)
         padded = _C.pad_batch(samples, where, value, self.shared)
         if padded is None:  # a sample has turned out to be a single number

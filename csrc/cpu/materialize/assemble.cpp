@@ -155,12 +155,17 @@ at::Tensor assemble_through_aten(Assembly& assembly, c10::Device device, const R
   const bool only_rows = std::all_of(arrays.begin(), arrays.end(), [&](const at::Tensor& array) {
     return array.dim() + 1 == static_cast<int64_t>(assembly.shape.size());
   });
+  // ATen joins packed tensors only in some layouts, but bytes in all.
+  const bool as_bytes =
+      is_packed(dtype) && std::none_of(arrays.begin(), arrays.end(), has_gradients);
+  const ScalarType joined_as = as_bytes ? ScalarType::Byte : dtype;
   at::Tensor result = run_aten([&] {
     for (at::Tensor& array : arrays) {
+      if (as_bytes) array = array.view(ScalarType::Byte);
       if (!request.keep_history) array = array.detach();
       // A tracer has to see the cast, for inputs of other dtypes.
-      if (array.scalar_type() != dtype || array.device() != device || mode_active())
-        array = array.to(device, dtype);
+      if (array.scalar_type() != joined_as || array.device() != device || mode_active())
+        array = array.to(device, joined_as);
     }
     // The common case names no size, so that a trace of it takes other sizes too.
     if (only_rows && static_cast<int64_t>(arrays.size()) == assembly.shape[0]) {
@@ -180,6 +185,7 @@ at::Tensor assemble_through_aten(Assembly& assembly, c10::Device device, const R
     const at::Tensor joined = reshape_temporary(at::cat(parts), assembly.shape);
     return assembly.axis == 0 ? joined : joined.movedim(0, assembly.axis).contiguous();
   });
+  if (as_bytes) result = run_aten([&] { return result.view(dtype); });
   if (!request.pin_memory || !device.is_cpu()) return result;
   return run_aten([&] { return result.pin_memory(); });
 }

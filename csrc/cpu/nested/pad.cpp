@@ -27,7 +27,7 @@ constexpr int64_t kElementsBetweenSignals = 1 << 22;
 // All of the layout but its value. Raises if the result cannot be allocated.
 PadLayout lay_out(IntArrayRef lengths, IntArrayRef rest, ScalarType dtype, c10::Device device,
                   const PadOptions& options) {
-  check_target_dtype(dtype);
+  check_item_dtype(dtype);
   int64_t longest = 0;
   for (const int64_t length : lengths) longest = std::max(longest, length);
   const int64_t steps = longest / options.multiple_of + (longest % options.multiple_of != 0);

@@ -8,6 +8,15 @@
 
 namespace tc {
 
+// Raises unless values of this dtype, which an item has, can be written beside others.
+inline void check_item_dtype(ScalarType dtype) {
+  if (find_dtype(dtype)) return;
+  refuse(PyExc_TypeError, "the values of a tensor of ", dtype_name(dtype),
+         " cannot be read one by one; ",
+         c10::isQIntType(dtype) ? "dequantize it first"
+                                : "view it as integers, and view the result as that dtype again");
+}
+
 class Promotion {
  public:
   // Whether the dtype is new.
@@ -42,6 +51,7 @@ class Promotion {
   bool has_complex() const { return std::any_of(seen_.begin(), seen_.end(), c10::isComplexType); }
 
   [[noreturn]] void refuse_mix() const {
+    std::for_each(seen_.begin(), seen_.end(), check_item_dtype);
     std::string names;
     for (const ScalarType dtype : seen_) names += (names.empty() ? "" : ", ") + dtype_name(dtype);
     refuse(PyExc_TypeError, "no dtype holds all of ", names, "; pass dtype=");

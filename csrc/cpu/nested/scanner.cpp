@@ -124,6 +124,7 @@ void Scanner::adopt_dtype(ScalarType dtype) {
 void Scanner::note_dtype(ScalarType natural) {
   if (request_.dtype || !promotion_.add(natural)) return;
   if (growing_) return widen_storage();
+  if (is_packed(out_.dtype)) promotion_.refuse_mix();
   const ScalarType common = promotion_.result();
   if (common == ScalarType::Undefined || request_.dtype_for(common) == out_.dtype) return;
   if (out_.dtype != ScalarType::Undefined) {
@@ -132,7 +133,8 @@ void Scanner::note_dtype(ScalarType natural) {
     out_.host.reset();
     data_ = nullptr;
   }
-  check_target_dtype(common);
+  // Packed tensors among themselves are stacked by ATen, and none of their values is read here.
+  if (!is_packed(common) || request_.dtype_for(common) != common) check_item_dtype(common);
   adopt_dtype(request_.dtype_for(common));
 }
 
@@ -400,6 +402,7 @@ void Scanner::add_array(Source& source) {
     view.dtype = tensor.scalar_type();
     view.device = tensor.device();
   }
+  if (request_.dtype && is_packed(view.dtype)) check_item_dtype(view.dtype);
   note_dtype(view.dtype);
   if (growing_) note_array_elements(count);
   // Whether a column's integers would be rounded depends on the final dtype.

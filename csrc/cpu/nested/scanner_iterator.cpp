@@ -95,7 +95,7 @@ void Scanner::widen_storage() {
   if (!request_.as_index && (growing_->needs_doubles || !promotion_.is_exact()))
     wanted = promotion_.has_complex() ? ScalarType::ComplexDouble : ScalarType::Double;
   if (wanted == out_.dtype) return;
-  check_target_dtype(wanted);
+  check_item_dtype(wanted);
   const ScalarType stored = out_.dtype;
   adopt_dtype(wanted);
   if (!data_) return;
