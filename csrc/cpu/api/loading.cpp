@@ -147,12 +147,16 @@ Ref check_pixels_entry(PyObject*, Call call) {
   return Ref::borrow(Py_None);
 }
 
-// Our errors get the field's path, which `where` has.
+// Our errors get the field's path, which `where` has, and advice that needs no `dtype` argument.
 Ref collating(PyObject* where, c10::function_ref<Ref()> work) {
   try {
     return work();
   } catch (const Refusal& refusal) {
-    refuse(refusal.type, utf8(where), ": ", refusal.message,
+    refuse(refusal.type, utf8(where), ": ",
+           refusal.message.substr(0, refusal.message.size() - refusal.dtype_advice),
+           refusal.dtype_advice ? "give that field one dtype that holds its values in every "
+                                  "sample, as with tensorconv_ext.as_tensor(x, dtype)"
+                                : "",
            refusal.message.find("data[") == std::string::npos
                ? ""
                : " (data[i] is that field of the batch's sample i)");

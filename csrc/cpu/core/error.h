@@ -12,6 +12,8 @@ namespace tc {
 struct Refusal {
   PyObject* type;  // a built-in exception class
   std::string message;
+  // How many characters at the message's end advise a `dtype` argument, which not every caller has.
+  size_t dtype_advice = 0;
 };
 
 // A protocol named an element type that torch lacks. Another protocol may name it better.
@@ -30,6 +32,10 @@ template <class... Parts>
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void refuse(PyObject* type, const Parts&... parts) {
   throw Refusal{type, text(parts...)};
+}
+
+inline Refusal advising_dtype(PyObject* type, const std::string& found, const std::string& advice) {
+  return {type, found + "; " + advice, advice.size()};
 }
 
 template <class... Parts>

@@ -203,12 +203,12 @@ Ref python_number(const Misfit& misfit) {
            " cannot hold; replace it with a finite number, or pass a floating point dtype");
   }
   if (exact && Fit(misfit.dtype, to).first_misfit(misfit.value, 1) == 1) {
-    refuse(PyExc_ValueError, found, ", the common dtype, would round; ",
-           among_columns ? "use columns(), which keeps each column's dtype"
-                         : "keep the integers apart from the floats",
-           ", or to have it rounded, pass dtype=", dtype_name(to));
+    throw advising_dtype(PyExc_ValueError, found + ", the common dtype, would round",
+                         text(among_columns ? "use columns(), which keeps each column's dtype"
+                                            : "keep the integers apart from the floats",
+                              ", or to have it rounded, pass dtype=", dtype_name(to)));
   }
-  refuse(PyExc_OverflowError, found, " cannot hold; pass a wider dtype");
+  throw advising_dtype(PyExc_OverflowError, found + " cannot hold", "pass a wider dtype");
 }
 
 [[noreturn]] void refuse_misfit(const Misfit& misfit, const Source& source, ScalarType to,

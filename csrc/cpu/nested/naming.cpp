@@ -37,7 +37,7 @@ void rethrow_with_name(c10::function_ref<std::string()> name) {
   try {
     throw;
   } catch (const Refusal& refusal) {
-    throw Refusal{refusal.type, with_name(refusal.message, name())};
+    throw Refusal{refusal.type, with_name(refusal.message, name()), refusal.dtype_advice};
   } catch (const PythonError&) {
     add_note_to_error(name);
     throw;

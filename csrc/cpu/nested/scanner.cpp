@@ -146,12 +146,12 @@ Refusal Scanner::misfit(PyObject* object, const Number& number, size_t depth) co
   PyObject* type = number.kind == Number::Complex    ? PyExc_TypeError
                    : std::isnan(number.value.real()) ? PyExc_ValueError
                                                      : PyExc_OverflowError;
-  return {type, text(tree_.position(depth), " is ", brief_repr(object), ", which ",
-                     dtype_name(out_.dtype), " cannot hold; ",
-                     request_.as_index ? "leave it out"
-                     : number.kind == Number::Real && !std::isfinite(number.value.real())
-                         ? "replace it with a finite number"
-                         : "pass a wider dtype")};
+  const std::string found = text(tree_.position(depth), " is ", brief_repr(object), ", which ",
+                                 dtype_name(out_.dtype), " cannot hold");
+  if (request_.as_index) return {type, found + "; leave it out"};
+  if (number.kind == Number::Real && !std::isfinite(number.value.real()))
+    return {type, found + "; replace it with a finite number"};
+  return advising_dtype(type, found, "pass a wider dtype");
 }
 
 char* Scanner::first_slot() {

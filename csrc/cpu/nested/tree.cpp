@@ -237,7 +237,7 @@ std::string Tree::first_position(size_t depth) {
 
 void Tree::locate(const Refusal& refusal, size_t depth) const {
   if (depth == 0) throw refusal;
-  refuse(refusal.type, position(depth), ": ", refusal.message);
+  throw Refusal{refusal.type, text(position(depth), ": ", refusal.message), refusal.dtype_advice};
 }
 
 int64_t sequence_length(PyObject* sequence) {

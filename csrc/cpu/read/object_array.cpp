@@ -193,10 +193,11 @@ LeafWalk::Next refuse_rounding(PyObject* leaf, const Dims& path) {
   if (!is_integer && !PyArray_Check(leaf)) return LeafWalk::SkipType;
   const Ref integer = rounded_integer(leaf);
   if (!integer) return LeafWalk::GoOn;
-  refuse(PyExc_ValueError, position(path), is_integer ? " is " : " holds ",
-         brief_repr(integer.get()),
-         ", which torch.float64, the common dtype, would round; keep the integers apart from the ",
-         "floats, or to have it rounded, pass dtype=torch.float64");
+  throw advising_dtype(
+      PyExc_ValueError,
+      text(position(path), is_integer ? " is " : " holds ", brief_repr(integer.get()),
+           ", which torch.float64, the common dtype, would round"),
+      "keep the integers apart from the floats, or to have it rounded, pass dtype=torch.float64");
 }
 
 LeafWalk::Next refuse_nan(PyObject* leaf, const Dims& path) {
