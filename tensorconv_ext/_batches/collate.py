@@ -13,6 +13,7 @@ from torch.utils.data import get_worker_info
 from .. import _C, _compat
 from .._adapters import tensordicts, token_encodings
 from .containers import field_names, open_for_tensors
+from .decimals import may_hold_decimals, refuse_rounding
 from .rebuild import dataclass_like, mapping_like, sequence_like, with_attributes_of_all
 from .samples import (
     Role,
@@ -27,6 +28,7 @@ from .text import are_text_rows
 
 _SURE_ARRAYS = frozenset({torch.Tensor, int, float, bool})
 _SURE_ARRAYS_WITHOUT_PAD = _SURE_ARRAYS | {np.ndarray}  # with it, arrays of text are left alone
+_DOUBLES = (torch.float64, torch.complex128)
 _DEEPEST = 128
 _WORTH_COUNTING = 1024  # containers
 
@@ -216,8 +218,9 @@ class _Collator:
     ) -> torch.Tensor:
         try:
             if self.pads and any(map(may_have_axes, kinds)):
-                return self.padded(samples, kinds, where, value)
-            return self.stacked(samples, kinds, where)
+                result = self.padded(samples, kinds, where, value)
+            else:
+                result = self.stacked(samples, kinds, where)
         except Exception as error:
             if where not in str(error):
                 add_note(error, f"while collating {where}")
@@ -226,6 +229,10 @@ class _Collator:
                 advice = "to have the arrays of a list padded one by one, make it a tuple"
                 raise ValueError(f"{error}; {advice}") from None
             raise
+        may_be_decimal = len(kinds) > 1 or type(kinds[0]) not in _SURE_ARRAYS_WITHOUT_PAD
+        if may_be_decimal and result.dtype in _DOUBLES and any(map(may_hold_decimals, kinds)):
+            refuse_rounding(samples, result, where)
+        return result
 
     def stacked(self, samples: Sequence[Any], kinds: list[Any], where: str) -> torch.Tensor:
         """As in default_collate, Python floats lose no digit."""
@@ -270,7 +277,7 @@ def collate(batch: Sequence[Any], *, pad: complex | Mapping[Any, complex] | None
     Raises:
         ValueError: The batch is empty; a field is ragged, and has no pad value or differs beyond
             its first axis; one value other than 0 would pad several fields; a sample holds itself
-            or is too deep.
+            or is too deep; float64 would round a whole number in a field with decimals.
         TypeError: The samples differ in their structure.
         KeyError: They differ in their keys.
 

@@ -168,7 +168,7 @@ Ref stack_batch(PyObject*, Call call) {
                                       {"items", "where", option::dtype, option::shared_memory});
   Request request = in_place_request();
   request.stack_dim = 0;
-  request.bytes_are_text = true;
+  request.bytes_are_text = request.decimals_are_double = true;
   const auto values = signature.parse(call, request);
   return collating(values[1], [&] {
     Ref stacked = stack_through_torch(values[0], request);
@@ -180,7 +180,7 @@ Ref pad_batch(PyObject*, Call call) {
   static const Signature<4> signature("collate", 2, 4,
                                       {"items", "where", "value", option::shared_memory});
   Request request = in_place_request();
-  request.bytes_are_text = true;
+  request.bytes_are_text = request.decimals_are_double = true;
   const auto values = signature.parse(call, request);
   PadOptions options;
   options.value = values[2];

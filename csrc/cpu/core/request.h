@@ -49,10 +49,11 @@ struct Request : ReadOptions {
   bool follow_default_device = true;
   bool keep_history = true;
   bool pin_memory = false;
-  bool as_index = false;        // masks keep their dtype, and all else becomes int64
-  bool as_image = false;        // (H, W[, C]) becomes (C, H, W), and uint8 becomes 0 to 1
-  bool bytes_are_text = false;  // bytes inside Python data are refused, as strings are
-  bool shared_memory = false;   // a new host tensor is allocated where other processes can map it
+  bool as_index = false;             // masks keep their dtype, and all else becomes int64
+  bool as_image = false;             // (H, W[, C]) becomes (C, H, W), and uint8 becomes 0 to 1
+  bool bytes_are_text = false;       // bytes inside Python data are refused, as strings are
+  bool decimals_are_double = false;  // a Decimal or a Fraction in Python data counts as float64
+  bool shared_memory = false;  // a new host tensor is allocated where other processes can map it
 
   // The dtype of the result, for data whose own is `natural`.
   c10::ScalarType dtype_for(c10::ScalarType natural) const {

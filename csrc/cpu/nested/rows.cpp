@@ -48,6 +48,7 @@ Rows::Rows(PyObject* items, const Request& request, const char* name)
   row_request_.dtype = request.dtype;
   row_request_.follow_default_device = false;
   row_request_.bytes_are_text = request.bytes_are_text;
+  row_request_.decimals_are_double = request.decimals_are_double;
   if (!is_list_or_tuple(items)) {
     // What makes its rows one by one may refill one buffer for all of them.
     const Ref iterator = iterate(items);

@@ -1,6 +1,7 @@
 #include "cpu/nested/scanner.h"
 
 #include "cpu/classify/classify.h"
+#include "cpu/compat/cpython.h"
 #include "cpu/compat/modes.h"
 #include "cpu/compat/numpy.h"
 #include "cpu/compat/torch_python.h"
@@ -27,6 +28,12 @@ constexpr int64_t kFewestForBlocks = 32;  // items
 bool holds_tensor(PyObject* sequence) {
   return is_list_or_tuple(sequence) && Py_SIZE(sequence) > 0 &&
          is_tensor(PySequence_Fast_GET_ITEM(sequence, 0));
+}
+
+// Whether a real number is a Decimal, a Fraction or the like.
+bool is_exact_ratio(PyObject* real) {
+  return !PyFloat_Check(real) && !PyArray_IsScalar(real, Generic) &&
+         type_defines(Py_TYPE(real), TC_NAME("as_integer_ratio"));
 }
 
 // Whether read() makes the same of every instance of the object's type.
@@ -317,13 +324,15 @@ int64_t Scanner::write_run(PyObject* const* items, int64_t count, size_t depth, 
 
 void Scanner::visit_number(PyObject* object, size_t depth) {
   if (depth != ndim()) ragged(depth, "is a number");
-  const Number number = [&] {
+  Number number = [&] {
     try {
       return read_number(object, request_.dtype);
     } catch (const Refusal& refusal) {
       tree_.locate(refusal, depth);
     }
   }();
+  if (request_.decimals_are_double && number.kind == Number::Real && is_exact_ratio(object))
+    number.natural = ScalarType::Double;
   note_dtype(number.natural);
   met_number_ = true;
   bool fits = store_number(number, out_.dtype, slot());
