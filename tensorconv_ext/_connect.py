@@ -8,6 +8,7 @@ from ._batches.collate import allocate_shared
 from ._compile import hook
 from ._plan import Plan
 from ._registry import function_inputs, tables
+from ._registry.tensor_like import TensorLike
 
 
 def connect() -> None:
@@ -20,6 +21,7 @@ def connect() -> None:
         tvm_routes=lambda: lookup.tvm_adapter().ROUTES,
         convert_in_forward=function_inputs.convert_in_forward,
         owns_its_stream=_compat.owns_its_stream,
+        tensor_like=TensorLike,
     )
     tables.publish()
     hook.install()

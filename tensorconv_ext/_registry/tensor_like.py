@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
 import torch
 
 from .. import _C
-from . import attributes, writes
+from . import attributes, tables, writes
 from .references import keep_views_writable, lasting, own_or_converted, reference
 
 _ARITHMETIC = "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()
@@ -82,7 +84,10 @@ class TensorLike:
         return shape[0]
 
     def __getattr__(self, name: str) -> Any:
-        # A protocol's attribute would lead back here from the conversion.
+        # As methods, these would hide those of a later base class, and exist without a conversion.
+        if name in _PROTOCOLS and tables.is_registered(self):
+            return functools.partial(_PROTOCOLS[name], self)
+        # Another protocol's attribute would lead back here from the conversion.
         if name.startswith("_") or not hasattr(torch.Tensor, name):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         if name in _OF_THE_OBJECT:
@@ -117,6 +122,13 @@ class TensorLike:
                 cls._fields_of_its_own |= {name}
         super().__setattr__(name, new)
 
+    def __delattr__(self, name: str) -> None:
+        cls = type(self)
+        is_own = name in cls._fields_of_its_own or name in getattr(self, "__dict__", ())
+        if name == "grad" and not is_own and not hasattr(cls, name):
+            return attributes.set_on_tensor(self, name, None)
+        super().__delattr__(name)
+
     def __getitem__(self, index: Any) -> torch.Tensor:
         def select(tensors: list[torch.Tensor]) -> torch.Tensor:
             return tensors[0][tensors[0] if index is self else index]
@@ -138,6 +150,23 @@ class TensorLike:
 
 def _value(self: object) -> torch.Tensor:
     return _C.as_tensor(self, strict=True)
+
+
+def _array(self: object, dtype: Any = None, copy: bool | None = None) -> Any:
+    array = own_or_converted(self).numpy()
+    return np.asarray(array, dtype) if copy is None else np.array(array, dtype, copy=copy)
+
+
+def _dlpack(self: object, **options: Any) -> Any:
+    """A tensor's own __dlpack__ drops the negative bit, and torch.tensor() asks for this one."""
+    return _C.export(own_or_converted(self)).__dlpack__(**options)
+
+
+_PROTOCOLS: dict[str, Callable[..., Any]] = {
+    "__array__": _array,
+    "__dlpack__": _dlpack,
+    "__dlpack_device__": lambda self: _value(self).__dlpack_device__(),
+}
 
 
 def _reading(name: str) -> Callable[..., Any]:

@@ -36,13 +36,14 @@ Ref raise_if_out_of_memory(PyObject*, Call call) {
 }
 
 Ref connect(PyObject*, Call call) {
-  static const Signature<8> signature(
-      "connect", 8, 0,
+  static const Signature<9> signature(
+      "connect", 9, 0,
       {"library_of", "functions_for", "make_plan", "allocate_shared", "stream_libraries",
-       "tvm_routes", "convert_in_forward", "owns_its_stream"});
+       "tvm_routes", "convert_in_forward", "owns_its_stream", "tensor_like"});
   const auto given = signature.parse(call);
   for (PyObject* value : given) Py_INCREF(value);
-  callbacks = {given[0], given[1], given[2], given[3], given[4], given[5], given[6], given[7]};
+  callbacks = {given[0], given[1], given[2], given[3], given[4],
+               given[5], given[6], given[7], given[8]};
   return Ref::borrow(Py_None);
 }
 

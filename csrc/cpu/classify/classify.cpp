@@ -3,6 +3,7 @@
 #include "cpu/compat/cpython.h"
 #include "cpu/compat/numpy.h"
 #include "cpu/compat/torch_python.h"
+#include "cpu/core/callbacks.h"
 
 #include <array>
 #include <optional>
@@ -80,6 +81,21 @@ TypeInfo inspect(PyTypeObject* type) {
   return info;
 }
 
+// The TensorLike mixin gets its length, __array__ and __dlpack__ by converting the object. A
+// conversion that fell back on those would never end.
+void ignore_what_the_mixin_adds(PyTypeObject* type, TypeInfo& info) {
+  auto* mixin = reinterpret_cast<PyTypeObject*>(callbacks.tensor_like);
+  if (!mixin || !PyType_IsSubtype(type, mixin)) return;
+  const auto length_of = [](PyTypeObject* cls) {
+    return get_attr(reinterpret_cast<PyObject*>(cls), TC_NAME("__len__"));
+  };
+  if (info.kind == Kind::Sequence && length_of(type).get() == length_of(mixin).get())
+    info.kind = Kind::Unsupported;
+  for (const Protocol protocol : {Protocol::Dlpack, Protocol::ArrayMethod}) {
+    if (info.has_conversions() && !info.declared.has(protocol)) info.possible.remove(protocol);
+  }
+}
+
 // An entry has its type's version, and so needs no reference to the type. It stops matching when
 // the type is changed or dies.
 struct CacheEntry {
@@ -111,6 +127,7 @@ void follow_abstract_classes() {
   const uint64_t generation = registry_generation;
   TypeInfo info = inspect(type);
   if (registry_in_use && info.kind != Kind::Tensor) info.registered = find_registered(type);
+  ignore_what_the_mixin_adds(type, info);
   // A type without a version gets one from these look-ups, and is cached the next time. Another
   // thread may have registered meanwhile.
   if (version != 0 && generation == registry_generation) {

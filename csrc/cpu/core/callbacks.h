@@ -15,6 +15,7 @@ struct Callbacks {
   PyObject* tvm_routes = nullptr;          // () -> what to_tvm() and from_tvm() build on
   PyObject* convert_in_forward = nullptr;  // (function, object, **hints) -> what the function gives
   PyObject* owns_its_stream = nullptr;     // a stream object -> whether the stream ends with it
+  PyObject* tensor_like = nullptr;         // the mixin
 };
 
 inline Callbacks callbacks;

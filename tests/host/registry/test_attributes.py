@@ -152,3 +152,31 @@ def test_fields_and_assignments_work_in_compiled_code(register, seen):
     assert program(torch.ones(1)).item() == 2
     torch.compile(Value.zero_grad, backend="eager")(value := Value(trained()))
     assert value.value.grad is None
+
+
+def test_deleting_the_gradient_reaches_the_objects_own_tensor(register):
+    register(Value, unbox_for_writing)
+    value = Value(trained())
+    del value.grad
+    assert value.value.grad is None
+    del value.value
+    assert not vars(value)
+
+
+def test_a_deletion_that_would_be_lost_raises(register):
+    register(Value, unbox)
+    value = Value(trained())
+    with pytest.raises(TypeError, match="would be lost"):
+        del value.grad
+    assert value.value.grad is not None
+
+
+def test_a_field_with_a_tensors_name_is_deleted_as_usual(register):
+    class Logged(Value):
+        def __init__(self, value):
+            self.value, self.grad = value, "own"
+
+    register(Logged, unbox_for_writing)
+    value = Logged(trained())
+    del value.grad
+    assert list(vars(value)) == ["value"] and value.value.grad is not None
