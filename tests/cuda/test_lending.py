@@ -31,11 +31,12 @@ def raw(exported):
 
 @pytest.mark.parametrize("step", [1, 2])
 def test_the_consumers_stream_waits_on_entry_and_the_host_does_not(step, ordered, side):
-    t, source, theirs = tensor(OLD * step), tensor(NEW * step), gpu.CuPy().stream()
+    values = [100.0 + 2 * step + ordered] * 8  # no freed block holds them from an earlier test
+    t, source, theirs = tensor(OLD * step), tensor(values * step), gpu.CuPy().stream()
     gpu.stall(side)
     with tc.lend(t.copy_(source)[::step], stream=theirs) as lent:
         assert gpu.busy(side)
-        assert (raw(lent).get(stream=theirs).tolist() == NEW) == ordered
+        assert (raw(lent).get(stream=theirs).tolist() == values) == ordered
 
 
 @pytest.mark.parametrize("wait", [False, True])
