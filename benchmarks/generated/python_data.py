@@ -71,11 +71,11 @@ def _number_row(work: str, data: Any, dtype: torch.dtype, given: bool, goal: flo
 
 def numbers() -> Rows:
     for leaf, container, count in itertools.product(NUMBERS, CONTAINERS, (8, 20_000)):
-        items = [NUMBERS[leaf](i) for i in range(count)]
-        dtype = tc.tensor(items).dtype
+        data = CONTAINERS[container]([NUMBERS[leaf](i) for i in range(count)])
+        dtype = tc.tensor(data).dtype
         goal = 4 if (leaf, container, count) == ("complex numbers", "list", 20_000) else 1
         work = f"{count} {leaf}, {container}"
-        yield from _number_row(work, CONTAINERS[container](items), dtype, False, goal)
+        yield from _number_row(work, data, dtype, False, goal)
     for leaf, dtype in itertools.product(
         ("floats", "ints", "NumPy float64", "NumPy int64", "0-d tensors"),
         (torch.float16, torch.float32, torch.int32),
@@ -98,7 +98,8 @@ def lazy() -> Rows:
         table = datasets.Dataset.from_dict({"floats": floats, "lists": [[v, v] for v in floats]})
         for name in table.column_names:
             work = f"Hugging Face column of {count} {name}"
-            yield Case(work, "tc.tensor(x)", ["torch.tensor(x[:])"], 1), {"x": table[name]}
+            peers = ["torch.tensor(x[:], dtype=torch.float64)"]
+            yield Case(work, "tc.tensor(x)", peers, 1), {"x": table[name]}
 
 
 def stacks() -> Rows:
