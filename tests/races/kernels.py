@@ -75,12 +75,12 @@ def launch(program, array):
     program.say("launch in", library, arrays, "writes", writes, "from", producer, "on", ours)
 
     # A function may have CuPy's arrays from its own object, and not from its arguments.
-    hidden = [a for a in arrays[1:] if a.library == "cupy"] if program.chance(0.5) else []
-    passed = arrays[: len(arrays) - len(hidden)]
+    hidden = [a for a in arrays if a.library == "cupy"] if program.chance(0.3) else []
+    passed = [a for a in arrays if a not in hidden]
     program.say("  of which it holds", hidden)
 
     def kernel(lane, *given):
-        given = [*given, *(each.real for each in hidden)]
+        given = [a.real if a in hidden else given[passed.index(a)] for a in arrays]
         for position, view in enumerate(map(seen_as, arrays, given)):
             program.queue_read(view, lane)
             if position in writes:
@@ -95,11 +95,14 @@ def launch(program, array):
         return kernel(lane_of(cupy.cuda.get_current_stream()), *given)
 
     if library == "cupy":
-        wrapped = tc.cupy.wrap(in_cupy, writes=[p for p in writes if p < len(passed)])
+        written = [passed.index(arrays[p]) for p in writes if arrays[p] in passed]
+        wrapped = tc.cupy.wrap(in_cupy, writes=written)
     else:
         wrapped = tc.numba.wrap(NumbaKernel(kernel), writes=writes)[1, 1]
     ours.use_in_torch()
     with contextlib.ExitStack() as stack:
+        if not passed:  # nothing else tells the device
+            stack.enter_context(current_device(array.device))
         for position, each in enumerate(arrays):
             before_launch(program, each, ours, stack, producer, writes=position in writes)
         result = wrapped(*(each.real for each in passed))

@@ -163,7 +163,7 @@ def search(tree, name, programs):
     seed = int(re.search(r"seed (\d+)", done.stdout)[1]) if done.returncode else None
     verdict = f"no race in {programs} programs" if seed is None else f"caught by seed {seed}"
     if programs:
-        print(f"{name or 'no mutant':<46}{verdict}", flush=True)
+        print(f"{name or 'no mutant':<50}{verdict}", flush=True)
     return seed
 
 
