@@ -21,7 +21,9 @@ def test_the_demo_is_right_where_torchs_own_import_is_stale_and_prints_no_warnin
     assert (done.returncode, done.stderr) == (0, "")
     ours, theirs, _, place = done.stdout.splitlines()[-4:]
     assert ours.startswith("tc.as_tensor") and ours.endswith("values match NumPy's")
-    assert theirs.startswith("torch.as_tensor") and "stale" in theirs
+    # On a GPU the race can go either way.
+    outcomes = ["stale"] if simulator.is_active() else ["stale", "right by luck"]
+    assert theirs.startswith("torch.as_tensor") and any(word in theirs for word in outcomes)
     assert place.startswith(f"This ran on {'the simulator' if simulator.is_active() else 'a GPU'}")
 
 

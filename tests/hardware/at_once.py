@@ -7,3 +7,7 @@ import pytest
 def pytest_runtest_logreport(report):
     if report.failed:
         print(f"\n{report.longreprtext}", flush=True)
+
+
+def pytest_collectreport(report):
+    pytest_runtest_logreport(report)

@@ -2,8 +2,8 @@
 
 Every step runs, whatever became of the ones before it. The environment needs a CUDA build of torch,
 a toolkit or its wheels, CuPy, Numba, JAX for CUDA, pandas, Pillow, PyArrow, SciPy, pytest,
-hypothesis and ninja. TVM is tested if it is there. The exit status is 1 if a step fails or runs out
-of time, or a test skips.
+hypothesis and ninja. TVM and cffi are tested if they are there. The exit status is 1 if a step
+fails or runs out of time, or a test skips.
 
 The build does not count towards --minutes. Where each call has a time limit,
 make one with --build-only first.
@@ -70,7 +70,13 @@ class Result(NamedTuple):
 def steps(sanitizer):
     python = sys.executable
     pytest = [python, "-m", "pytest", "-v", "--tb=short", "--no-summary", "--no-header"]
-    pytest += ["-p", "no:cacheprovider", "-p", "hardware.at_once"]
+    pytest += [
+        "-p",
+        "no:cacheprovider",
+        "-p",
+        "hardware.at_once",
+        "--continue-on-collection-errors",
+    ]
     # Each group has a process of its own, since a device error spoils the rest of one. They run
     # side by side, since most of their time goes to starting Python and to compiling kernels.
     groups = {
@@ -86,6 +92,7 @@ def steps(sanitizer):
         "examples": ["demo", "allocators"],
         "JAX": ["jax"],
         "TVM": ["tvm"],
+        "cffi": ["early_release"],
     }
     files = {name: [f"tests/cuda/test_{n}.py" for n in group] for name, group in groups.items()}
     files["value"] = [
@@ -95,8 +102,9 @@ def steps(sanitizer):
     tests = {
         name: Step(f"{name} tests", [*pytest, *files[name]], 240, beside=True) for name in files
     }
-    if not importlib.util.find_spec("tvm"):
-        tests["TVM"] = Step("TVM tests", None, 0, "TVM is not installed", beside=True)
+    for name in ("TVM", "cffi"):
+        if not importlib.util.find_spec(name.lower()):
+            tests[name] = Step(f"{name} tests", None, 0, f"{name} is not installed", beside=True)
 
     # The sanitizer makes launches block, which the tests of races cannot live with. Without torch's
     # pool it sees the bounds of every tensor. Failed queries are expected, and handled.

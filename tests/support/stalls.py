@@ -34,7 +34,8 @@ again:
 }
 """
 # The simulator runs nothing before the host waits, so a flag that is set early does no harm there.
-STILL_NANOSECONDS = 15_000_000 if simulator.is_active() else 100_000_000
+# On a GPU that other processes use too, a call that waits for nothing can take over 100 ms.
+STILL_NANOSECONDS = 15_000_000 if simulator.is_active() else 300_000_000
 LIBC = ctypes.CDLL(None)
 FLAGS = 1 << 16
 
