@@ -36,9 +36,7 @@ class DeviceHold final : public Hold, public Pending {
     if (storage && !storage->allocator() && storage->device().is_cuda() &&
         !in_torch_allocator(allocation_of(*storage)))
       adopt(*storage);
-    const Extent extent = view.extent();
-    const auto begin = reinterpret_cast<uintptr_t>(view.data) + extent.begin;
-    keep(std::move(owner), {begin, extent.end - extent.begin}, view.backing);
+    keep(std::move(owner), bytes_of(view), view.backing);
   }
 
   void keep_for_tensor(Owner owner, const ForeignView& view) override {

@@ -12,7 +12,7 @@ from numba import cuda
 
 from .. import _C
 from .._kernels.launch import Launcher, named_after
-from .._kernels.streams import capturing, hand_back, refuse_other_stream
+from .._kernels.streams import hand_all_back, refuse_other_stream
 from .._kernels.target import DEVICE_DTYPES, Target
 from .._kernels.writes import Writes, WritesOption, positional_names
 from .numba_arrays import first_byte, make_array, require_floor
@@ -96,9 +96,7 @@ class Kernel:
             refuse_other_stream(named, handle)
             captured = _take_all(self._captured) if self._captured else ()
             configure(stream_for_launch(device, handle))(*arrays)
-            for taken in captured:
-                if not capturing(taken.tensor):
-                    hand_back(taken.tensor, taken.stream)
+            hand_all_back(captured)
 
         def call(*args: Any, **kwargs: Any) -> None:
             if kwargs:  # Numba's launches take none

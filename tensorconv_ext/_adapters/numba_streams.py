@@ -9,7 +9,13 @@ from typing import Any
 import torch
 from numba import cuda
 
-from .._kernels.streams import LEGACY_STREAM, PER_THREAD_STREAM, handle_of, usable_handle
+from .._kernels.streams import (
+    LEGACY_STREAM,
+    PER_THREAD_STREAM,
+    handle_of,
+    is_torchs_own,
+    usable_handle,
+)
 from .numba_arrays import context_of
 
 # What stream() has given out, with each one's device. Numba's own streams are blocking ones, so
@@ -33,8 +39,7 @@ def stream(given: Any) -> Any:
     given = torch.cuda.current_stream() if given is None else given
     handle, of_torch = usable_handle(given), isinstance(given, torch.Stream)
     device = given.device.index if of_torch else torch.cuda.current_device()
-    # A stream that torch only wraps has its address for an id.
-    if of_torch and given.stream_id != handle:
+    if is_torchs_own(given):
         made = _lasting_stream(device, handle)
     else:
         made = _new_stream(device, handle)

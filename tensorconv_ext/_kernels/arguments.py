@@ -13,7 +13,7 @@ from .containers import Substitution, map_leaves
 from .layouts import overlaps_itself
 from .loans import Loan
 from .overlaps import Outline, overlapping_pair
-from .streams import capturing, hand_back
+from .streams import hand_all_back
 from .target import Target
 from .writes import Key, check_writable
 
@@ -223,9 +223,6 @@ class Arguments:
     def _release(self) -> None:
         """Makes the streams of the arrays that were given wait for the call."""
         given = [argument.taken for argument in (*self.distinct(), *self.twins)]
-        for taken in (*given, *(taken for _, taken in self.arrays)):
-            # A replay has no producer to order, as for any input of a graph.
-            if taken.stream and not capturing(taken.tensor):
-                hand_back(taken.tensor, taken.stream)
+        hand_all_back([*given, *(taken for _, taken in self.arrays)])
 
     release = _C.uninterrupted(_release)

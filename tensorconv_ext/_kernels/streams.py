@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -58,6 +58,11 @@ def refuse_other_stream(stream: object, ours: int) -> None:
     )
 
 
+def is_torchs_own(stream: object) -> bool:
+    """Such a stream never ends. One that torch only wraps has its address for an id."""
+    return isinstance(stream, torch.Stream) and stream.stream_id != handle_of(stream)
+
+
 def stream_object_of(stream: object) -> object:
     """What has to stay alive for the stream's handle to stay valid."""
     return None if isinstance(stream, int | np.integer) else stream
@@ -79,6 +84,14 @@ def hand_back(t: torch.Tensor, producer: int) -> None:
     """Makes the stream of `t`'s producer, if it has one, wait for torch's work so far."""
     if producer:
         _C.order(t, _C.current_stream(t.get_device()), producer)
+
+
+def hand_all_back(arrays: Iterable[_C.Taken]) -> None:
+    """Makes the streams of the arrays that a wrapped call has used wait for that call."""
+    for taken in arrays:
+        # A replay has no producer to order, as for any input of a graph.
+        if taken.stream and not capturing(taken.tensor):
+            hand_back(taken.tensor, taken.stream)
 
 
 def record_stream(t: torch.Tensor, stream: object) -> None:
@@ -103,10 +116,9 @@ def record_stream(t: torch.Tensor, stream: object) -> None:
         ...     doubled = t * 2
         >>> tc.record_stream(t, side)
     """
-    handle = handle_of(stream)
-    # torch's own streams never end. One that it only wraps has its address for an id.
-    lasts = isinstance(stream, torch.Stream) and stream.stream_id != handle
-    _C.record_stream(t, handle, None if lasts else stream_object_of(stream))
+    _C.record_stream(
+        t, handle_of(stream), None if is_torchs_own(stream) else stream_object_of(stream)
+    )
 
 
 def borrow(x: object, *, stream: object = None) -> AbstractContextManager[torch.Tensor]:

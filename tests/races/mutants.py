@@ -91,6 +91,7 @@ MUTANTS = {
         "wait: at the cap": "oldest->pending->readers.wait();",
     },
     "tensorconv_ext/_kernels/streams.py": {
+        "wait: an array's stream after a kernel": "hand_back(taken.tensor, taken.stream)",
         "wait: entering borrow": "_C.order(tensor, given, entry)",
         "wait: leaving borrow": "_C.order(tensor, ours, producer)",
         "wait: the host, after borrow": "_C.finish_for_host(tensor, entry)",
@@ -103,9 +104,6 @@ MUTANTS = {
         "wait: the host, for lend": "entry.synchronize()",
         "wait: leaving lend": "_C.order(staged, theirs, first)",
         "wait: leaving lend on another stream": "_C.order(staged, first, last)",
-    },
-    "tensorconv_ext/_kernels/arguments.py": {
-        "wait: an array's stream after a kernel": "hand_back(taken.tensor, taken.stream)",
     },
     "tensorconv_ext/_adapters/cupy_kernels.py": {
         "stream: CuPy's launch": ("previous.ptr == handle", "True"),

@@ -67,16 +67,19 @@ Ref find_stream_object(Stream stream, DeviceIndex device) {
   return {};
 }
 
+Stream ask_current_stream(PyObject* function, DeviceIndex device) {
+  const Ref handle = call(function, {checked(PyLong_FromLong(device)).get()});
+  const Stream stream = PyLong_AsSize_t(handle.get());
+  if (PyErr_Occurred()) throw PythonError{};
+  return stream == 0 ? kLegacyStream : stream;
+}
+
 c10::SmallVector<Stream, 2> library_streams(DeviceIndex device) {
   meet_imported_libraries();
   c10::SmallVector<Stream, 2> streams;
   for (size_t i = 0; i < stream_libraries.size(); ++i) {
-    PyObject* ask = stream_libraries[i].current_stream;
-    if (!ask) continue;
-    const Stream stream =
-        PyLong_AsSize_t(call(ask, {checked(PyLong_FromLong(device)).get()}).get());
-    if (PyErr_Occurred()) throw PythonError{};
-    streams.push_back(stream == 0 ? kLegacyStream : stream);
+    if (PyObject* ask = stream_libraries[i].current_stream)
+      streams.push_back(ask_current_stream(ask, device));
   }
   return streams;
 }

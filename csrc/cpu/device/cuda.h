@@ -22,6 +22,11 @@ struct DevicePointer {
   PointerFacts facts;
 };
 
+inline AddressRange bytes_of(const ForeignView& view) {
+  const Extent extent = view.extent();
+  return {reinterpret_cast<uintptr_t>(view.data) + extent.begin, extent.end - extent.begin};
+}
+
 // For calls that may wait for the device. Any call that queues work does once the stream's queue is
 // full, and so may an allocation. A host function in front of that work may need the GIL.
 class MayBlock {
@@ -128,7 +133,10 @@ bool sync_enabled(bool requested);
 // dropped before the array is, this finds its object. Else it is null.
 Ref find_stream_object(Stream stream, DeviceIndex device);
 
-// The streams that such libraries are working on now.
+// Calls the `current_stream` function of a Library record.
+Stream ask_current_stream(PyObject* function, DeviceIndex device);
+
+// The streams that the libraries with a `stream_object` are working on now.
 c10::SmallVector<Stream, 2> library_streams(DeviceIndex device);
 
 // Makes torch's current stream wait for what the producer has queued on the view's memory.

@@ -124,12 +124,16 @@ CopyJob copy_job(const ForeignView& view, void* dst, ScalarType to, Dims dst_str
           to,        view.shape, view.strides, std::move(dst_strides)};
 }
 
+void wait_for_downloads(const at::Tensor& tensor, c10::Device target) {
+  if (target.is_cuda() && is_plain(tensor, c10::DispatchKey::CPU) && !mode_active()) {
+    wait_for_downloads(tensor.storage().data(), target);
+  }
+}
+
 void wait_for_downloads(const Source& source, c10::Device target) {
   if (!target.is_cuda()) return;
   if (source.form == Form::Tensor && !source.view.data) {
-    const at::Tensor& tensor = unwrap_tensor(source.object());
-    if (is_plain(tensor, c10::DispatchKey::CPU) && !mode_active())
-      wait_for_downloads(tensor.storage().data(), target);
+    wait_for_downloads(unwrap_tensor(source.object()), target);
   } else if (source.form == Form::Parts) {
     for (const std::vector<Block>& column : source.parts->columns) {
       for (const Block& block : column) wait_for_downloads(block.view.data, target);

@@ -176,9 +176,7 @@ at::Tensor materialize_tensor(const at::Tensor& tensor, const Plan& plan, const 
     return {};
   if (tensor.device() != plan.device) check_transfer(tensor.device(), plan.device);
   // torch casts and packs a tensor on the host, before it waits for the stream.
-  if (plan.device.is_cuda() && is_plain(tensor, c10::DispatchKey::CPU) && !mode_active()) {
-    wait_for_downloads(tensor.storage().data(), plan.device);
-  }
+  wait_for_downloads(tensor, plan.device);
   return run_aten([&] {
     at::Tensor input = detaches ? tensor.detach() : tensor;
     if (plan.shares_view() || plan.why == Why::Stride) return input;

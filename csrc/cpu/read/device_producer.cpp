@@ -9,11 +9,6 @@
 namespace tc {
 namespace {
 
-AddressRange bytes_of(const ForeignView& view) {
-  const Extent extent = view.extent();
-  return {reinterpret_cast<uintptr_t>(view.data) + extent.begin, extent.end - extent.begin};
-}
-
 bool take_storage_if_around(ForeignView& view, c10::StorageImpl* storage) {
   if (!storage) return false;
   const AddressRange memory{reinterpret_cast<uintptr_t>(allocation_of(*storage).get()),
@@ -78,10 +73,7 @@ void find_backing(ForeignView& view, PyObject* array) {
 Stream library_stream(const Source& source, c10::DeviceIndex device) {
   const Library& library = *classify(source.object()).library;
   if (!library.current_stream) return kNoStream;
-  const Ref handle = call(library.current_stream, {checked(PyLong_FromLong(device)).get()});
-  const Stream stream = PyLong_AsSize_t(handle.get());
-  if (PyErr_Occurred()) throw PythonError{};
-  return stream == 0 ? kLegacyStream : stream;
+  return ask_current_stream(library.current_stream, device);
 }
 
 void apply_stream_quirks(Source& source, const Library& library) {
