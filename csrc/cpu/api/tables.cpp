@@ -5,7 +5,7 @@
 #include "cpu/classify/classify.h"
 #include "cpu/compat/numpy.h"
 #include "cpu/copy/fit.h"
-#include "cpu/read/arrow_table.h"
+#include "cpu/read/arrow/table.h"
 
 namespace tc {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/copy/fit.h"
-#include "cpu/read/arrow_lists.h"
+#include "cpu/read/arrow/lists.h"
 
 namespace tc {
 

@@ -1,4 +1,4 @@
-#include "cpu/read/arrow_column.h"
+#include "cpu/read/arrow/column.h"
 
 #include "cpu/copy/fit.h"
 #include "cpu/core/error.h"

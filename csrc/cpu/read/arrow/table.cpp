@@ -1,4 +1,4 @@
-#include "cpu/read/arrow_table.h"
+#include "cpu/read/arrow/table.h"
 
 #include "cpu/core/error.h"
 #include "cpu/read/readers.h"

@@ -1,6 +1,6 @@
-#include "cpu/read/arrow_copy.h"
+#include "cpu/read/arrow/copy.h"
 
-#include "cpu/read/arrow_column.h"
+#include "cpu/read/arrow/column.h"
 
 #include <algorithm>
 #include <charconv>

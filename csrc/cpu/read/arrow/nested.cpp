@@ -1,6 +1,6 @@
 // Arrow's types whose values are in a child: lists, list views, dictionaries and runs.
 #include "cpu/core/error.h"
-#include "cpu/read/arrow_column.h"
+#include "cpu/read/arrow/column.h"
 
 #include <charconv>
 

@@ -1,7 +1,7 @@
 // Copies a chunk out of a stream whose producer may refill its buffers for the next one.
 #pragma once
 
-#include "cpu/read/arrow_chunks.h"
+#include "cpu/read/arrow/chunks.h"
 
 namespace tc {
 

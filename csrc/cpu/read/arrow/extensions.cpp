@@ -1,7 +1,7 @@
 // The Arrow extension types that hold numbers: bool8, and the tensors of Arrow, Ray and Hugging
 // Face. Any other may give its storage a meaning that a tensor would lose.
 #include "cpu/core/error.h"
-#include "cpu/read/arrow_column.h"
+#include "cpu/read/arrow/column.h"
 
 namespace tc {
 namespace {

@@ -1,10 +1,10 @@
-#include "cpu/read/arrow_chunks.h"
+#include "cpu/read/arrow/chunks.h"
 
 #include "cpu/classify/classify.h"
 #include "cpu/compat/cpython.h"
 #include "cpu/core/error.h"
-#include "cpu/read/arrow_column.h"
-#include "cpu/read/arrow_copy.h"
+#include "cpu/read/arrow/column.h"
+#include "cpu/read/arrow/copy.h"
 
 #include <cerrno>
 #include <cstring>

@@ -1,7 +1,7 @@
 // An Arrow column of lists that may differ in length.
 #pragma once
 
-#include "cpu/read/arrow_chunks.h"
+#include "cpu/read/arrow/chunks.h"
 
 #include <optional>
 #include <vector>

@@ -1,8 +1,8 @@
 // The chunks of an Arrow array or table, column by column.
 #pragma once
 
-#include "cpu/read/arrow_chunks.h"
-#include "cpu/read/arrow_column.h"
+#include "cpu/read/arrow/chunks.h"
+#include "cpu/read/arrow/column.h"
 
 namespace tc {
 

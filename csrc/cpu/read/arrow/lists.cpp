@@ -1,8 +1,8 @@
-#include "cpu/read/arrow_lists.h"
+#include "cpu/read/arrow/lists.h"
 
 #include "cpu/classify/classify.h"
 #include "cpu/core/error.h"
-#include "cpu/read/arrow_table.h"
+#include "cpu/read/arrow/table.h"
 
 #include <algorithm>
 
