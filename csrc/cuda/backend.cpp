@@ -1,10 +1,10 @@
 // The CUDA side of the seam.
 #include "cpu/core/error.h"
-#include "cuda/backlog.h"
 #include "cuda/event.h"
-#include "cuda/gather.h"
+#include "cuda/gather/gather.h"
 #include "cuda/helper_streams.h"
-#include "cuda/hold.h"
+#include "cuda/lifetime/backlog.h"
+#include "cuda/lifetime/hold.h"
 
 #include <c10/cuda/CUDAFunctions.h>
 

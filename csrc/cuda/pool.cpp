@@ -3,9 +3,9 @@
 #include "cpu/compat/modes.h"
 #include "cpu/compat/storage_lease.h"
 #include "cpu/compat/torch_tensors.h"
-#include "cuda/backlog.h"
 #include "cuda/helper_streams.h"
-#include "cuda/hold.h"
+#include "cuda/lifetime/backlog.h"
+#include "cuda/lifetime/hold.h"
 
 #include <ATen/ops/empty.h>
 #include <c10/cuda/CUDAGuard.h>

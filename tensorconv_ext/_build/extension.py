@@ -17,9 +17,9 @@ from . import architectures, cache, compiling, running, seal, sources, stamp
 from .toolkit import Toolkit
 
 _RECIPE = Path(__file__).with_name("recipe.py")
-_KERNEL = "csrc/cuda/gather_kernel.cu"
-_WITH_NVCC = (_KERNEL, "csrc/cuda/gather_with_kernel.cpp")
-_WITHOUT_NVCC = "csrc/cuda/gather_with_operators.cpp"
+_KERNEL = "csrc/cuda/gather/gather_kernel.cu"
+_WITH_NVCC = (_KERNEL, "csrc/cuda/gather/with_kernel.cpp")
+_WITHOUT_NVCC = "csrc/cuda/gather/with_operators.cpp"
 _WITHOUT_CUDA = "csrc/cpu/device/without_cuda.cpp"
 
 

@@ -70,7 +70,7 @@ MUTANTS = {
             "{consumer, find_stream_object(consumer, device.index()).get()});"
         ),
     },
-    "csrc/cuda/hold.cpp": {
+    "csrc/cuda/lifetime/hold.cpp": {
         "hold: stream of the import": "readers.add_current();",
         "hold: stream at the release": "readers.add_at_release(current);",
         "hold: torch's allocator": "readers.pass_to_allocator(memory, storage->nbytes());",
@@ -78,16 +78,16 @@ MUTANTS = {
         "hold: record_stream on torch's memory": "named.declare_to_allocator(memory);",
         "hold: record_stream on foreign memory": "hold.readers.add_all(named);",
     },
-    "csrc/cuda/readers.cpp": {
+    "csrc/cuda/lifetime/readers.cpp": {
         "hold: another thread's stream": ("reader.thread != this_thread()", "false"),
     },
     "csrc/cuda/helper_streams.cpp": {
         "wait: relay": "C10_CUDA_CHECK(cudaStreamWaitEvent(raw(chosen->own), work.get(), 0));",
     },
-    "csrc/cuda/recorded_streams.cpp": {
+    "csrc/cuda/lifetime/recorded_streams.cpp": {
         "wait: relay of a recorded stream": ("!work.done()", "false"),
     },
-    "csrc/cuda/backlog.cpp": {
+    "csrc/cuda/lifetime/backlog.cpp": {
         "wait: at the cap": "oldest->pending->readers.wait();",
     },
     "tensorconv_ext/_kernels/streams.py": {

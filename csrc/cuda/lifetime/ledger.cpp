@@ -1,4 +1,4 @@
-#include "cuda/ledger.h"
+#include "cuda/lifetime/ledger.h"
 
 #include "cpu/compat/cpython.h"
 

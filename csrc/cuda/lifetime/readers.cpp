@@ -1,4 +1,4 @@
-#include "cuda/readers.h"
+#include "cuda/lifetime/readers.h"
 
 #include "cuda/helper_streams.h"
 

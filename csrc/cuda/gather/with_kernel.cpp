@@ -1,6 +1,6 @@
 // Strided copies in a build with nvcc: one pass of the gather kernel.
-#include "cuda/gather_kernel.h"
-#include "cuda/gather_strided.h"
+#include "cuda/gather/gather_kernel.h"
+#include "cuda/gather/strided.h"
 #include "cuda/runtime.h"
 
 namespace tc::cuda {

@@ -1,7 +1,7 @@
 // Strided copies in a build without nvcc, by ATen's operators.
 #include "cpu/compat/modes.h"
 #include "cpu/core/dtype.h"
-#include "cuda/gather_strided.h"
+#include "cuda/gather/strided.h"
 
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/view_as_real.h>

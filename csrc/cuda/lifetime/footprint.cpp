@@ -1,4 +1,4 @@
-#include "cuda/footprint.h"
+#include "cuda/lifetime/footprint.h"
 
 #include <algorithm>
 

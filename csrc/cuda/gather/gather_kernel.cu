@@ -1,4 +1,4 @@
-#include "cuda/gather_kernel.h"
+#include "cuda/gather/gather_kernel.h"
 
 #include "cpu/copy/cast_value.h"
 

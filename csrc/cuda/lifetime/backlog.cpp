@@ -1,4 +1,4 @@
-#include "cuda/backlog.h"
+#include "cuda/lifetime/backlog.h"
 
 #include <pthread.h>
 #include <unistd.h>

@@ -2,7 +2,7 @@
 // One that the program keeps alive anyway does not count, since its release would free nothing.
 #pragma once
 
-#include "cuda/footprint.h"
+#include "cuda/lifetime/footprint.h"
 
 #include <map>
 #include <unordered_map>

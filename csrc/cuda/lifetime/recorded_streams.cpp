@@ -1,8 +1,8 @@
-#include "cuda/recorded_streams.h"
+#include "cuda/lifetime/recorded_streams.h"
 
 #include "cpu/compat/cpython.h"
-#include "cuda/backlog.h"
 #include "cuda/helper_streams.h"
+#include "cuda/lifetime/backlog.h"
 
 #include <algorithm>
 #include <condition_variable>

@@ -1,6 +1,6 @@
-#include "cuda/gather.h"
+#include "cuda/gather/gather.h"
 
-#include "cuda/gather_strided.h"
+#include "cuda/gather/strided.h"
 
 namespace tc::cuda {
 

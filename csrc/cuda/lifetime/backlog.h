@@ -2,8 +2,8 @@
 // Past the cap, the thread that adds one waits for the oldest.
 #pragma once
 
-#include "cuda/ledger.h"
-#include "cuda/readers.h"
+#include "cuda/lifetime/ledger.h"
+#include "cuda/lifetime/readers.h"
 
 namespace tc::cuda {
 

@@ -1,10 +1,10 @@
-#include "cuda/hold.h"
+#include "cuda/lifetime/hold.h"
 
 #include "cpu/compat/storage_lease.h"
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/core/callbacks.h"
-#include "cuda/backlog.h"
-#include "cuda/recorded_streams.h"
+#include "cuda/lifetime/backlog.h"
+#include "cuda/lifetime/recorded_streams.h"
 
 #include <algorithm>
 #include <mutex>
