@@ -8,7 +8,7 @@ import pytest
 from support.processes import ROOT
 
 # From the top. A folder may include only those after it.
-LAYERS = "api export nested materialize plan read classify device copy compat core".split()
+LAYERS = "api export tree pad scan materialize plan read classify device copy compat core".split()
 SOURCES = {
     path.relative_to(ROOT / "csrc").as_posix(): path.read_text()
     for path in sorted((ROOT / "csrc").rglob("*.*"))

@@ -4,7 +4,7 @@
 #include "cpu/api/options.h"
 #include "cpu/api/trees.h"
 #include "cpu/core/unaligned.h"
-#include "cpu/nested/pad.h"
+#include "cpu/pad/pad.h"
 #include "cpu/plan/result.h"
 
 namespace tc {

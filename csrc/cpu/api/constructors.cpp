@@ -5,9 +5,9 @@
 #include "cpu/api/options.h"
 #include "cpu/api/shapes.h"
 #include "cpu/api/stack_through_torch.h"
-#include "cpu/nested/tree.h"
 #include "cpu/read/interface_dict.h"
 #include "cpu/read/readers.h"
+#include "cpu/scan/cursor.h"
 
 namespace tc {
 namespace {

@@ -5,9 +5,9 @@
 #include "cpu/materialize/checked_cast.h"
 #include "cpu/materialize/materialize.h"
 #include "cpu/materialize/value_checks.h"
-#include "cpu/nested/alike.h"
-#include "cpu/nested/scan.h"
 #include "cpu/plan/result.h"
+#include "cpu/scan/alike.h"
+#include "cpu/scan/scan.h"
 
 namespace tc {
 namespace {

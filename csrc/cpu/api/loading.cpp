@@ -11,12 +11,12 @@
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/join.h"
 #include "cpu/materialize/value_checks.h"
-#include "cpu/nested/naming.h"
-#include "cpu/nested/number_lists.h"
-#include "cpu/nested/pad.h"
-#include "cpu/nested/pending.h"
-#include "cpu/nested/tree.h"
+#include "cpu/pad/pad.h"
 #include "cpu/read/unit.h"
+#include "cpu/scan/cursor.h"
+#include "cpu/scan/naming.h"
+#include "cpu/scan/number_lists.h"
+#include "cpu/scan/pending.h"
 
 namespace tc {
 namespace {

@@ -2,8 +2,8 @@
 // of their leaves would show the last one's values.
 #pragma once
 
-#include "cpu/nested/containers.h"
 #include "cpu/read/source.h"
+#include "cpu/tree/flat_tree.h"
 
 #include <vector>
 

@@ -5,10 +5,10 @@
 #include "cpu/compat/cpython.h"
 #include "cpu/compat/numpy.h"
 #include "cpu/compat/torch_python.h"
-#include "cpu/nested/scan.h"
-#include "cpu/nested/tree.h"
 #include "cpu/plan/plan.h"
 #include "cpu/read/registered.h"
+#include "cpu/scan/cursor.h"
+#include "cpu/scan/scan.h"
 
 namespace tc {
 namespace {

@@ -4,10 +4,10 @@
 #include "cpu/compat/torch_python.h"
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/materialize/allocate.h"
-#include "cpu/nested/alike.h"
-#include "cpu/nested/pending.h"
-#include "cpu/nested/scan.h"
 #include "cpu/plan/result.h"
+#include "cpu/scan/alike.h"
+#include "cpu/scan/pending.h"
+#include "cpu/scan/scan.h"
 
 namespace tc {
 namespace {

@@ -10,9 +10,9 @@
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/join.h"
 #include "cpu/materialize/transfer.h"
-#include "cpu/nested/pending.h"
-#include "cpu/nested/scan.h"
 #include "cpu/plan/result.h"
+#include "cpu/scan/pending.h"
+#include "cpu/scan/scan.h"
 
 namespace tc {
 namespace {

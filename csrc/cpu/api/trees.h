@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/core/request.h"
-#include "cpu/nested/containers.h"
+#include "cpu/tree/flat_tree.h"
 
 namespace tc {
 

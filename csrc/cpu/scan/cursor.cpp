@@ -1,4 +1,4 @@
-#include "cpu/nested/tree.h"
+#include "cpu/scan/cursor.h"
 
 #include "cpu/classify/classify.h"
 #include "cpu/compat/numpy.h"
@@ -7,9 +7,9 @@
 #include "cpu/copy/cast.h"
 #include "cpu/materialize/join.h"
 #include "cpu/materialize/materialize.h"
-#include "cpu/nested/pending.h"
 #include "cpu/plan/result.h"
 #include "cpu/read/registered.h"
+#include "cpu/scan/pending.h"
 
 namespace tc {
 namespace {

@@ -1,9 +1,9 @@
 // Reads the rows that are to be padded: their lengths, and the shape, dtype and device they share.
 #pragma once
 
-#include "cpu/nested/promotion.h"
 #include "cpu/read/source.h"
 #include "cpu/read/unit.h"
+#include "cpu/scan/promotion.h"
 
 #include <ATen/core/Tensor.h>
 

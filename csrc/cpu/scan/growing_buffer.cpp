@@ -1,4 +1,4 @@
-#include "cpu/nested/growing_buffer.h"
+#include "cpu/scan/growing_buffer.h"
 
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/core/dims.h"

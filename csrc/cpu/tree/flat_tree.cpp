@@ -1,13 +1,13 @@
-#include "cpu/nested/containers.h"
+#include "cpu/tree/flat_tree.h"
 
 #include "cpu/classify/classify.h"
 #include "cpu/compat/cpython.h"
 #include "cpu/compat/numpy.h"
 #include "cpu/compat/torch_python.h"
 #include "cpu/core/host_memory.h"
-#include "cpu/nested/number_lists.h"
-#include "cpu/nested/tree.h"
 #include "cpu/read/readers.h"
+#include "cpu/scan/cursor.h"
+#include "cpu/scan/number_lists.h"
 
 #include <algorithm>
 #include <bit>

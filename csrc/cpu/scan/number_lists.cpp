@@ -1,8 +1,8 @@
-#include "cpu/nested/number_lists.h"
+#include "cpu/scan/number_lists.h"
 
 #include "cpu/classify/classify.h"
 #include "cpu/compat/numpy.h"
-#include "cpu/nested/tree.h"
+#include "cpu/scan/cursor.h"
 
 #include <unordered_map>
 

@@ -1,4 +1,4 @@
-#include "cpu/nested/alike.h"
+#include "cpu/scan/alike.h"
 
 #include "cpu/classify/classify.h"
 #include "cpu/compat/modes.h"
@@ -9,9 +9,9 @@
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/assemble.h"
 #include "cpu/materialize/join.h"
-#include "cpu/nested/tree.h"
 #include "cpu/plan/result.h"
 #include "cpu/read/tensor.h"
+#include "cpu/scan/cursor.h"
 
 #include <ATen/ops/stack.h>
 

@@ -3,12 +3,12 @@
 
 #include "cpu/copy/cast.h"
 #include "cpu/materialize/assemble.h"
-#include "cpu/nested/alike.h"
-#include "cpu/nested/growing_buffer.h"
-#include "cpu/nested/number.h"
-#include "cpu/nested/promotion.h"
-#include "cpu/nested/runs.h"
-#include "cpu/nested/scan.h"
+#include "cpu/scan/alike.h"
+#include "cpu/scan/growing_buffer.h"
+#include "cpu/scan/number.h"
+#include "cpu/scan/promotion.h"
+#include "cpu/scan/runs.h"
+#include "cpu/scan/scan.h"
 
 namespace tc {
 

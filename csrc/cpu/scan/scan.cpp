@@ -1,9 +1,9 @@
-#include "cpu/nested/scan.h"
+#include "cpu/scan/scan.h"
 
 #include "cpu/classify/classify.h"
 #include "cpu/materialize/allocate.h"
-#include "cpu/nested/scanner.h"
 #include "cpu/plan/result.h"
+#include "cpu/scan/scanner.h"
 
 #include <c10/core/DefaultDtype.h>
 #include <c10/core/ScalarTypeToTypeMeta.h>

@@ -1,4 +1,4 @@
-#include "cpu/nested/number.h"
+#include "cpu/scan/number.h"
 
 #include "cpu/compat/cpython.h"
 #include "cpu/compat/numpy.h"

@@ -1,7 +1,7 @@
 // The scan of an iterator, whose length is unknown and whose items can be read only once.
 #include "cpu/materialize/allocate.h"
-#include "cpu/nested/scanner.h"
 #include "cpu/plan/result.h"
+#include "cpu/scan/scanner.h"
 
 #include <cstring>
 

@@ -1,4 +1,4 @@
-#include "cpu/nested/rows.h"
+#include "cpu/pad/rows.h"
 
 #include "cpu/compat/modes.h"
 #include "cpu/compat/torch_python.h"
@@ -6,11 +6,11 @@
 #include "cpu/device/cuda.h"
 #include "cpu/materialize/join.h"
 #include "cpu/materialize/materialize.h"
-#include "cpu/nested/naming.h"
-#include "cpu/nested/pad.h"
-#include "cpu/nested/pending.h"
-#include "cpu/nested/scan.h"
+#include "cpu/pad/pad.h"
 #include "cpu/plan/result.h"
+#include "cpu/scan/naming.h"
+#include "cpu/scan/pending.h"
+#include "cpu/scan/scan.h"
 
 #include <c10/core/DefaultDtype.h>
 

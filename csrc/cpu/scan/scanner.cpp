@@ -1,4 +1,4 @@
-#include "cpu/nested/scanner.h"
+#include "cpu/scan/scanner.h"
 
 #include "cpu/classify/classify.h"
 #include "cpu/compat/cpython.h"
@@ -11,9 +11,9 @@
 #include "cpu/materialize/join.h"
 #include "cpu/materialize/materialize.h"
 #include "cpu/materialize/value_checks.h"
-#include "cpu/nested/pending.h"
 #include "cpu/plan/result.h"
 #include "cpu/read/tensor.h"
+#include "cpu/scan/pending.h"
 
 #include <c10/core/DefaultDtype.h>
 

@@ -1,4 +1,4 @@
-#include "cpu/nested/pad.h"
+#include "cpu/pad/pad.h"
 
 #include "cpu/compat/modes.h"
 #include "cpu/compat/torch_python.h"
@@ -8,11 +8,11 @@
 #include "cpu/materialize/join.h"
 #include "cpu/materialize/materialize.h"
 #include "cpu/materialize/padded.h"
-#include "cpu/nested/pad_value.h"
-#include "cpu/nested/rows.h"
-#include "cpu/nested/runs.h"
+#include "cpu/pad/pad_value.h"
+#include "cpu/pad/rows.h"
 #include "cpu/plan/result.h"
 #include "cpu/read/tensor.h"
+#include "cpu/scan/runs.h"
 
 #include <c10/core/DefaultDtype.h>
 #include <c10/util/ScopeExit.h>

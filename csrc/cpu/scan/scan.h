@@ -3,8 +3,8 @@
 #pragma once
 
 #include "cpu/materialize/assemble.h"
-#include "cpu/nested/promotion.h"
-#include "cpu/nested/tree.h"
+#include "cpu/scan/cursor.h"
+#include "cpu/scan/promotion.h"
 
 #include <c10/util/FunctionRef.h>
 

@@ -1,10 +1,10 @@
-#include "cpu/nested/runs.h"
+#include "cpu/scan/runs.h"
 
 #include "cpu/compat/cpython.h"
 #include "cpu/compat/numpy.h"
 #include "cpu/copy/cast_value.h"
-#include "cpu/nested/number.h"
-#include "cpu/nested/tree.h"
+#include "cpu/scan/cursor.h"
+#include "cpu/scan/number.h"
 
 #include <cstring>
 

@@ -1,4 +1,4 @@
-#include "cpu/nested/naming.h"
+#include "cpu/scan/naming.h"
 
 #include "cpu/compat/cpython.h"
 #include "cpu/compat/torch_python.h"

@@ -1,9 +1,9 @@
-#include "cpu/nested/pad_value.h"
+#include "cpu/pad/pad_value.h"
 
 #include "cpu/compat/cpython.h"
 #include "cpu/copy/cast_value.h"
 #include "cpu/core/error.h"
-#include "cpu/nested/number.h"
+#include "cpu/scan/number.h"
 
 #include <cstring>
 

@@ -1,4 +1,4 @@
-#include "cpu/nested/pending.h"
+#include "cpu/scan/pending.h"
 
 #include "cpu/classify/classify.h"
 #include "cpu/core/export_layout.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/core/python.h"
-#include "cpu/nested/naming.h"
+#include "cpu/scan/naming.h"
 
 #include <c10/util/SmallVector.h>
 
