@@ -34,7 +34,7 @@ std::optional<Dims> peek_shape(PyObject* object) {
   request.sync = false;
   try {
     Source source(object);
-    Tree(request, Purpose::Measure).read_node(source, 0);
+    Cursor(request, Purpose::Measure).read_node(source, 0);
     if (!source.python_data()) return Dims(array_shape(source));
     make_plan(source, request);  // refuses what is no data
     // The widest dtype, since only the structure matters.

@@ -151,7 +151,7 @@ Dims Rows::read_data(Row& row, bool freezes) {
   const auto before_user_code = [&] { set_rows_aside(lengths_.size()); };
   if (freezes) {
     before_user_code();
-    row.object = Tree(row_request_, Purpose::Convert).freeze(row.object.get(), 0);
+    row.object = Cursor(row_request_, Purpose::Convert).freeze(row.object.get(), 0);
   }
   Part part{before_user_code, {}};
   Assembly found;

@@ -45,14 +45,14 @@ bool is_lone_element(const Source& source) {
          unwrap_tensor(source.object()).numel() == 1;
 }
 
-Tree::Tree(const ReadOptions& options, Purpose purpose)
+Cursor::Cursor(const ReadOptions& options, Purpose purpose)
     : options_(options.for_items()), purpose_(purpose) {
   if (purpose != Purpose::Measure) return;
   options_.dtype.reset();
   options_.may_round = true;
 }
 
-void Tree::read_node(Source& source, size_t depth) const {
+void Cursor::read_node(Source& source, size_t depth) const {
   try {
     const auto registered =
         purpose_ == Purpose::Measure ? classify(source.object()).registered : nullptr;
@@ -74,7 +74,7 @@ void Tree::read_node(Source& source, size_t depth) const {
   }
 }
 
-Dims Tree::discover_shape(PyObject* root) {
+Dims Cursor::discover_shape(PyObject* root) {
   Dims shape;
   for (Ref node = Ref::borrow(root); !is_builtin_number(node.get());) {
     if (!is_list_or_tuple(node.get())) {
@@ -104,7 +104,7 @@ Dims Tree::discover_shape(PyObject* root) {
   return shape;
 }
 
-Source Tree::open(PyObject* node, size_t depth) {
+Source Cursor::open(PyObject* node, size_t depth) {
   if (first_array_ && first_array_->origin.get() == node) {
     return *std::exchange(first_array_, std::nullopt);
   }
@@ -148,7 +148,7 @@ Source Tree::open(PyObject* node, size_t depth) {
   too_deep();
 }
 
-Ref Tree::copy_of(Source& array) const {
+Ref Cursor::copy_of(Source& array) const {
   if (array.form == Form::Tensor) {
     const at::Tensor& tensor = unwrap_tensor(array.object());
     return wrap_tensor(run_aten([&] { return tensor.clone(); }));
@@ -159,7 +159,7 @@ Ref Tree::copy_of(Source& array) const {
   return wrap_tensor(copy_foreign(array, array.view.dtype, device, request));
 }
 
-Ref Tree::freeze(PyObject* node, size_t depth) {
+Ref Cursor::freeze(PyObject* node, size_t depth) {
   if (is_builtin_number(node) || PyRange_Check(node)) return Ref::borrow(node);
   if (is_list_or_tuple(node)) {
     PyObject** items = PySequence_Fast_ITEMS(node);
@@ -187,7 +187,7 @@ Ref Tree::freeze(PyObject* node, size_t depth) {
   return copy;
 }
 
-Ref Tree::freeze_items(PyObject* iterator, size_t depth) {
+Ref Cursor::freeze_items(PyObject* iterator, size_t depth) {
   constexpr int64_t kItemsBetweenSignals = 1 << 8;
   if (depth >= kMaxDims) too_deep();
   const size_t levels = path.size();
@@ -202,17 +202,17 @@ Ref Tree::freeze_items(PyObject* iterator, size_t depth) {
   return items;
 }
 
-void Tree::forget_conversion(PyObject* node) {
+void Cursor::forget_conversion(PyObject* node) {
   if (kept_ && classify(node).registered) kept_->by_node.erase(node);
 }
 
-PyObject* Tree::kept_for(PyObject* node) const {
+PyObject* Cursor::kept_for(PyObject* node) const {
   if (!kept_) return nullptr;
   const auto found = kept_->by_node.find(node);
   return found == kept_->by_node.end() ? nullptr : found->second.second.get();
 }
 
-void Tree::keep(const Ref& node, const Source& source) {
+void Cursor::keep(const Ref& node, const Source& source) {
   if (!kept_) kept_ = std::make_unique<Kept>();
   // An earlier node that gave the same memory may have had its values overwritten by this one.
   if (const uintptr_t address = source.fresh ? 0 : address_of(source.object())) {
@@ -223,19 +223,19 @@ void Tree::keep(const Ref& node, const Source& source) {
   kept_->by_node.emplace(node.get(), std::pair(node, source.stand_in));
 }
 
-std::string Tree::position(size_t depth) const {
+std::string Cursor::position(size_t depth) const {
   std::string out = "data";
   for (size_t level = 0; level < depth; ++level) out += text("[", path[level], "]");
   return out;
 }
 
-std::string Tree::first_position(size_t depth) {
+std::string Cursor::first_position(size_t depth) {
   std::string out = "data";
   while (depth-- > 0) out += "[0]";
   return out;
 }
 
-void Tree::locate(const Refusal& refusal, size_t depth) const {
+void Cursor::locate(const Refusal& refusal, size_t depth) const {
   if (depth == 0) throw refusal;
   throw Refusal{refusal.type, text(position(depth), ": ", refusal.message), refusal.dtype_advice};
 }

@@ -36,9 +36,9 @@ inline bool is_builtin_number(PyObject* object) {
 // Whether it is a tensor of one element, which torch takes for a number.
 bool is_lone_element(const Source& source);
 
-class Tree {
+class Cursor {
  public:
-  Tree(const ReadOptions& options, Purpose purpose);
+  Cursor(const ReadOptions& options, Purpose purpose);
 
   // The shape that the first item at each level implies.
   Dims discover_shape(PyObject* root);

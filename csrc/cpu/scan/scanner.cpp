@@ -59,19 +59,19 @@ Scanner::Scanner(const Request& request, Purpose purpose, Assembly& out, Part* p
       purpose_(purpose),
       out_(out),
       part_(part),
-      tree_(request, purpose),
+      cursor_(request, purpose),
       device_(target_device(request, c10::kCPU)) {}
 
 void Scanner::run(PyObject* data) {
-  if (part_) tree_.before_user_code = part_->before_user_code;
-  out_.shape = tree_.discover_shape(data);
+  if (part_) cursor_.before_user_code = part_->before_user_code;
+  out_.shape = cursor_.discover_shape(data);
   start();
   try {
     run_passes(data);
   } catch (const Ragged& first_fault) {
     // Beside numbers, a tensor of one element counts as a number, as in torch.
-    if (!tree_.depth_of_lone_element() || request_.stack_dim) throw;
-    out_.shape.resize(*tree_.depth_of_lone_element());
+    if (!cursor_.depth_of_lone_element() || request_.stack_dim) throw;
+    out_.shape.resize(*cursor_.depth_of_lone_element());
     try {
       run_passes(data);
     } catch (const Ragged&) {
@@ -95,7 +95,7 @@ void Scanner::run_passes(PyObject* data) {
     writing_ = purpose_ == Purpose::Convert && !device_.is_meta();
     met_number_ = false;  // so that no run allocates while it points into a list
     widened_ = false;
-    cursor_ = 0;
+    filled_ = 0;
     data_ = nullptr;
     misfit_.reset();
     checked_.reset();
@@ -146,14 +146,14 @@ void Scanner::note_dtype(ScalarType natural) {
 }
 
 void Scanner::note_unit(PyObject* unit, size_t depth) {
-  if (purpose_ != Purpose::Measure) out_.unit.expect(unit, [&] { return tree_.position(depth); });
+  if (purpose_ != Purpose::Measure) out_.unit.expect(unit, [&] { return cursor_.position(depth); });
 }
 
 Refusal Scanner::misfit(PyObject* object, const Number& number, size_t depth) const {
   PyObject* type = number.kind == Number::Complex    ? PyExc_TypeError
                    : std::isnan(number.value.real()) ? PyExc_ValueError
                                                      : PyExc_OverflowError;
-  const std::string found = text(tree_.position(depth), " is ", brief_repr(object), ", which ",
+  const std::string found = text(cursor_.position(depth), " is ", brief_repr(object), ", which ",
                                  dtype_name(out_.dtype), " cannot hold");
   if (request_.as_index) return {type, found + "; leave it out"};
   if (number.kind == Number::Real && !std::isfinite(number.value.real()))
@@ -170,7 +170,7 @@ char* Scanner::first_slot() {
     out_.host = allocate_staging(out_.shape, out_.dtype, device_, request_);
     data_ = static_cast<char*>(out_.host.mutable_data_ptr());
   }
-  return data_ + cursor_ * size_;
+  return data_ + filled_ * size_;
 }
 
 void Scanner::tick(int64_t work) {
@@ -194,9 +194,9 @@ void Scanner::visit(PyObject* node, size_t depth) {
     note_unit(nullptr, depth);
     return visit_number(node, depth);
   }
-  Source source = tree_.open(node, depth);
+  Source source = cursor_.open(node, depth);
   if (request_.bytes_are_text && PyBytes_Check(source.origin.get())) {
-    refuse(PyExc_TypeError, "cannot convert ", tree_.position(depth),
+    refuse(PyExc_TypeError, "cannot convert ", cursor_.position(depth),
            ", of type bytes: text has no ",
            "numeric value; make it a list to have it left alone, or an array with np.frombuffer()");
   }
@@ -215,7 +215,7 @@ void Scanner::visit_sequence(PyObject* sequence, size_t depth) {
   if (depth == ndim() || length != out_.shape[depth]) ragged(depth, text("has length ", length));
   if (length == 0 && depth + 1 != ndim()) ragged(depth, "has shape (0,)", true);
   if (skip_numbers_ && depth + 1 == ndim() && out_.pieces.empty() && !holds_tensor(sequence)) {
-    cursor_ += length;
+    filled_ += length;
     return;
   }
   if (has_items_in_place(sequence)) return visit_items(sequence, 0, depth + 1);
@@ -230,7 +230,7 @@ void Scanner::visit_sequence(PyObject* sequence, size_t depth) {
     if (count == 0 ? start != length : count > length - start) changed(depth);
     if (count == 0) break;
     visit_items(items.get(), start, depth + 1);
-    tree_.forget_conversion(PyList_GET_ITEM(items.get(), count - 1));
+    cursor_.forget_conversion(PyList_GET_ITEM(items.get(), count - 1));
     start += count;
   }
 }
@@ -243,7 +243,7 @@ bool Scanner::visit_blocks(PyObject* sequence, size_t depth) {
   const Ref blocks = iterate(given.get());
   int64_t start = 0;
   while (const Ref block = next_item(blocks.get())) {
-    Source source = tree_.open(block.get(), depth);
+    Source source = cursor_.open(block.get(), depth);
     const int64_t count = sequence_length(block.get());
     if (count > out_.shape[depth] - start) changed(depth);
     if (is_list_or_tuple(source.object())) {
@@ -274,16 +274,16 @@ void Scanner::visit_items(PyObject* items, int64_t first, size_t depth) {
     PyObject* const* rest = PySequence_Fast_ITEMS(items) + i;
     const int64_t limit = std::min(length - i, most);
     const int64_t done = write_run(rest, limit, depth, each);
-    cursor_ += done * each;
+    filled_ += done * each;
     i += done;
     if (done < limit) {
       // A pass that writes nothing learns nothing from the same list again.
       if ((!writing_ || each == 0) && out_.pieces.empty() &&
           (rest[done] == previous.get() || was_checked(rest[done], depth, each))) {
-        cursor_ += each;
+        filled_ += each;
       } else {
         previous = Ref::borrow(rest[done]);
-        tree_.path[depth - 1] = first + i;
+        cursor_.path[depth - 1] = first + i;
         visit(previous.get(), depth);
       }
       ++i;
@@ -315,7 +315,7 @@ int64_t Scanner::write_run(PyObject* const* items, int64_t count, size_t depth, 
     if (depth == ndim() || !met_number_) return 0;
     return store_rows(items, count, shape_at(depth), numbers_, known_, each * size_, slot());
   }
-  if (tree_.has_frozen_columns()) return 0;
+  if (cursor_.has_frozen_columns()) return 0;
   auto& alike = PyArray_CheckExact(*items) ? ndarrays_ : tensors_;
   const int64_t done = alike && data_ ? alike->write(items, count, shape_at(depth), slot()) : 0;
   if (growing_) note_array_elements(done * each);
@@ -328,7 +328,7 @@ void Scanner::visit_number(PyObject* object, size_t depth) {
     try {
       return read_number(object, request_.dtype);
     } catch (const Refusal& refusal) {
-      tree_.locate(refusal, depth);
+      cursor_.locate(refusal, depth);
     }
   }();
   if (request_.decimals_are_double && number.kind == Number::Real && is_exact_ratio(object))
@@ -350,7 +350,7 @@ void Scanner::visit_number(PyObject* object, size_t depth) {
   // Without a requested dtype, a later item may yet widen it.
   if (!fits && !misfit_) misfit_ = misfit(object, number, depth);
   if (!fits && (request_.dtype || growing_)) throw *misfit_;
-  ++cursor_;
+  ++filled_;
   known_.note_number(object, number.natural, out_.dtype);
 }
 
@@ -368,7 +368,7 @@ bool Scanner::visit_range(PyObject* range, int64_t length) {
   note_unit(nullptr, 0);
   if (growing_) growing_->met_integer = true;
   slot();
-  if (!writing_) return cursor_ += length, true;
+  if (!writing_) return filled_ += length, true;
   const int64_t step = (ends[1] - ends[0]) / (length - 1);
   const Caster cast(ScalarType::Long, out_.dtype);
   const bool direct = out_.dtype == ScalarType::Long;
@@ -376,7 +376,7 @@ bool Scanner::visit_range(PyObject* range, int64_t length) {
     const int64_t count = std::min(kRunLength, length - start);
     count_up(ends[0] + start * step, step, count, direct ? slot() : scratch_);
     if (!direct) cast(scratch_, slot(), count);
-    cursor_ += count;
+    filled_ += count;
     tick(count);
   }
   return true;
@@ -390,7 +390,7 @@ void Scanner::visit_array(Source& source, size_t depth) {
     try {
       check_indices(source, request_);
     } catch (const Refusal& refusal) {
-      tree_.locate(refusal, depth);
+      cursor_.locate(refusal, depth);
     }
   }
   add_array(source);
@@ -430,7 +430,7 @@ void Scanner::add_array(Source& source) {
       alike.emplace(source, out_.dtype, request_.keep_history);
     }
   }
-  cursor_ += count;
+  filled_ += count;
   tick(count);
 }
 
@@ -450,21 +450,21 @@ void Scanner::add_piece(Source& source, bool through_aten) {
     set_aside(source, request_);
     source.origin = Ref::borrow(source.object());
   }
-  out_.pieces.push_back({cursor_, std::move(source)});
+  out_.pieces.push_back({filled_, std::move(source)});
 }
 
 void Scanner::ragged(size_t depth, const std::string& found, bool whole_shape) const {
   const std::string expected = depth == ndim() ? "is a number"
                                : whole_shape   ? "has shape " + tuple_text(shape_at(depth))
                                                : text("has length ", out_.shape[depth]);
-  const std::string here = tree_.position(depth), first = Tree::first_position(depth);
+  const std::string here = cursor_.position(depth), first = Cursor::first_position(depth);
   if (here == first) changed(depth);
   throw Ragged{
       {PyExc_ValueError, text("ragged input: ", here, " ", found, ", but ", first, " ", expected)}};
 }
 
 void Scanner::changed(size_t depth) const {
-  refuse(PyExc_ValueError, tree_.position(depth),
+  refuse(PyExc_ValueError, cursor_.position(depth),
          " changed while it was being converted, or has not as many items as its len()");
 }
 

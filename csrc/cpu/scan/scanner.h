@@ -48,7 +48,7 @@ class Scanner {
   void note_unit(PyObject* unit, size_t depth);
   Refusal misfit(PyObject* object, const Number& number, size_t depth) const;
   // Where the next elements go. A pass that does not write gets room for one run.
-  char* slot() { return C10_LIKELY(data_) ? data_ + cursor_ * size_ : first_slot(); }
+  char* slot() { return C10_LIKELY(data_) ? data_ + filled_ * size_ : first_slot(); }
   char* first_slot();
   void tick(int64_t work);
   void before_user_code();
@@ -81,7 +81,7 @@ class Scanner {
   const Purpose purpose_;
   Assembly& out_;
   Part* const part_;
-  Tree tree_;
+  Cursor cursor_;
   const c10::Device device_;
   Promotion promotion_;
   KnownTypes known_;
@@ -90,7 +90,7 @@ class Scanner {
   NumberLoop numbers_ = nullptr;
   char* data_ = nullptr;
   int64_t size_ = 0;    // of an element
-  int64_t cursor_ = 0;  // in elements
+  int64_t filled_ = 0;  // in elements
   int64_t work_ = 0;
   size_t pending_ = 0;  // the first piece that has not been set aside
   bool writing_ = false, widened_ = false, met_number_ = false, skip_numbers_ = false;

@@ -30,7 +30,7 @@ void Scanner::run_iterator(PyObject* iterator) {
   Ref item = next_item(iterator);
   if (!item) return run(checked(PyTuple_New(0)).get());
   growing_.emplace().expected_items = hint;
-  out_.shape = tree_.discover_shape(checked(PyTuple_Pack(1, item.get())).get());
+  out_.shape = cursor_.discover_shape(checked(PyTuple_Pack(1, item.get())).get());
   start();
   writing_ = !device_.is_meta();
   const int64_t each = count_elements(shape_at(1));
@@ -39,11 +39,11 @@ void Scanner::run_iterator(PyObject* iterator) {
     if (data_) grow();
     PyObject* node = item.get();
     if (write_run(&node, 1, 1, each) == 1) {
-      cursor_ += each;
+      filled_ += each;
     } else {
-      tree_.path[0] = index;
+      cursor_.path[0] = index;
       visit(node, 1);
-      tree_.forget_all();
+      cursor_.forget_all();
     }
     tick(each + 16);
     // The iterator may want its item's memory back for the next.
@@ -58,7 +58,7 @@ void Scanner::run_iterator(PyObject* iterator) {
 // Stores `item` and those after it, while they are known numbers and there is room. It returns
 // their count, and leaves the next one in `item`.
 int64_t Scanner::take_numbers(PyObject* iterator, Ref& item) {
-  const int64_t room = std::min(kRunLength, growing_->buffer.capacity() / size_ - cursor_);
+  const int64_t room = std::min(kRunLength, growing_->buffer.capacity() / size_ - filled_);
   const iternextfunc next = Py_TYPE(iterator)->tp_iternext;
   char* dst = slot();
   int64_t count = 0;
@@ -69,7 +69,7 @@ int64_t Scanner::take_numbers(PyObject* iterator, Ref& item) {
     item = Ref::steal(park_on_shutdown([&] { return next(iterator); }));
   }
   if (!item && PyErr_Occurred()) swallow_only(PyExc_StopIteration);
-  out_.shape[0] = cursor_ += count;
+  out_.shape[0] = filled_ += count;
   tick(count);
   return count;
 }
@@ -100,14 +100,14 @@ void Scanner::widen_storage() {
   adopt_dtype(wanted);
   if (!data_) return;
   grow();
-  recast(data_, stored, data_, wanted, cursor_, scratch_);
+  recast(data_, stored, data_, wanted, filled_, scratch_);
 }
 
 // For the next `count` elements.
 void Scanner::note_array_elements(int64_t count) {
   auto& runs = growing_->of_arrays;
   if (count == 0) return;
-  if (runs.empty() || runs.back().second != cursor_) runs.emplace_back(cursor_, cursor_);
+  if (runs.empty() || runs.back().second != filled_) runs.emplace_back(filled_, filled_);
   runs.back().second += count;
 }
 
@@ -118,7 +118,7 @@ void Scanner::check_narrowing(ScalarType dtype) const {
   alignas(16) char spare[kLargestItem];
   const int64_t parts = size_ / int64_t{sizeof(double)};  // 2 for a complex number
   auto run = growing_->of_arrays.begin();
-  for (int64_t i = 0; i < cursor_ * parts; ++i) {
+  for (int64_t i = 0; i < filled_ * parts; ++i) {
     if (run != growing_->of_arrays.end() && i == run->first * parts) {
       i = run++->second * parts - 1;
       continue;
@@ -146,9 +146,9 @@ void Scanner::finish_growing() {
   if (!adopts) out_.host = allocate_staging(out_.shape, out_.dtype, device_, request_);
   char* dst = adopts ? data_ : static_cast<char*>(out_.host.mutable_data_ptr());
   if (out_.dtype != stored) {
-    recast(data_, stored, dst, out_.dtype, cursor_, scratch_);
-  } else if (!adopts && cursor_ > 0) {
-    std::memcpy(dst, data_, cursor_ * size_);
+    recast(data_, stored, dst, out_.dtype, filled_, scratch_);
+  } else if (!adopts && filled_ > 0) {
+    std::memcpy(dst, data_, filled_ * size_);
   }
   if (adopts) out_.host = buffer.into_tensor(out_.shape, out_.dtype);
 }
