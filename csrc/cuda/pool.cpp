@@ -39,7 +39,7 @@ class TorchPool final : public Pool {
     view.strides = {1};
     view.backing = {impl_of(block.storage())};
     const Owner owner = hold(block.device().index());
-    as_hold(owner).add_reader(stream);
+    as_hold(owner).add_stream(stream);
     as_hold(owner).keep(Owner::of(std::make_unique<StorageLease>(block.storage())), view);
   }
 

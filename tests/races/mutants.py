@@ -21,7 +21,7 @@ MUTANTS = {
     "csrc/cpu/materialize/materialize.cpp": {
         "wait: import": "wait_for_producer(cuda, view);",
     },
-    "csrc/cpu/materialize/device_reader.cpp": {
+    "csrc/cpu/materialize/device_copier.cpp": {
         "wait: copy": "wait_for_producer(cuda_, view);",
         "wait: producer after a copy": "cuda_.order(reads.device, ours, producer);",
         "wait: copy without an owner": "cuda_.synchronize(reads.device);",
@@ -29,7 +29,7 @@ MUTANTS = {
             "host_and_device_reach(view.data)",
             "false",
         ),
-        "hold: source of a copy": "as_hold(reads->hold).add_torch_readers();",
+        "hold: source of a copy": "as_hold(reads->hold).add_torch_streams();",
     },
     "csrc/cpu/device/cuda.cpp": {
         "wait: default stream too": "cuda.follow_default_stream(device, view.stream);",
@@ -50,15 +50,15 @@ MUTANTS = {
         "wait: stream of the export": "cuda.order(device, view.stream, consumer);",
         "wait: stream since the export": "cuda.order(device, current, consumer);",
         "wait: to_cupy and to_numba": "order_consumer(view, consumer.handle);",
-        "hold: to_cupy and to_numba": "as_hold(view.owner).add_reader(consumer);",
-        "hold: unknown consumer on torch's stream": "hold.add_torch_readers();",
+        "hold: to_cupy and to_numba": "as_hold(view.owner).add_stream(consumer);",
+        "hold: unknown consumer on torch's stream": "hold.add_torch_streams();",
         "hold: unknown consumer on the named stream": (
-            "hold.add_reader({view.stream, find_stream_object(view.stream, device).get()});"
+            "hold.add_stream({view.stream, find_stream_object(view.stream, device).get()});"
         ),
         "hold: unknown consumer on CuPy's stream": (
-            "hold.add_reader({stream, find_stream_object(stream, device).get()});"
+            "hold.add_stream({stream, find_stream_object(stream, device).get()});"
         ),
-        "hold: unknown consumer on a blocking stream": "hold.add_reader({kLegacyStream});",
+        "hold: unknown consumer on a blocking stream": "hold.add_stream({kLegacyStream});",
     },
     "csrc/cpu/export/interfaces.cpp": {
         "wait: exported interface": "order_consumer(view, view.stream);",
@@ -66,7 +66,7 @@ MUTANTS = {
     "csrc/cpu/export/dlpack.cpp": {
         "wait: DLPack consumer": "order_consumer(view, consumer);",
         "hold: DLPack consumer": (
-            "as_hold(hold).add_reader("
+            "as_hold(hold).add_stream("
             "{consumer, find_stream_object(consumer, device.index()).get()});"
         ),
     },
@@ -78,7 +78,7 @@ MUTANTS = {
         "hold: record_stream on torch's memory": "named.declare_to_allocator(memory);",
         "hold: record_stream on foreign memory": "hold.readers.add_all(named);",
     },
-    "csrc/cuda/lifetime/readers.cpp": {
+    "csrc/cuda/lifetime/stream_set.cpp": {
         "hold: another thread's stream": ("reader.thread != this_thread()", "false"),
     },
     "csrc/cuda/helper_streams.cpp": {

@@ -59,10 +59,10 @@ class Hold {
   // Takes what only has to live until the hold is dropped.
   virtual void keep(Owner owner) = 0;
 
-  virtual void add_reader(LastingStream stream) = 0;
+  virtual void add_stream(LastingStream stream) = 0;
 
   // torch's current stream, and the one that is current when the hold is dropped.
-  virtual void add_torch_readers() = 0;
+  virtual void add_torch_streams() = 0;
 
  protected:
   ~Hold() = default;

@@ -41,7 +41,7 @@ Ref make_export(const at::Tensor& tensor, LastingStream consumer) {
   view.owner = std::move(hold);
   if (consumer.handle != kNoStream) {
     order_consumer(view, consumer.handle);
-    as_hold(view.owner).add_reader(consumer);
+    as_hold(view.owner).add_stream(consumer);
   }
   return self;
 }
@@ -63,17 +63,17 @@ void note_consumer(PyObject* self, Stream named) {
 }
 
 void hold_for_unknown_consumer(const ForeignView& view, Hold& hold) {
-  hold.add_torch_readers();
+  hold.add_torch_streams();
   // It may well run on the stream that the interface names.
   const DeviceIndex device = view.device.index();
-  hold.add_reader({view.stream, find_stream_object(view.stream, device).get()});
+  hold.add_stream({view.stream, find_stream_object(view.stream, device).get()});
   // Or it is CuPy, on its current stream.
   for (const Stream stream : library_streams(device)) {
-    hold.add_reader({stream, find_stream_object(stream, device).get()});
+    hold.add_stream({stream, find_stream_object(stream, device).get()});
   }
   // The legacy stream follows every blocking stream, which is what CuPy and Numba make unless told
   // otherwise.
-  hold.add_reader({kLegacyStream});
+  hold.add_stream({kLegacyStream});
 }
 
 }  // namespace tc

@@ -69,7 +69,7 @@ void count_against_cap(const at::Tensor& pinned, DeviceIndex device) {
   view_tensor(pinned, view);
   view.backing = {};
   const Owner hold = cuda_if_built()->hold(device);
-  as_hold(hold).add_torch_readers();
+  as_hold(hold).add_torch_streams();
   as_hold(hold).keep(Owner(Ref::borrow(Py_None)), view);
 }
 

@@ -7,7 +7,7 @@
 #include "cpu/core/error.h"
 #include "cpu/device/cuda.h"
 #include "cpu/materialize/allocate.h"
-#include "cpu/materialize/device_reader.h"
+#include "cpu/materialize/device_copier.h"
 #include "cpu/materialize/join.h"
 #include "cpu/materialize/materialize.h"
 #include "cpu/plan/result.h"
@@ -116,9 +116,9 @@ at::Tensor assemble_on_cuda(Assembly& assembly, c10::Device device, const Reques
           : allocate_on(moved(assembly.shape, 0, assembly.axis), dtype, device);
 
   const Slots slots(result, assembly, assembly.axis);
-  DeviceReader reader(request);
+  DeviceCopier copier(request);
   const auto write = [&](ForeignView& view, int64_t offset) {
-    reader.copy_into(view, slots.at(offset), dtype, slots.strides_for(view));
+    copier.copy_into(view, slots.at(offset), dtype, slots.strides_for(view));
   };
   if (reorders) {
     ForeignView view = owning_view(uploaded);
@@ -128,10 +128,10 @@ at::Tensor assemble_on_cuda(Assembly& assembly, c10::Device device, const Reques
     if (piece.source.view.device.is_cpu()) continue;
     ForeignView& view = view_of(assembly, piece);
     if (view.empty()) continue;
-    if (view.device != device) view = owning_view(reader.copy_to(view, dtype, device));
+    if (view.device != device) view = owning_view(copier.copy_to(view, dtype, device));
     write(view, piece.offset);
   }
-  reader.finish();
+  copier.finish();
   return result;
 }
 

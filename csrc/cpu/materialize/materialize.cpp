@@ -8,7 +8,7 @@
 #include "cpu/copy/engine.h"
 #include "cpu/device/cuda.h"
 #include "cpu/materialize/allocate.h"
-#include "cpu/materialize/device_reader.h"
+#include "cpu/materialize/device_copier.h"
 #include "cpu/materialize/join.h"
 #include "cpu/materialize/round_trip.h"
 #include "cpu/plan/result.h"
@@ -40,7 +40,7 @@ at::Tensor share_device(ForeignView& view, const Request& request) {
   if (view.stream != kNoStream && !one_stream && sync_enabled(request.sync))
     wait_for_producer(cuda, view);
   Owner hold = cuda.hold(device);
-  as_hold(hold).add_torch_readers();
+  as_hold(hold).add_torch_streams();
   as_hold(hold).keep_for_tensor(take_for_sharing(view), view);
   return wrap_memory(view, std::move(hold));
 }
@@ -72,9 +72,9 @@ at::Tensor to_unit_range(const at::Tensor& pixels) {
 at::Tensor copy_device(ForeignView& view, ScalarType dtype, c10::Device device,
                        const Request& request, bool unit_range) {
   const BelowModes below;
-  DeviceReader reader(request);
-  at::Tensor result = reader.copy_to(view, dtype, device);
-  reader.finish();
+  DeviceCopier copier(request);
+  at::Tensor result = copier.copy_to(view, dtype, device);
+  copier.finish();
   return unit_range ? run_aten([&] { return to_unit_range(result); }) : result;
 }
 

@@ -7,7 +7,7 @@
 #include "cpu/copy/parallel.h"
 #include "cpu/device/cuda.h"
 #include "cpu/materialize/allocate.h"
-#include "cpu/materialize/device_reader.h"
+#include "cpu/materialize/device_copier.h"
 #include "cpu/materialize/join.h"
 #include "cpu/materialize/materialize.h"
 
@@ -150,8 +150,8 @@ at::Tensor pad_on_cuda(const PadLayout& layout, std::vector<Source>& rows, const
   at::Tensor value = allocate_staging({}, dtype, layout.device, request);
   std::memcpy(value.mutable_data_ptr(), layout.value_bytes, item_size(dtype));
   ForeignView repeated = owning_view(send_to(std::move(value), layout.device).expand(layout.shape));
-  DeviceReader reader(request);
-  reader.copy_into(repeated, data, dtype, strides);
+  DeviceCopier copier(request);
+  copier.copy_into(repeated, data, dtype, strides);
 
   for (size_t row = 0; row < rows.size(); ++row) {
     if (layout.lengths[row] == 0) continue;
@@ -159,12 +159,12 @@ at::Tensor pad_on_cuda(const PadLayout& layout, std::vector<Source>& rows, const
     if (view.device.is_cpu()) {
       view = owning_view(copy_foreign(rows[row], dtype, layout.device, request));
     } else if (view.device != layout.device) {
-      view = owning_view(reader.copy_to(view, dtype, layout.device));
+      view = owning_view(copier.copy_to(view, dtype, layout.device));
     }
     char* dst = data + row * strides[0] + (layout.left ? layout.gap(row) * strides[1] : 0);
-    reader.copy_into(view, dst, dtype, Dims(strides.begin() + 1, strides.end()));
+    copier.copy_into(view, dst, dtype, Dims(strides.begin() + 1, strides.end()));
   }
-  reader.finish();
+  copier.finish();
   return result;
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cuda/lifetime/ledger.h"
-#include "cuda/lifetime/readers.h"
+#include "cuda/lifetime/stream_set.h"
 
 namespace tc::cuda {
 
@@ -11,7 +11,7 @@ struct Pending {
   explicit Pending(DeviceIndex index) : device(index), readers(index) {}
 
   const DeviceIndex device;
-  Readers readers;
+  StreamSet readers;
   std::vector<Footprint> footprints;
 };
 

@@ -17,7 +17,7 @@ std::mutex& storage_holds = *new std::mutex;
 
 // Adds a stream that is let go once the program has dropped it. `freed_as` is what catch_up() will
 // be given, or null if it will not be called.
-void add_recorded(Readers& readers, LastingStream stream, const void* freed_as) {
+void add_recorded(StreamSet& readers, LastingStream stream, const void* freed_as) {
   const OnDevice guard(readers.device());
   if (!freed_as || !stream.object || stream.handle <= kPerThreadStream ||
       capturing(stream.handle)) {
@@ -56,13 +56,13 @@ class DeviceHold final : public Hold, public Pending {
     kept_.push_back({std::move(owner), range, backing});
   }
 
-  void add_reader(LastingStream stream) override {
+  void add_stream(LastingStream stream) override {
     // An export that lives long may meet any number of streams, which must be able to end.
     constexpr size_t kMostKeptStreams = 8;
     readers.size() < kMostKeptStreams ? readers.add(stream) : add_recorded(readers, stream, this);
   }
 
-  void add_torch_readers() override {
+  void add_torch_streams() override {
     readers.add_current();
     torch_reads_ = true;
   }
@@ -80,7 +80,7 @@ class DeviceHold final : public Hold, public Pending {
     void* data = memory.get();
     const c10::Device device = memory.device();
     auto adopted = std::make_unique<DeviceHold>(device.index());
-    adopted->add_torch_readers();
+    adopted->add_torch_streams();
     if (DeviceHold* known = of(memory)) return *known;  // that ran Python code
     adopted->keep(Owner::of(std::make_unique<c10::DataPtr>(std::move(memory))),
                   {reinterpret_cast<uintptr_t>(data), static_cast<int64_t>(storage.nbytes())}, {});
@@ -240,7 +240,7 @@ void record_stream(const c10::Storage& storage, LastingStream stream) {
   const c10::DataPtr& memory = storage.mutable_data_ptr();
   if (!memory.get()) return;
   watch_forks();
-  Readers named(memory.device().index());
+  StreamSet named(memory.device().index());
   if (in_torch_allocator(memory)) {
     add_recorded(named, stream,
                  stream.object && call_before_frees(catch_up) ? memory.get() : nullptr);

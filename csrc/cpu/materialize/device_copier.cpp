@@ -1,4 +1,4 @@
-#include "cpu/materialize/device_reader.h"
+#include "cpu/materialize/device_copier.h"
 
 #include "cpu/compat/torch_python.h"
 #include "cpu/materialize/allocate.h"
@@ -9,13 +9,13 @@
 
 namespace tc {
 
-void DeviceReader::begin(ForeignView& view) {
+void DeviceCopier::begin(ForeignView& view) {
   const DeviceIndex device = view.device.index();
   auto reads = std::find_if(reads_.begin(), reads_.end(),
                             [&](const DeviceReads& entry) { return entry.device == device; });
   if (reads == reads_.end()) {
     reads = reads_.insert(reads, {device, cuda_.hold(device), {}});
-    as_hold(reads->hold).add_torch_readers();
+    as_hold(reads->hold).add_torch_streams();
   }
   if (!view.has_owner()) {
     refuse_under_capture(cuda_, device, "copying device memory that has no owner");
@@ -35,19 +35,19 @@ void DeviceReader::begin(ForeignView& view) {
   if (view.has_owner()) as_hold(reads->hold).keep(view.take_owner(), view);
 }
 
-void DeviceReader::copy_into(ForeignView& view, void* dst, ScalarType to, Dims dst_strides) {
+void DeviceCopier::copy_into(ForeignView& view, void* dst, ScalarType to, Dims dst_strides) {
   if (view.empty()) return;
   CopyJob job = copy_job(view, dst, to, std::move(dst_strides));
   begin(view);
   copies_.emplace_back(view.device.index(), std::move(job));
 }
 
-void DeviceReader::launch() {
+void DeviceCopier::launch() {
   const MayBlock unlocked;
   for (auto& [device, job] : std::exchange(copies_, {})) cuda_.gather(device, std::move(job));
 }
 
-at::Tensor DeviceReader::copy_to(ForeignView& view, ScalarType dtype, c10::Device device) {
+at::Tensor DeviceCopier::copy_to(ForeignView& view, ScalarType dtype, c10::Device device) {
   at::Tensor result;
   if (device != view.device) {
     refuse_under_capture(cuda_, view.device.index(), "copying a device array to another device");
@@ -68,7 +68,7 @@ at::Tensor DeviceReader::copy_to(ForeignView& view, ScalarType dtype, c10::Devic
   return result.defined() ? run_aten([&] { return result.copy_(packed); }) : packed;
 }
 
-void DeviceReader::finish() {
+void DeviceCopier::finish() {
   if (!copies_.empty()) launch();
   for (const DeviceReads& reads : reads_) {
     const Stream ours = cuda_.current_stream(reads.device);

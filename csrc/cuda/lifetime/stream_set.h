@@ -14,9 +14,9 @@ namespace tc::cuda {
 using BusyStreams = std::unordered_set<Stream>;
 
 // add() and add_current() need the GIL. The others need the device current, and capture relaxed.
-class Readers {
+class StreamSet {
  public:
-  explicit Readers(DeviceIndex device) : device_(device) {}
+  explicit StreamSet(DeviceIndex device) : device_(device) {}
 
   void add(LastingStream stream);
   // torch's current stream.
@@ -25,7 +25,7 @@ class Readers {
   // A stream that never ends.
   void add_lasting(Stream stream);
 
-  void add_all(const Readers& other);
+  void add_all(const StreamSet& other);
 
   // torch's current stream, at the time of a release. It may belong to another device.
   void add_at_release(Stream current);
@@ -60,7 +60,7 @@ class Readers {
   void declare_to_allocator(const c10::DataPtr& memory) const;
 
   // Leaves it to `heir` to wait for the work that is queued now.
-  void pass_to(Readers& heir) const;
+  void pass_to(StreamSet& heir) const;
 
  private:
   enum class Kind : uint8_t {

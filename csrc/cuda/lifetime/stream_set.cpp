@@ -1,4 +1,4 @@
-#include "cuda/lifetime/readers.h"
+#include "cuda/lifetime/stream_set.h"
 
 #include "cuda/helper_streams.h"
 
@@ -25,7 +25,7 @@ void record_with_allocator(const c10::DataPtr& memory, Stream stream) {
 
 }  // namespace
 
-void Readers::insert(Reader reader) {
+void StreamSet::insert(Reader reader) {
   const auto known = std::find_if(streams_.begin(), streams_.end(), [&](const Reader& other) {
     return other.handle == reader.handle && other.thread == reader.thread &&
            other.replaces == reader.replaces;
@@ -37,7 +37,7 @@ void Readers::insert(Reader reader) {
   if (!known->object) known->object = std::move(reader.object);
 }
 
-void Readers::add(LastingStream stream, Kind kind) {
+void StreamSet::add(LastingStream stream, Kind kind) {
   Reader reader{stream.handle, kind, 0, nullptr};
   if (stream.handle == kPerThreadStream) {
     reader.thread = this_thread();
@@ -55,7 +55,7 @@ void Readers::add(LastingStream stream, Kind kind) {
   insert(std::move(reader));
 }
 
-void Readers::add(LastingStream stream) {
+void StreamSet::add(LastingStream stream) {
   if (stream.handle == kLegacyStream || stream.handle != current_stream(device_)) {
     return add(stream, Kind::Named);
   }
@@ -63,7 +63,7 @@ void Readers::add(LastingStream stream) {
   add_current();
 }
 
-void Readers::add_current() {
+void StreamSet::add_current() {
   const Stream current = current_stream(device_);
   if (current == kLegacyStream || !current_is_external(device_)) {
     return add_lasting(current);
@@ -71,19 +71,19 @@ void Readers::add_current() {
   add({current, find_stream_object(current, device_).get()}, Kind::Torch);
 }
 
-void Readers::add_lasting(Stream stream) {
+void StreamSet::add_lasting(Stream stream) {
   insert({stream, Kind::Torch, 0, nullptr});
 }
 
-void Readers::add_all(const Readers& other) {
+void StreamSet::add_all(const StreamSet& other) {
   for (const Reader& reader : other.streams_) insert(reader);
 }
 
-void Readers::add_at_release(Stream current) {
+void StreamSet::add_at_release(Stream current) {
   insert({current, Kind::AtRelease, current == kPerThreadStream ? this_thread() : 0, nullptr});
 }
 
-void Readers::forget_if_idle(Stream current) {
+void StreamSet::forget_if_idle(Stream current) {
   const auto is_current = [&](const Reader& reader) {
     return reader.handle == current && reader.thread == 0 && !reader.is_any_blocking_stream();
   };
@@ -93,14 +93,14 @@ void Readers::forget_if_idle(Stream current) {
   }
 }
 
-Stream Readers::stream_to_mark(const Reader& reader) const {
+Stream StreamSet::stream_to_mark(const Reader& reader) const {
   // Another thread's per-thread stream has no name here, but it is a blocking stream.
   if (reader.handle == kPerThreadStream && reader.thread != this_thread()) return kLegacyStream;
   const bool own_work = reader.handle == kLegacyStream && !reader.is_any_blocking_stream();
   return own_work ? legacy_follower(device_) : reader.handle;
 }
 
-bool Readers::mark() {
+bool StreamSet::mark() {
   for (size_t i = streams_.size(); i-- > 0;) {
     const Stream stream = stream_to_mark(streams_[i]);
     if (capturing(stream) || capturing(streams_[i].handle)) continue;
@@ -115,18 +115,18 @@ bool Readers::mark() {
   return streams_.empty();
 }
 
-Stream Readers::only_stream() const {
+Stream StreamSet::only_stream() const {
   if (marked() || streams_.size() != 1) return kNoStream;
   const Reader& reader = streams_.front();
   return reader.is_any_blocking_stream() || reader.thread ? kNoStream : reader.handle;
 }
 
-bool Readers::any_captured() const {
+bool StreamSet::any_captured() const {
   return std::any_of(streams_.begin(), streams_.end(),
                      [](const Reader& reader) { return capturing(reader.handle); });
 }
 
-bool Readers::done(BusyStreams& busy) {
+bool StreamSet::done(BusyStreams& busy) {
   if (!mark()) return false;
   for (; !marks_.empty(); marks_.pop_back()) {
     const Mark& last = marks_.back();
@@ -139,13 +139,13 @@ bool Readers::done(BusyStreams& busy) {
   return true;
 }
 
-void Readers::wait() const {
+void StreamSet::wait() const {
   for (const Mark& mark : marks_) mark.event.wait();
 }
 
 // The allocator records its event only when the block is freed, on a stream that has to exist then.
 // It records none for the stream that the block was allocated on. kNoStream if the work is done.
-Stream Readers::stream_for_allocator(const Reader& reader) const {
+Stream StreamSet::stream_for_allocator(const Reader& reader) const {
   const Stream stream = stream_to_mark(reader);
   if (stream == kLegacyStream) return kLegacyStream;  // only an event covers the blocking streams
   if (reader.handle == kLegacyStream) {
@@ -163,7 +163,7 @@ Stream Readers::stream_for_allocator(const Reader& reader) const {
   return stream;
 }
 
-void Readers::pass_to_allocator(const c10::DataPtr& memory, int64_t bytes) const {
+void StreamSet::pass_to_allocator(const c10::DataPtr& memory, int64_t bytes) const {
   constexpr int64_t kWorthAsking = 1 << 20;
   const Stream current = current_stream(device_);
   for (const Reader& reader : streams_) {
@@ -178,7 +178,7 @@ void Readers::pass_to_allocator(const c10::DataPtr& memory, int64_t bytes) const
   }
 }
 
-void Readers::declare_to_allocator(const c10::DataPtr& memory) const {
+void StreamSet::declare_to_allocator(const c10::DataPtr& memory) const {
   for (const Reader& reader : streams_) {
     const Stream stream = reader.handle == kPerThreadStream ? kLegacyStream : reader.handle;
     keep_for_good(stream, reader.object);
@@ -186,12 +186,12 @@ void Readers::declare_to_allocator(const c10::DataPtr& memory) const {
   }
 }
 
-void Readers::pass_to(Readers& heir) const {
+void StreamSet::pass_to(StreamSet& heir) const {
   // The heir may live long, and inherit many times.
   auto& marks = heir.marks_;
   marks.erase(marks.begin(), std::find_if_not(marks.begin(), marks.end(),
                                               [](const Mark& mark) { return mark.event.done(); }));
-  Readers own(device_);
+  StreamSet own(device_);
   own.streams_ = streams_;
   own.mark();
   std::move(own.marks_.begin(), own.marks_.end(), std::back_inserter(marks));

@@ -11,9 +11,9 @@
 
 namespace tc {
 
-class DeviceReader {
+class DeviceCopier {
  public:
-  explicit DeviceReader(const Request& request) : request_(request), cuda_(*cuda_if_built()) {}
+  explicit DeviceCopier(const Request& request) : request_(request), cuda_(*cuda_if_built()) {}
 
   // Into memory on the view's own device. The strides are in bytes. The copy is queued by finish().
   void copy_into(ForeignView& view, void* dst, ScalarType to, Dims dst_strides);
