@@ -1,4 +1,4 @@
-"""What the stand-ins use of torch's compiler beyond its public interface.
+"""What the traced functions use of torch's compiler beyond its public interface.
 
 It is apart from the package's own `_compat`, since importing the compiler takes seconds.
 """

@@ -15,7 +15,7 @@ from .._compat import COMPILER_MODULE
 def _register() -> None:
     # torch's optimizers import the compiler too, so no failure here may reach the importer.
     try:
-        importlib.import_module(".stand_ins", __package__)
+        importlib.import_module(".traced", __package__)
     except Exception as error:
         warnings.warn(
             f"tensorconv_ext cannot register with torch.compile ({error!r}), so its functions "

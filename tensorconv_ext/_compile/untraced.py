@@ -40,7 +40,7 @@ def _code_in(module: types.ModuleType) -> Iterator[types.CodeType]:
             yield inspect.unwrap(value).__code__
 
 
-def _stand_in(function: Callable[..., Any]) -> Callable[..., Any]:
+def _substitute(function: Callable[..., Any]) -> Callable[..., Any]:
     """It keeps the compiler's hands off read-only arrays among the arguments."""
     body = None
     if function.__module__ == f"{_PACKAGE}.legacy":
@@ -61,7 +61,7 @@ def _stand_in(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def keep_out_of_graphs(replaced: list[object]) -> None:
-    """`replaced` are the functions that have a stand-in already."""
+    """`replaced` are the functions that have a traced version already."""
     package = sys.modules[_PACKAGE]
     parts = {module.name for module in pkgutil.iter_modules(package.__path__)}
     untraced = sorted(filter(str.isidentifier, parts.difference(_TRACED_MODULES)))
@@ -75,5 +75,5 @@ def keep_out_of_graphs(replaced: list[object]) -> None:
     for function in dict.fromkeys(_public_functions(package)):
         if function not in replaced and "._registry." not in function.__module__:
             torch.compiler.substitute_in_graph(function, skip_signature_check=True)(
-                _stand_in(function)
+                _substitute(function)
             )

@@ -87,7 +87,7 @@ Ref stack(PyObject*, Call call) {
   PyObject* items = source.object();
   if (any_registered() &&
       (Py_IS_TYPE(items, &PyListIter_Type) || Py_IS_TYPE(items, &PyTupleIter_Type))) {
-    source.stand_in = checked(PySequence_List(items));
+    source.replacement = checked(PySequence_List(items));
     source.form = Form::Sequence;
   }
   if (any_registered() && is_list_or_tuple(source.object())) check_declared_shapes(source.object());

@@ -29,12 +29,12 @@ Source read_image(PyObject* image, const Request& request) {
   read(source, options);
   if (source.form == Form::OneShot) load(source);
   if (!source.python_data()) return source;
-  if (!source.stand_in && std::string_view(source.protocol) != "numpy") {
+  if (!source.replacement && std::string_view(source.protocol) != "numpy") {
     refuse(PyExc_TypeError, "an image is a Pillow image or an array, not ", type_name(image),
            "; open a file with PIL.Image.open(), and give Python data its dtype with as_tensor()");
   }
   // An object array has no shape and no dtype until its items have been read.
-  source.stand_in = convert(source, in_place_request());
+  source.replacement = convert(source, in_place_request());
   source.form = Form::Tensor;
   return source;
 }

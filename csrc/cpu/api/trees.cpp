@@ -108,7 +108,7 @@ class LeafConverter {
     if (uploads_ && source.python_data()) {
       Request staged = on_host();
       staged.dtype = request_.dtype;
-      source.stand_in = convert(source, staged);
+      source.replacement = convert(source, staged);
       source.form = Form::Tensor;
     }
     const Plan plan = make_plan(source, request_);

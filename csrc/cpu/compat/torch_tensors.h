@@ -49,7 +49,7 @@ inline void share_version(const at::Tensor& tensor, const at::Tensor& base) {
   tensor.unsafeGetTensorImpl()->set_version_counter(impl_of(base).version_counter());
 }
 
-// Whether it is torch's stand-in for zeros, which has no memory.
+// Whether it is torch's ZeroTensor, which has no memory.
 inline bool is_zero_tensor(const at::Tensor& tensor) {
   return tensor._is_zerotensor();
 }

@@ -150,7 +150,7 @@ at::Tensor materialize_foreign(Source& source, const Plan& plan, const Request& 
 void detach_from_producer(Source& source, const Request& request) {
   if (source.form == Form::Tensor) {
     const at::Tensor& tensor = unwrap_tensor(source.object());
-    source.stand_in = wrap_tensor(run_aten([&] { return tensor.clone(); }));
+    source.replacement = wrap_tensor(run_aten([&] { return tensor.clone(); }));
   } else if (!source.view.empty()) {
     const BelowModes below;
     source.view = owning_view(copy_foreign(source, source.view.dtype, source.view.device, request));

@@ -130,7 +130,7 @@ Dims Rows::read_row(Row& row, bool from_iterator) {
   if (source->form == Form::OneShot) load(*source);
   if (source->form == Form::Tensor) {
     // The tensor that stands for an object is not the caller's, who need not keep it as it is.
-    if ((row.is_set_aside = static_cast<bool>(source->stand_in))) set_aside(*source, request_);
+    if ((row.is_set_aside = static_cast<bool>(source->replacement))) set_aside(*source, request_);
     row.object = Ref::borrow(source->object());
     return read_tensor(row);
   }
@@ -220,7 +220,7 @@ Source Rows::take(size_t index, ScalarType dtype) {
       Request request = row_request_;
       request.dtype = dtype;
       Assembly assembly = scan(row.object.get(), request, Purpose::Convert);
-      source.stand_in = wrap_tensor(assemble(assembly, request));
+      source.replacement = wrap_tensor(assemble(assembly, request));
     });
   }
   // Python code has run since the row was read.

@@ -209,7 +209,7 @@ void plan_python_data(const Source& source, const Request& request, Plan& plan) 
   if (request.stack_dim && source.form == Form::Number) {
     refuse(PyExc_TypeError, "stack() takes a sequence of arrays, not ", type_name(object));
   }
-  if (request.strict && !source.stand_in && std::string_view(source.protocol) != "numpy") {
+  if (request.strict && !source.replacement && std::string_view(source.protocol) != "numpy") {
     refuse(PyExc_TypeError, "strict=True takes only tensors and arrays, but this ",
            type_name(object), " is a Python ", source.protocol,
            "; pass strict=False to convert it");

@@ -11,8 +11,8 @@ std::string reason(const Plan& plan, const Source& source) {
       source.form == Form::Tensor ? &unwrap_tensor(source.object()) : nullptr;
   switch (plan.why) {
     case Why::Unchanged:
-      return source.stand_in ? "it gives a tensor over its own memory"
-                             : "it is a tensor with the requested dtype and device";
+      return source.replacement ? "it gives a tensor over its own memory"
+                                : "it is a tensor with the requested dtype and device";
     case Why::Describable:
       return "torch can describe its memory as it is";
     case Why::CopyOnWrite:

@@ -19,7 +19,7 @@ void read_value(Source& source, PyObject* value, const ReadOptions& options) {
   source.view = std::move(inner.view);
   source.parts = std::move(inner.parts);
   source.checked = inner.checked;
-  source.stand_in = Ref::borrow(inner.object());
+  source.replacement = Ref::borrow(inner.object());
 }
 
 // A record's `shape` and its NumPy `dtype`.
@@ -109,7 +109,7 @@ bool read_adapted(Source& source, const ReadOptions& options, PyObject* adapt) {
     read_adapted_table(source, table.get(), options);
   } else if (Ref lazy = field(TC_NAME("lazy"))) {
     read_description(source, lazy.get());
-    source.stand_in = std::move(lazy);
+    source.replacement = std::move(lazy);
     source.fresh = true;
     source.form = Form::Lazy;
   } else {

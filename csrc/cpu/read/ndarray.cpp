@@ -87,7 +87,7 @@ void read_ndarray(Source& source, PyObject* object) {
   PyArrayObject* array = as_ndarray(object);
   // An empty object array has no items to tell its dtype or its shape.
   if (PyArray_TYPE(array) == NPY_OBJECT && PyArray_SIZE(array) > 0) {
-    source.stand_in = items_of(array);
+    source.replacement = items_of(array);
     source.form = Form::Sequence;
     source.protocol = "numpy";
     return;

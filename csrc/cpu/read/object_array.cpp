@@ -269,15 +269,15 @@ Leaf misfit_as_list(PyObject* items, ScalarType dtype) {
 }  // namespace
 
 void keep_values(Source& source, const ReadOptions& options) {
-  if (source.form != Form::Sequence || !source.stand_in) return;
+  if (source.form != Form::Sequence || !source.replacement) return;
   PyObject* items = source.object();
   refuse_bytes(items, {});
   if (has_items(items)) {
     Leaf leaf =
         options.dtype ? misfit_as_list(items, *options.dtype) : widening(items, options.may_round);
-    if (leaf.object) source.stand_in = with_leaf(items, leaf.path, std::move(leaf.object));
+    if (leaf.object) source.replacement = with_leaf(items, leaf.path, std::move(leaf.object));
   } else if (!options.dtype && (PyFloat_CheckExact(items) || PyComplex_CheckExact(items))) {
-    source.stand_in = as_double(items);  // an array of no axes stands for its one item
+    source.replacement = as_double(items);  // an array of no axes stands for its one item
   }
 }
 

@@ -20,7 +20,7 @@ bool is_arrow(Protocol protocol) {
 }
 
 // These protocols can state little, so libraries also use them to hand out raw memory.
-bool may_stand_in(Protocol protocol) {
+bool may_hide_dtype(Protocol protocol) {
   return protocol == Protocol::CudaArrayInterface || protocol == Protocol::ArrayInterface ||
          protocol == Protocol::Buffer;
 }
@@ -121,7 +121,7 @@ void prefer_typed(Source& bytes, Protocol protocol, Search& search) {
   typed.origin = std::move(bytes.origin);
   typed.unit = std::move(bytes.unit);
   typed.seen_readonly |= bytes.seen_readonly || bytes.view.readonly;
-  if (!typed.stand_in) typed.stand_in = std::move(bytes.stand_in);
+  if (!typed.replacement) typed.replacement = std::move(bytes.replacement);
   bytes = std::move(typed);
 }
 
@@ -137,7 +137,7 @@ bool read_protocols(Source& source, const ReadOptions& options, const TypeInfo& 
       search.raise_first_failure(source);
     return false;
   }
-  if (may_stand_in(*protocol) && !search.exhausted() && others_may_know_better(source, info)) {
+  if (may_hide_dtype(*protocol) && !search.exhausted() && others_may_know_better(source, info)) {
     take_dtype_from_dlpack(source, info);
     if (is_only_bytes(source.view)) prefer_typed(source, *protocol, search);
   }

@@ -106,7 +106,7 @@ bool read_registered(Source& source, const ReadOptions& options, const Registere
     source.drops_writes =
         std::find(keywords.begin(), keywords.end(), TC_NAME("as_ref")) == keywords.end();
     source.fresh = has_no_other_references(result.get()) && owns_memory_alone(tensor);
-    source.stand_in = std::move(result);
+    source.replacement = std::move(result);
     source.form = Form::Tensor;
     return true;
   }

@@ -39,13 +39,13 @@ struct Source {
   bool seen_readonly = false;
   bool seen_on_device = false;
   const char* protocol = kNoProtocol;
-  Ref stand_in;      // what `origin` gave in its own place: a tensor, Python data or a Lazy record
+  Ref replacement;   // what `origin` gave in its own place: a tensor, Python data or a Lazy record
   ForeignView view;  // of a View. For Parts and Lazy it has the shape and dtype, but no data.
   std::unique_ptr<Parts> parts;
   std::optional<CheckedCast> checked;
   Ref unit;  // of a physical quantity; null or None for plain numbers
 
-  PyObject* object() const { return stand_in ? stand_in.get() : origin.get(); }
+  PyObject* object() const { return replacement ? replacement.get() : origin.get(); }
   bool python_data() const { return form >= Form::Number; }
 };
 

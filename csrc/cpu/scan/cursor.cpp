@@ -41,7 +41,7 @@ void check_copy_fits(PyObject* list) {
 }  // namespace
 
 bool is_lone_element(const Source& source) {
-  return source.form == Form::Tensor && !source.stand_in &&
+  return source.form == Form::Tensor && !source.replacement &&
          unwrap_tensor(source.object()).numel() == 1;
 }
 
@@ -66,7 +66,7 @@ void Cursor::read_node(Source& source, size_t depth) const {
     if (source.form == Form::OneShot && purpose_ != Purpose::Convert) throw NeedsIterator{true};
     if (source.form == Form::OneShot) {
       load(source);
-      source.stand_in = copy_of(source);
+      source.replacement = copy_of(source);
       source.form = Form::Tensor;
     }
   } catch (const Refusal& refusal) {
@@ -119,9 +119,9 @@ Source Cursor::open(PyObject* node, size_t depth) {
       as_view(source);
       source.checked = CheckedCast{options_.dtype};
     }
-    if (source.python_data() && source.stand_in) {
+    if (source.python_data() && source.replacement) {
       unit = std::move(source.unit);
-      current = std::move(source.stand_in);
+      current = std::move(source.replacement);
       continue;
     }
     if (source.form == Form::Unsupported) {
@@ -130,11 +130,11 @@ Source Cursor::open(PyObject* node, size_t depth) {
     }
     if (source.form == Form::Iterator) {
       if (purpose_ != Purpose::Convert) throw NeedsIterator{};
-      source.stand_in = freeze_items(current.get(), depth);
+      source.replacement = freeze_items(current.get(), depth);
       source.form = Form::Sequence;
     }
     // These cannot be read twice, or need not give the same again.
-    if (source.stand_in && (source.form == Form::Sequence || source.form == Form::Tensor))
+    if (source.replacement && (source.form == Form::Sequence || source.form == Form::Tensor))
       keep(current, source);
     if (source.form == Form::Tensor) {
       const at::Tensor& tensor = unwrap_tensor(source.object());
@@ -220,7 +220,7 @@ void Cursor::keep(const Ref& node, const Source& source) {
     if (PyObject* given = kept_for(earlier); given && address_of(given) == address)
       kept_->by_node.erase(earlier);
   }
-  kept_->by_node.emplace(node.get(), std::pair(node, source.stand_in));
+  kept_->by_node.emplace(node.get(), std::pair(node, source.replacement));
 }
 
 std::string Cursor::position(size_t depth) const {
