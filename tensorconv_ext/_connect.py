@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from . import _C, _compat
-from ._adapters import lookup
 from ._batches.collate import allocate_shared
 from ._compile import hook
+from ._libraries import lookup
 from ._plan import Plan
 from ._registry import function_inputs, tables
 from ._registry.tensor_like import TensorLike

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ._adapters.lookup import adapter
 from ._kernels.launch import expect_callable
 from ._kernels.writes import WritesOption
+from ._libraries.lookup import adapter
 
 __all__ = ["stream", "use_torch_allocator", "wrap"]
 
@@ -44,7 +44,7 @@ def wrap(func: Callable[..., Any], *, writes: WritesOption) -> Callable[..., Any
         [[4.0, 0.0], [9.0, 0.0]]
     """
     expect_callable(func)
-    wrapped: Callable[..., Any] = adapter("cupy_kernels").wrap(func, writes)
+    wrapped: Callable[..., Any] = adapter("cupy.kernels").wrap(func, writes)
     return wrapped
 
 
@@ -64,7 +64,7 @@ def stream(stream: object = None) -> Any:
         >>> with tc.cupy.stream():  # CuPy works on torch's stream here
         ...     array = cupy.zeros(4)
     """
-    return adapter("cupy_kernels").stream(stream)
+    return adapter("cupy.kernels").stream(stream)
 
 
 def use_torch_allocator() -> None:
@@ -83,4 +83,4 @@ def use_torch_allocator() -> None:
         >>> torch.cuda.memory_allocated() >= array.nbytes
         True
     """
-    adapter("cupy_pool").install()
+    adapter("cupy.pool").install()

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ._adapters.lookup import tvm_adapter
 from ._kernels.launch import Launcher, expect_callable, named_after
 from ._kernels.writes import Writes, WritesOption, positional_names
+from ._libraries.lookup import tvm_adapter
 
 __all__ = ["wrap"]
 

@@ -11,7 +11,7 @@ import torch
 from torch.utils.data import get_worker_info
 
 from .. import _C, _compat
-from .._adapters import tensordicts, token_encodings
+from .._libraries import tensordict, transformers
 from .containers import field_names, open_for_tensors
 from .decimals import may_hold_decimals, refuse_rounding
 from .rebuild import dataclass_like, mapping_like, sequence_like, with_attributes_of_all
@@ -130,8 +130,8 @@ class _Collator:
         if role == "mapping":
             result = self.by_key(samples, kinds, where, value)
             is_plain = type(first) is dict
-            if (len(kinds) > 1 or not is_plain) and any(map(token_encodings.is_encoding, kinds)):
-                result = token_encodings.from_fields(samples, result)
+            if (len(kinds) > 1 or not is_plain) and any(map(transformers.is_encoding, kinds)):
+                result = transformers.from_fields(samples, result)
             elif not is_plain:
                 result = with_attributes_of_all(mapping_like(first, result), samples)
         elif role == "sequence":
@@ -208,10 +208,10 @@ class _Collator:
 
     def tensordicts(self, samples: Sequence[Any], where: str, value: Any) -> Any:
         """The library stacks them, since it knows their batch size, names and other entries."""
-        if not self.pads or tensordicts.is_text(samples[0]):
-            return tensordicts.stack(samples)
+        if not self.pads or tensordict.is_text(samples[0]):
+            return tensordict.stack(samples)
         entries = [dict(sample.items()) for sample in samples]
-        return tensordicts.from_padded(samples, self.by_key(entries, entries[:1], where, value))
+        return tensordict.from_padded(samples, self.by_key(entries, entries[:1], where, value))
 
     def arrays(
         self, samples: Sequence[Any], kinds: list[Any], where: str, value: Any
@@ -289,7 +289,7 @@ def collate(batch: Sequence[Any], *, pad: complex | Mapping[Any, complex] | None
         >>> batch["ids"].tolist(), batch["label"].tolist()
         ([[7, 8], [5, -1]], [1, 0])
     """
-    if type(batch) is not list and tensordicts.is_collection(batch):
+    if type(batch) is not list and tensordict.is_collection(batch):
         return batch  # a DataLoader reads a whole batch of one at once
     if len(batch) == 0:
         raise ValueError("collate() needs at least one sample")

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from .. import _C
-from .._adapters import _compat
-from .._adapters.lookup import adapter, adapter_name, library_of
+from .._libraries import _compat
+from .._libraries.lookup import adapter, adapter_name, library_of
 from .column_values import ColumnReader
 
 
@@ -62,7 +62,7 @@ def columns(
     if _is_instance(table, "xarray", "Dataset"):
         return _from_xarray(table, wanted, reader)
     table = _narrowed(table, wanted) if wanted else table
-    if _is_instance(table, "polars", "DataFrame") and adapter("polars_data").holds_objects(table):
+    if _is_instance(table, "polars", "DataFrame") and adapter("polars").holds_objects(table):
         return _from_polars_objects(table, wanted, reader)
     if hasattr(table, "__arrow_c_stream__") or hasattr(table, "__arrow_c_array__"):
         return _from_arrow(table, wanted, reader)
@@ -140,17 +140,17 @@ def _arrow_column(table: Any, name: Hashable, reader: ColumnReader) -> torch.Ten
 
 def _pandas_column(array: Any, name: Hashable, reader: ColumnReader) -> torch.Tensor:
     """From an ndarray or an extension array."""
-    pandas_data = adapter("pandas_data")
+    pandas = adapter("pandas")
     fills = reader.null_for(name) is not None
     if type(array) is np.ndarray and array.dtype.kind in ("biu" if fills else "biufc"):
-        return _C.as_tensor(pandas_data.read_only(array), None, reader.device)
-    if pandas_data.is_arrow(array):
-        table = adapter("pyarrow_data").table_of(array.__arrow_array__(), str(name))
+        return _C.as_tensor(pandas.read_only(array), None, reader.device)
+    if pandas.is_arrow(array):
+        table = adapter("pyarrow").table_of(array.__arrow_array__(), str(name))
         return _arrow_column(table, name, reader)
-    if not (column := pandas_data.unpack(array)):
+    if not (column := pandas.unpack(array)):
         raise reader.no_numbers(name, f"has the dtype {array.dtype}")
-    values = column.values if column.fresh else pandas_data.read_only(column.values)
-    return reader.convert(name, values, column.nulls, pandas_data.nan_is_null(array))
+    values = column.values if column.fresh else pandas.read_only(column.values)
+    return reader.convert(name, values, column.nulls, pandas.nan_is_null(array))
 
 
 def _from_pandas(frame: Any, wanted: list[Any] | None, reader: ColumnReader) -> dict[Any, Any]:
@@ -183,7 +183,7 @@ def _from_records(
             f"pass its {to_host}(), with device= for the tensors"
         )
     numbers = _choose(table, every, wanted)
-    if adapter_name(type(table)) == "zarr_arrays":  # zarr 3 cannot read one field
+    if adapter_name(type(table)) == "zarr":  # zarr 3 cannot read one field
         table = table[...]
     return {every[i]: reader.convert(every[i], np.asanyarray(table[every[i]])) for i in numbers}
 
@@ -194,7 +194,7 @@ def _from_polars_objects(
     result = {}
     for number in _choose(frame, frame.columns, wanted):
         series = frame.to_series(number)
-        if adapter("polars_data").holds_objects(series):
+        if adapter("polars").holds_objects(series):
             result[series.name] = reader.convert(series.name, series.to_numpy())
         else:
             result[series.name] = _arrow_column(series.to_frame(), series.name, reader)

@@ -14,7 +14,7 @@ import torch
 from torch.nn.utils.rnn import PackedSequence
 
 from .. import _C, _compat
-from .._adapters import tensordicts
+from .._libraries import tensordict
 from . import movable
 from .rebuild import dataclass_like, mapping_like, sequence_like
 
@@ -90,8 +90,8 @@ def _open_registered(value: Any, node: Any) -> Container:
 
     def rebuild(values: list[Any]) -> Any:
         result = node.unflatten_fn(values, context)
-        if tensordicts.is_collection(value):
-            tensordicts.keep_device(value, result)
+        if tensordict.is_collection(value):
+            tensordict.keep_device(value, result)
         return result
 
     return Container(list(children), step, rebuild)
@@ -179,6 +179,6 @@ def open_for_arrays(value: Any, else_leaf: bool = False) -> Container | None:
     if else_leaf:
         has_tensors = isinstance(value, np.ndarray) and any(map(torch.is_tensor, value.flat))
         return _open_objects(value) if has_tensors else None
-    if tensordicts.is_collection(value):
-        return _open_mapping(tensordicts.entries(value))
+    if tensordict.is_collection(value):
+        return _open_mapping(tensordict.entries(value))
     return _open(value)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import torch
 
 from .. import _C
-from .._adapters import pillow_images
+from .._libraries import pillow
 
 if TYPE_CHECKING:
     from .._C import _Device
@@ -35,13 +35,13 @@ def _scales(dtype: torch.dtype | None) -> bool:
 
 
 def _pixels_in_list(image: object, index: int, dtype: torch.dtype | None) -> object:
-    if not pillow_images.is_image(image):
+    if not pillow.is_image(image):
         return image
     if _scales(dtype):
-        pillow_images.refuse_palette(image, index)
-    if dtype is None and pillow_images.is_one_bit(image):
+        pillow.refuse_palette(image, index)
+    if dtype is None and pillow.is_one_bit(image):
         return _C.as_tensor(image, torch.get_default_dtype(), "cpu")
-    return pillow_images.own_pixels(image)
+    return pillow.own_pixels(image)
 
 
 def image_to_tensor(
@@ -70,15 +70,15 @@ def image_to_tensor(
         torch.Size([2, 3, 4, 6])
     """
     if isinstance(image, list | tuple) and not _C.is_tensor_like(image):
-        pillow_images.refuse_mixed_modes(image)
+        pillow.refuse_mixed_modes(image)
         each_one = [_pixels_in_list(each, index, dtype) for index, each in enumerate(image)]
         return _C.image_planes(each_one, dtype, device)
     if _is_subclass(image) and (pixels := _C.as_tensor(image, device=device)).ndim in (2, 3, 4):
         return _through_methods(pixels, dtype)
-    if not pillow_images.is_image(image):
+    if not pillow.is_image(image):
         return _C.image_planes(image, dtype, device)
     if _scales(dtype):
-        pillow_images.refuse_palette(image)
-    if dtype is None and pillow_images.is_one_bit(image):
+        pillow.refuse_palette(image)
+    if dtype is None and pillow.is_one_bit(image):
         dtype = torch.get_default_dtype()
-    return _C.image_planes(pillow_images.own_pixels(image), dtype, device)
+    return _C.image_planes(pillow.own_pixels(image), dtype, device)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import torch
 
 from .. import _C
-from .._adapters import awkward_lists
-from .._adapters.lookup import adapter, adapter_name
+from .._libraries import awkward
+from .._libraries.lookup import adapter, adapter_name
 
 if TYPE_CHECKING:
     from .._C import _Device
@@ -33,16 +33,16 @@ def _rows_of(items: Any) -> object:
     if isinstance(items, torch.Tensor) and items.layout == torch.jagged and items.size(0):
         return _rows_of_jagged(items)
     name = adapter_name(type(items))
-    if name == "datasets_columns":  # each access to one is a query
+    if name == "datasets":  # each access to one is a query
         return _rows_of(adapter(name).all_rows(items))
-    if name == "xarray_data":  # a DataArray's Arrow export is a table, with its coordinates
+    if name == "xarray":  # a DataArray's Arrow export is a table, with its coordinates
         return getattr(items, "variable", items)
-    if name == "pandas_data":
+    if name == "pandas":
         items = adapter(name).column_of(items)
         name = adapter_name(type(items))
-    if name == "polars_data":
+    if name == "polars":
         return adapter(name).objects_as_array(items)
-    return adapter(name).plain_lists(items) if name == "pyarrow_data" else items
+    return adapter(name).plain_lists(items) if name == "pyarrow" else items
 
 
 def pad(
@@ -84,6 +84,6 @@ def pad(
     """
     if side not in ("left", "right"):
         raise ValueError(f"side is {side!r}, but it must be 'left' or 'right'")
-    packed = awkward_lists.values_and_lengths(items) if awkward_lists.is_array(items) else None
+    packed = awkward.values_and_lengths(items) if awkward.is_array(items) else None
     rows, lengths = packed or (_rows_of(items), None)
     return _C.pad(rows, value, side == "left", multiple_of, dtype, device, pin_memory, lengths)

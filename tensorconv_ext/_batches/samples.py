@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from .. import _C
-from .._adapters import tensordicts
+from .._libraries import tensordict
 from .containers import field_names, is_dataclass_instance
 from .text import is_missing
 
@@ -45,7 +45,7 @@ def _role_of(sample: object) -> Role:
         return role or "mapping"
     if isinstance(sample, os.PathLike):
         return "text"
-    if tensordicts.is_collection(sample):
+    if tensordict.is_collection(sample):
         return "tensordict"
     if isinstance(sample, Mapping):
         return "mapping"

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import _C
-from .._adapters import awkward_lists
+from .._libraries import awkward
 from .containers import open_for_tensors
 
 TEXT = (str, bytes, os.PathLike)
@@ -103,8 +103,8 @@ def holds_text(column: Any) -> bool:
     library = type(column).__module__.partition(".")[0]
     if library == "pyarrow":
         return hasattr(column, "type") and _is_arrow_text(column.type)
-    if awkward_lists.is_array(column):
-        return awkward_lists.holds_text(column)
+    if awkward.is_array(column):
+        return awkward.holds_text(column)
     if library == "datasets":
         return _is_text_feature(getattr(column, "features", None))
     dtype = getattr(column, "dtype", None)

@@ -10,7 +10,7 @@ import numpy.typing as npt
 import torch
 
 from .. import _C
-from .._adapters import pillow_images
+from .._libraries import pillow
 from .._memory_errors import raises_memory_error
 
 _BY_CHANNELS = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
@@ -92,7 +92,7 @@ def to_image(t: object, mode: str | None = None) -> Any:
         >>> image.mode, image.size, image.getpixel((0, 0))
         ('RGB', (6, 4), (51, 51, 51))
     """
-    if pillow_images.is_image(t[0] if isinstance(t, list | tuple) and t else t):
+    if pillow.is_image(t[0] if isinstance(t, list | tuple) and t else t):
         raise TypeError("to_image() takes a tensor, but got an image; its convert() sets the mode")
     given = t if isinstance(t, torch.Tensor) else _C.as_tensor(t, device="cpu")
     if given.ndim not in (2, 3, 4):
@@ -105,8 +105,8 @@ def to_image(t: object, mode: str | None = None) -> Any:
     planes = given.detach()[(None,) * (4 - given.ndim)]
     if mode is None:
         mode = _default_mode(planes.shape[1], planes.dtype)
-    channels, stored = pillow_images.describe_mode(mode)
-    if mode in pillow_images.PALETTE_MODES and planes.is_floating_point():
+    channels, stored = pillow.describe_mode(mode)
+    if mode in pillow.PALETTE_MODES and planes.is_floating_point():
         raise TypeError(
             f"mode {mode!r} holds indices into a palette, but the tensor is {planes.dtype}; pass "
             "the indices as integers, or leave the mode out and call quantize() on the image"
@@ -116,7 +116,5 @@ def to_image(t: object, mode: str | None = None) -> Any:
             f"mode {mode!r} has {channels} channel(s), but the shape {tuple(given.shape)} has "
             f"{planes.shape[1]}; leave the mode out, and call convert({mode!r}) on the image"
         )
-    images = [
-        pillow_images.from_pixels(each, mode) for each in _stored_pixels(planes, stored, mode)
-    ]
+    images = [pillow.from_pixels(each, mode) for each in _stored_pixels(planes, stored, mode)]
     return images if given.ndim == 4 else images[0]

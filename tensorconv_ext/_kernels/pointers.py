@@ -12,7 +12,7 @@ import numpy.typing as npt
 import torch
 
 from .. import _C
-from .._adapters.lookup import adapter, adapter_name
+from .._libraries.lookup import adapter, adapter_name
 from .streams import handle_of
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def _locate(address: Any) -> tuple[int, int | None, bool]:
     if isinstance(address, int | np.integer) and not isinstance(address, bool):
         return int(address), None, False
     kind = adapter_name(type(address))
-    if kind == "cffi_data":
+    if kind == "cffi":
         located: tuple[int, int | None, bool] = adapter(kind).locate(address)
         return located
     if isinstance(address, ctypes.Array):

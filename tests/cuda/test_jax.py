@@ -11,7 +11,7 @@ from support import gpu
 from support.gpu import NEW, OLD
 
 import tensorconv_ext as tc
-from tensorconv_ext._adapters import jax_arrays
+from tensorconv_ext._libraries import jax as jax_library
 
 
 class Xla:
@@ -47,7 +47,7 @@ def test_xla_gets_aligned_values_that_no_later_tensor_overwrites(start, monkeypa
 
 def test_jaxs_copy_is_memory_of_its_own_also_while_it_traces():
     original, copies = torch.arange(64.0), []
-    jax.jit(lambda: copies.append(jax_arrays._copy_on_device(original)))()
+    jax.jit(lambda: copies.append(jax_library._copy_on_device(original)))()
     assert copies[0].unsafe_buffer_pointer() != original.data_ptr()
     assert copies[0].tolist() == original.tolist()
 

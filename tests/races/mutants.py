@@ -105,22 +105,22 @@ MUTANTS = {
         "wait: leaving lend": "_C.order(staged, theirs, first)",
         "wait: leaving lend on another stream": "_C.order(staged, first, last)",
     },
-    "tensorconv_ext/_adapters/cupy_kernels.py": {
+    "tensorconv_ext/_libraries/cupy/kernels.py": {
         "stream: CuPy's launch": ("previous.ptr == handle", "True"),
         "wait: before a function": "_C.order(device, theirs.ptr or LEGACY_STREAM, ours)",
         "wait: after a function": "_C.order(device, ours, theirs.ptr or LEGACY_STREAM)",
     },
-    "tensorconv_ext/_adapters/numba_kernels.py": {
+    "tensorconv_ext/_libraries/numba/kernels.py": {
         "stream: Numba's launch": ("stream_for_launch(device, handle)", "0"),
     },
-    "tensorconv_ext/_adapters/cupy_arrays.py": {
+    "tensorconv_ext/_libraries/cupy/arrays.py": {
         "hold: CuPy's block of torch": ("current.ptr != self.stream.ptr", "False"),
         "hold: CuPy's block of another stream": ("_is_reused_only_on(memory, reader)", "True"),
     },
     "tensorconv_ext/_kernels/pool.py": {
         "wait: Numba's block of torch": "_C.order(block[0], LEGACY_STREAM, later)",
     },
-    "tensorconv_ext/_adapters/numba_pool.py": {
+    "tensorconv_ext/_libraries/numba/pool.py": {
         "hold: Numba's block of torch": "_C.keep_back(self.block[0], handle, stream)",
     },
 }

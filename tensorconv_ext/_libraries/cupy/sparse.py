@@ -11,10 +11,10 @@ from typing import Any
 import cupy
 import torch
 
-from .. import _C
-from .._kernels.streams import LEGACY_STREAM, hand_back, refuse_under_capture
-from .._sparse import checks
-from .records import Adapted, Library
+from ... import _C
+from ..._kernels.streams import LEGACY_STREAM, hand_back, refuse_under_capture
+from ..._sparse import checks
+from ..records import Adapted, Library
 
 PROTOCOL = "cupyx.scipy.sparse"
 _LAYOUTS = {"csr": torch.sparse_csr, "csc": torch.sparse_csc}

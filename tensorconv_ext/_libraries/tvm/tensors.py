@@ -11,11 +11,11 @@ import numpy as np
 import torch
 import tvm_ffi
 
-from .. import _C
-from .._kernels.streams import LEGACY_STREAM, hand_back
-from .._kernels.target import Target
-from .._registry import tables
-from .records import Library
+from ... import _C
+from ..._kernels.streams import LEGACY_STREAM, hand_back
+from ..._kernels.target import Target
+from ..._registry import tables
+from ..records import Library
 
 ALIGNMENT = 64  # TVM's kernels assume it without checking
 _TORCH_DEVICES = {1: "cpu", 2: "cuda"}  # by DLPack's numbers

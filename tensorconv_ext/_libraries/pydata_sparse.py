@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from .records import Adapted, Library
-from .scipy_sparse import from_coo
+from .scipy import from_coo
 
 PROTOCOL = "sparse"
 

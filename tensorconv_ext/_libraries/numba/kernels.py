@@ -10,13 +10,13 @@ from typing import Any
 import torch
 from numba import cuda
 
-from .. import _C
-from .._kernels.launch import Launcher, named_after
-from .._kernels.streams import hand_all_back, refuse_other_stream
-from .._kernels.target import DEVICE_DTYPES, Target
-from .._kernels.writes import Writes, WritesOption, positional_names
-from .numba_arrays import first_byte, make_array, require_floor
-from .numba_streams import stream_for_launch
+from ... import _C
+from ..._kernels.launch import Launcher, named_after
+from ..._kernels.streams import hand_all_back, refuse_other_stream
+from ..._kernels.target import DEVICE_DTYPES, Target
+from ..._kernels.writes import Writes, WritesOption, positional_names
+from .arrays import first_byte, make_array, require_floor
+from .streams import stream_for_launch
 
 # Numba's look at a new array costs as much as the launch. A kernel keeps no array, so one that owns
 # nothing can serve each tensor with the same address and layout, which torch's allocator repeats.

@@ -9,14 +9,14 @@ from typing import Any
 import torch
 from numba import cuda
 
-from .._kernels.streams import (
+from ..._kernels.streams import (
     LEGACY_STREAM,
     PER_THREAD_STREAM,
     handle_of,
     is_torchs_own,
     usable_handle,
 )
-from .numba_arrays import context_of
+from .arrays import context_of
 
 # What stream() has given out, with each one's device. Numba's own streams are blocking ones, so
 # these are the streams that its allocations cannot reach through the legacy stream.

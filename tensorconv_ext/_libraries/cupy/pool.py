@@ -7,9 +7,9 @@ from typing import Any
 import cupy
 import torch
 
-from .._kernels import pool
-from .._kernels.streams import LEGACY_STREAM, PER_THREAD_STREAM
-from .cupy_arrays import TorchBlock
+from ..._kernels import pool
+from ..._kernels.streams import LEGACY_STREAM, PER_THREAD_STREAM
+from .arrays import TorchBlock
 
 
 def allocate(size: int) -> Any:

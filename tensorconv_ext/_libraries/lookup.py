@@ -18,61 +18,61 @@ from .records import Allocation, Library
 _ANY_CLASS = "*"
 # From a base class, by its top-level package and its name, to the adapter.
 _ADAPTERS = {
-    ("astropy", "BaseColumn"): "astropy_data",
-    ("astropy", "Quantity"): "astropy_data",
-    ("awkward", "Array"): "awkward_lists",
+    ("astropy", "BaseColumn"): "astropy",
+    ("astropy", "Quantity"): "astropy",
+    ("awkward", "Array"): "awkward",
     ("collections", "Sequence"): "sequences",
-    ("_cffi_backend", "_CDataBase"): "cffi_data",
+    ("_cffi_backend", "_CDataBase"): "cffi",
     ("_ctypes", "_Pointer"): "ctypes_pointers",
     ("_ctypes", "CArgObject"): "ctypes_pointers",
     ("ctypes", "c_char_p"): "ctypes_pointers",
     ("ctypes", "c_void_p"): "ctypes_pointers",
     ("ctypes", "c_wchar_p"): "ctypes_pointers",
-    ("cupy", "ndarray"): "cupy_arrays",
-    ("cupyx", _compat.SCIPY_SPARSE_BASE): "cupy_sparse",
-    ("cupyx", "spmatrix"): "cupy_sparse",  # the only base in CuPy 14.0 and 14.1
-    ("dask", "Array"): "dask_arrays",
-    ("datasets", "Column"): "datasets_columns",
-    ("h5py", "Dataset"): "hdf5",
-    ("jax", _ANY_CLASS): "jax_arrays",
-    ("jaxlib", _ANY_CLASS): "jax_arrays",
-    ("numba", "DeviceNDArrayBase"): "numba_arrays",
-    ("numba", "ManagedNDArray"): "numba_host_arrays",
-    ("numba", "MappedNDArray"): "numba_host_arrays",
-    ("pandas", "DataFrame"): "pandas_data",
-    ("pandas", "ExtensionArray"): "pandas_data",
-    ("pandas", "Index"): "pandas_data",
-    ("pandas", "Series"): "pandas_data",
-    ("pint", "PlainQuantity"): "pint_quantities",
-    ("pint", "Quantity"): "pint_quantities",  # the only base before pint 0.20
-    ("polars", "DataFrame"): "polars_data",
-    ("polars", "Series"): "polars_data",
-    ("pyarrow", _ANY_CLASS): "pyarrow_data",
-    ("scipy", _compat.SCIPY_SPARSE_BASE): "scipy_sparse",
-    ("scipy", "spmatrix"): "scipy_sparse",  # the only base before SciPy 1.11
+    ("cupy", "ndarray"): "cupy.arrays",
+    ("cupyx", _compat.SCIPY_SPARSE_BASE): "cupy.sparse",
+    ("cupyx", "spmatrix"): "cupy.sparse",  # the only base in CuPy 14.0 and 14.1
+    ("dask", "Array"): "dask",
+    ("datasets", "Column"): "datasets",
+    ("h5py", "Dataset"): "h5py",
+    ("jax", _ANY_CLASS): "jax",
+    ("jaxlib", _ANY_CLASS): "jax",
+    ("numba", "DeviceNDArrayBase"): "numba.arrays",
+    ("numba", "ManagedNDArray"): "numba.host_arrays",
+    ("numba", "MappedNDArray"): "numba.host_arrays",
+    ("pandas", "DataFrame"): "pandas",
+    ("pandas", "ExtensionArray"): "pandas",
+    ("pandas", "Index"): "pandas",
+    ("pandas", "Series"): "pandas",
+    ("pint", "PlainQuantity"): "pint",
+    ("pint", "Quantity"): "pint",  # the only base before pint 0.20
+    ("polars", "DataFrame"): "polars",
+    ("polars", "Series"): "polars",
+    ("pyarrow", _ANY_CLASS): "pyarrow",
+    ("scipy", _compat.SCIPY_SPARSE_BASE): "scipy",
+    ("scipy", "spmatrix"): "scipy",  # the only base before SciPy 1.11
     ("sparse", "SparseArray"): "pydata_sparse",
-    ("tensorflow", _ANY_CLASS): "tensorflow_tensors",
+    ("tensorflow", _ANY_CLASS): "tensorflow",
     ("torch", "TypedStorage"): "storage",
     ("torch", "UntypedStorage"): "storage",
-    ("tvm", "NDArray"): "tvm_ndarrays",
-    ("xarray", "DataArray"): "xarray_data",
-    ("xarray", "Variable"): "xarray_data",
-    ("zarr", "Array"): "zarr_arrays",
+    ("tvm", "NDArray"): "tvm.ndarrays",
+    ("xarray", "DataArray"): "xarray",
+    ("xarray", "Variable"): "xarray",
+    ("zarr", "Array"): "zarr",
 }
 # The library whose floor is checked before an adapter is imported.
 _NEEDS = {
-    "cupy_arrays": "cupy",
-    "cupy_kernels": "cupy",
-    "cupy_pool": "cupy",
-    "cupy_sparse": "cupy",
-    "jax_arrays": "jax",
-    "pandas_data": "pandas",
-    "polars_data": "polars",
-    "pyarrow_data": "pyarrow",
-    "tvm_ndarrays": "tvm",
+    "cupy.arrays": "cupy",
+    "cupy.kernels": "cupy",
+    "cupy.pool": "cupy",
+    "cupy.sparse": "cupy",
+    "jax": "jax",
+    "pandas": "pandas",
+    "polars": "polars",
+    "pyarrow": "pyarrow",
+    "tvm.ndarrays": "tvm",
 }
 # The adapters that have a `stream_object`, by a module whose import shows that it is needed.
-_STREAM_ADAPTERS = {"cupy.cuda.memory": "cupy_arrays"}
+_STREAM_ADAPTERS = {"cupy.cuda.memory": "cupy.arrays"}
 _importing: list[int] = []  # the threads that are inside adapter()
 
 
@@ -110,7 +110,7 @@ def adapter_name(cls: type) -> str | None:
         return "ctypes_items"
     # Before its release 0.1.3 the class names "core" as its module, as any project's might.
     if getattr(sys.modules.get("tvm_ffi"), "Tensor", None) in cls.__mro__:
-        return "tvm_tensors"
+        return "tvm.tensors"
     for base in cls.__mro__:
         package = str(getattr(base, "__module__", "")).partition(".")[0]
         if name := _ADAPTERS.get((package, base.__name__)) or _ADAPTERS.get((package, _ANY_CLASS)):
@@ -149,4 +149,4 @@ def tvm_adapter() -> Any:
     except ModuleNotFoundError as error:
         raise ImportError("this needs Apache TVM; install the package apache-tvm") from error
     _floors.require("tvm")
-    return adapter("tvm_tensors")
+    return adapter("tvm.tensors")

@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 
-from .. import _C
-from .._kernels.streams import refuse_under_capture
-from . import _compat, numba_arrays
+from ... import _C
+from ..._kernels.streams import refuse_under_capture
+from .. import _compat
+from . import arrays
 
 
 def _wait_for_kernels(array: Any) -> None:
@@ -19,11 +20,11 @@ def _wait_for_kernels(array: Any) -> None:
     # A forked child and a stream's host function can use the memory, but not CUDA.
     if whole is None or not array.size or _compat.numba_was_forked() or _compat.on_foreign_thread():
         return
-    t = _C.take(numba_arrays.first_byte(whole)).tensor
+    t = _C.take(arrays.first_byte(whole)).tensor
     refuse_under_capture(
         t, "reading a slice of Numba's managed or mapped array", "slice the tensor"
     )
     torch.cuda.current_stream(t.device).synchronize()
 
 
-LIBRARY = numba_arrays.LIBRARY._replace(before_host_access=_wait_for_kernels)
+LIBRARY = arrays.LIBRARY._replace(before_host_access=_wait_for_kernels)

@@ -12,12 +12,12 @@ from typing import Any
 import cupy
 import torch
 
-from .. import _C
-from .._kernels.streams import LEGACY_STREAM, PER_THREAD_STREAM
-from .._kernels.target import DEVICE_DTYPES
-from . import _compat
-from .lookup import allocation_of
-from .records import Allocation, Library
+from ... import _C
+from ..._kernels.streams import LEGACY_STREAM, PER_THREAD_STREAM
+from ..._kernels.target import DEVICE_DTYPES
+from .. import _compat
+from ..lookup import allocation_of
+from ..records import Allocation, Library
 
 # CuPy's objects for the streams that are known only by their handles, and are not kept alive.
 _BARE_STREAMS = {

@@ -10,7 +10,7 @@ from support.arrays import REAL_DTYPES, assert_values, sample
 from support.processes import run_python
 
 import tensorconv_ext as tc
-from tensorconv_ext._adapters import _compat
+from tensorconv_ext._libraries import _compat
 
 
 def test_short_frames_have_the_dtype_and_the_values_that_arrow_gives():
@@ -61,7 +61,7 @@ def test_a_series_of_many_chunks_is_joined_and_never_written(dtype, cuts):
 def test_a_forked_process_needs_none_of_polars_threads():
     code = """
         import os, signal, warnings, polars as pl
-        from tensorconv_ext._adapters.polars_data import _MOST_JOINED, _SHORT_COLUMN as rows
+        from tensorconv_ext._libraries.polars import _MOST_JOINED, _SHORT_COLUMN as rows
         warnings.simplefilter("ignore")
         torch.set_num_threads(1)
         pl.DataFrame({"a": np.random.rand(200_000)}).sort("a")

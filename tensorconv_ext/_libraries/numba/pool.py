@@ -11,10 +11,10 @@ from typing import Any
 import torch
 from numba import cuda
 
-from .. import _C
-from .._kernels import pool
-from .numba_arrays import require_floor
-from .numba_streams import given_out
+from ... import _C
+from ..._kernels import pool
+from .arrays import require_floor
+from .streams import given_out
 
 
 class _Allocation:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.launch import Launcher
-from .._kernels.target import COMMON_DTYPES, Target
-from .._kernels.writes import Writes, WritesOption, positional_names
+from ..._kernels.launch import Launcher
+from ..._kernels.target import COMMON_DTYPES, Target
+from ..._kernels.writes import Writes, WritesOption, positional_names
 
 
 class _NumbaHost(Target):

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from numba import cuda
 
-from .. import _C, _floors
-from .._kernels.streams import LEGACY_STREAM, handle_of, stream_object_of
-from .._kernels.target import DEVICE_DTYPES
-from .lookup import allocation_of
-from .records import Allocation, Library
+from ... import _C, _floors
+from ..._kernels.streams import LEGACY_STREAM, handle_of, stream_object_of
+from ..._kernels.target import DEVICE_DTYPES
+from ..lookup import allocation_of
+from ..records import Allocation, Library
 
 # Numba counts the views of an allocation itself. All our holds of one have a single share of it.
 _SHARES: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()

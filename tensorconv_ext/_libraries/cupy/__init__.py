@@ -1,0 +1,1 @@
+"""CuPy. Its modules are imported one by one, as they are needed."""

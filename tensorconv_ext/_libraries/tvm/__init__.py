@@ -1,0 +1,1 @@
+"""TVM. Its modules are imported one by one, as they are needed."""
