@@ -124,10 +124,10 @@ def library_of(cls: type) -> Library | None:
     return None if name is None else _library(name)
 
 
-def allocation_of(array: object, reader: int) -> Allocation | None:
+def allocation_of(array: object, stream: int) -> Allocation | None:
     """For the array that another library's array was made over. None if its library is unknown."""
     library = None if array is None else library_of(type(array))
-    return library.allocation(array, reader) if library and library.allocation else None
+    return library.allocation(array, stream) if library and library.allocation else None
 
 
 def _stream_library(name: str) -> Library:

@@ -45,9 +45,9 @@ class Allocation(NamedTuple):
     address: int
     size: int  # 0 if the block is not known
     # Keeps the block alive in the array's place, and is the same object for all of its views. None
-    # if the block needs no hold, since its pool reuses it only on the stream that reads it.
-    keeper: object
-    # Tells from the keeper whether the block has users that hold no reference to the keeper.
+    # if the block needs no hold, since its pool reuses it only on the stream that uses it.
+    owner: object
+    # Tells from the owner whether the block has users that hold no reference to the owner.
     is_in_use: Callable[[Any], bool] | None = None
 
 
@@ -76,7 +76,7 @@ class Library(NamedTuple):
     # From a stream's handle and device to the library's object that keeps it alive, or None.
     stream_object: Callable[[int, int], object] | None = None
     # From an array to what has to be held for it, or None for the array. The second argument is the
-    # handle of the one stream that still reads it, or 0 if there are several.
+    # handle of the one stream that still uses it, or 0 if there are several.
     allocation: Callable[[Any, int], Allocation | None] | None = None
     # From an array over foreign memory to the object that it holds for that memory, or None. It is
     # None too if the array's own death could matter, as with a finalizer.

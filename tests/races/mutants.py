@@ -115,7 +115,7 @@ MUTANTS = {
     },
     "tensorconv_ext/_libraries/cupy/arrays.py": {
         "hold: CuPy's block of torch": ("current.ptr != self.stream.ptr", "False"),
-        "hold: CuPy's block of another stream": ("_is_reused_only_on(memory, reader)", "True"),
+        "hold: CuPy's block of another stream": ("_is_reused_only_on(memory, stream)", "True"),
     },
     "tensorconv_ext/_kernels/pool.py": {
         "wait: Numba's block of torch": "_C.order(block[0], LEGACY_STREAM, later)",

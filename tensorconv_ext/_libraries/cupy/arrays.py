@@ -39,7 +39,7 @@ class TorchBlock(cupy.cuda.UnownedMemory):  # type: ignore[misc]
         # The allocator knows only the first stream, but the array may have moved on to another.
         current = cupy.cuda.get_current_stream(self.device_id)
         if current.ptr != self.stream.ptr:
-            _C.keep_back(self.tensor, current.ptr or LEGACY_STREAM, _keeper(current))
+            _C.keep_back(self.tensor, current.ptr or LEGACY_STREAM, _stream_owner(current))
 
 
 # The kinds of memory that own all of their bytes.
@@ -52,16 +52,16 @@ _OWN_MEMORY = (
 )
 
 
-def foreign_stream(handle: int, keeper: object = None) -> Any:
-    """CuPy's object for another library's stream. It holds `keeper`, which holds the stream."""
-    if handle in _BARE_STREAMS and (keeper is None or handle <= PER_THREAD_STREAM):
+def foreign_stream(handle: int, owner: object = None) -> Any:
+    """CuPy's object for another library's stream. It holds `owner`, which holds the stream."""
+    if handle in _BARE_STREAMS and (owner is None or handle <= PER_THREAD_STREAM):
         return _BARE_STREAMS[handle]
-    offer = types.SimpleNamespace(__cuda_stream__=lambda: (0, handle), keeper=keeper)
+    offer = types.SimpleNamespace(__cuda_stream__=lambda: (0, handle), owner=owner)
     stream = cupy.cuda.Stream.from_external(offer)
-    return _BARE_STREAMS.setdefault(handle, stream) if keeper is None else stream
+    return _BARE_STREAMS.setdefault(handle, stream) if owner is None else stream
 
 
-def _keeper(stream: Any) -> object:
+def _stream_owner(stream: Any) -> object:
     return None if stream is _BARE_STREAMS.get(stream.ptr) else stream
 
 
@@ -88,15 +88,15 @@ def _memory_owner(array: Any) -> object:
     )
 
 
-def _is_reused_only_on(memory: Any, reader: int) -> bool:
+def _is_reused_only_on(memory: Any, stream: int) -> bool:
     if isinstance(memory, TorchBlock):
-        return reader == (memory.stream.ptr or LEGACY_STREAM)
+        return stream == (memory.stream.ptr or LEGACY_STREAM)
     pooled = type(memory) is cupy.cuda.memory.PooledMemory
-    return pooled and _compat.cupy_pools_for(memory, 0 if reader == LEGACY_STREAM else reader)
+    return pooled and _compat.cupy_pools_for(memory, 0 if stream == LEGACY_STREAM else stream)
 
 
-def _allocation(array: Any, reader: int) -> Allocation:
-    if behind := allocation_of(_memory_owner(array), reader):
+def _allocation(array: Any, stream: int) -> Allocation:
+    if behind := allocation_of(_memory_owner(array), stream):
         return behind
     memory, base = array.data.mem, array.base
     address, size = (memory.ptr, memory.size) if isinstance(memory, _OWN_MEMORY) else (0, 0)
@@ -105,7 +105,7 @@ def _allocation(array: Any, reader: int) -> Allocation:
     if not size or not _is_plain(base):
         return Allocation(address, size, base)
     return Allocation(
-        address, size, None if reader and _is_reused_only_on(memory, reader) else memory
+        address, size, None if stream and _is_reused_only_on(memory, stream) else memory
     )
 
 
@@ -117,7 +117,7 @@ def _collect() -> int:
 
 def _stream_object(handle: int, device: int) -> object:
     current = cupy.cuda.get_current_stream(device)
-    return _keeper(current) if current.ptr == handle else None
+    return _stream_owner(current) if current.ptr == handle else None
 
 
 def share(t: torch.Tensor) -> Any:
@@ -127,7 +127,7 @@ def share(t: torch.Tensor) -> Any:
     device = t.get_device()
     stream = cupy.cuda.get_current_stream(device)
     exported, address, size, shape, strides, dtype = _C.describe_for_stream(
-        t, stream.ptr or LEGACY_STREAM, _keeper(stream)
+        t, stream.ptr or LEGACY_STREAM, _stream_owner(stream)
     )
     memory = cupy.cuda.UnownedMemory(address, size, exported, device)
     return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0), strides)

@@ -99,9 +99,9 @@ def _has_other_shares(share: Any) -> bool:
     return bool(share.refct > 1)
 
 
-def _allocation(array: Any, reader: int) -> Allocation | None:
+def _allocation(array: Any, stream: int) -> Allocation | None:
     if (owner := _memory_owner(array)) is not None:
-        return allocation_of(owner, reader) or Allocation(0, 0, owner)
+        return allocation_of(owner, stream) or Allocation(0, 0, owner)
     driver, pointer = cuda.cudadrv.driver, _plain_pointer(array)
     if (
         type(pointer) is not driver.OwnedPointer
