@@ -12,6 +12,7 @@ _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 why_no_cuda: str | None
 copy_on_write: bool
+max_depth: int  # the most axes of an array, and the deepest nesting of any data
 
 class Taken(NamedTuple):
     tensor: torch.Tensor

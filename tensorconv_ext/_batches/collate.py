@@ -29,7 +29,6 @@ from .text import are_text_rows
 _SURE_ARRAYS = frozenset({torch.Tensor, int, float, bool})
 _SURE_ARRAYS_WITHOUT_PAD = _SURE_ARRAYS | {np.ndarray}  # with it, arrays of text are left alone
 _DOUBLES = (torch.float64, torch.complex128)
-_DEEPEST = 128
 _WORTH_COUNTING = 1024  # containers
 
 
@@ -147,9 +146,9 @@ class _Collator:
         for outer, path in self.open_containers:
             if outer is container:
                 raise ValueError(f"the sample holds itself: {where} is {path}; leave that item out")
-        if len(self.open_containers) == _DEEPEST:
+        if len(self.open_containers) == _C.max_depth:
             raise ValueError(
-                f"the sample is nested more than {_DEEPEST} levels deep, below "
+                f"the sample is nested more than {_C.max_depth} levels deep, below "
                 f"{self.open_containers[1][1]}; flatten that part, or leave it out"
             )
         self.open_containers.append((container, where))

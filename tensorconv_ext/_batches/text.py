@@ -19,7 +19,6 @@ _ARROW_TEXT = (
     *("binary", "large_binary", "binary_view", "fixed_size_binary"),
 )
 _COLUMN_LIBRARIES = ("pandas", "polars", "pyarrow", "awkward")
-_DEEPEST = 64
 
 
 def _is_arrow_text(kind: Any) -> bool:
@@ -76,7 +75,7 @@ def _find_text(
             inner = item.dtype.kind in "UST" or (False if item.size else None)
         elif isinstance(item, list | tuple | np.ndarray):
             inside = item.flat if isinstance(item, np.ndarray) else item
-            inner = depth < _DEEPEST and _find_text(inside, seen, repeats, depth + 1)
+            inner = depth < _C.max_depth and _find_text(inside, seen, repeats, depth + 1)
             seen[id(item)] = item
         elif type(item).__module__.partition(".")[0] in _COLUMN_LIBRARIES:
             is_empty = hasattr(item, "__len__") and len(item) == 0

@@ -28,7 +28,9 @@ from torch._dynamo.variables import (
 from .._registry.function_inputs import function_with_forward
 
 _COMPUTED_SCALAR = object()  # stands for a NumPy scalar that the graph has made
-_DEEPEST = 16  # of nesting that is traced. It also stops at a list that contains itself.
+# Deeper data breaks the graph and is converted outside it. This is no limit on the data: Dynamo
+# spends many Python frames on each level, so tracing `_C.max_depth` of them raises RecursionError.
+_TRACED_LEVELS = 16
 
 
 def never_trace(module: str) -> None:
@@ -94,7 +96,7 @@ def _viewed_inputs(variable: Any) -> Iterator[object]:
 
 
 def _values(value: object, source: Any, depth: int) -> Iterator[tuple[object, Any]]:
-    if not isinstance(value, list | tuple | dict) or depth == _DEEPEST:
+    if not isinstance(value, list | tuple | dict) or depth == _TRACED_LEVELS:
         yield value, source
         return
     is_dict = isinstance(value, dict)
@@ -113,7 +115,7 @@ def _leaves(variable: Any, depth: int = 0) -> Iterator[tuple[object, Any]]:
     variable = variable.realize()
     if isinstance(variable, BaseListVariable | ConstDictVariable):
         items = variable.items.values() if isinstance(variable.items, dict) else variable.items
-        if depth == _DEEPEST:
+        if depth == _TRACED_LEVELS:
             yield [], None
             return
         for item in items:

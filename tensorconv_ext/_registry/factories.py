@@ -21,12 +21,11 @@ _OURS: dict[Callable[..., Any], Callable[..., Any]] = {
 }
 _TORCHS_OWN = (torch.Tensor, np.ndarray, np.generic, torch.TypedStorage, torch.UntypedStorage)
 _TORCHS_ERRORS = (TypeError, ValueError, RuntimeError)
-_DEEPEST = 128
 
 
 def _needs_us(data: Any) -> bool:
     """torch would read some of these as sequences, or without regard to their stream."""
-    for _ in range(_DEEPEST):
+    for _ in range(_C.max_depth):
         if tables.is_registered(data):
             return True
         if not (isinstance(data, list | tuple) and data):

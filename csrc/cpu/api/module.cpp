@@ -88,6 +88,7 @@ Ref fill(PyObject* module) {
   for (PyTypeObject* type : {export_type(), taken_type()}) checked(PyModule_AddType(module, type));
   if (!cuda_if_built()) why_no_cuda = utf8(get_attr(module, TC_NAME("why_no_cuda")).release());
   checked(PyModule_AddObjectRef(module, "copy_on_write", kHasCopyOnWrite ? Py_True : Py_False));
+  checked(PyModule_AddIntConstant(module, "max_depth", kMaxDims));
   return Ref::borrow(Py_None);
 }
 
