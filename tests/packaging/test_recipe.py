@@ -1,4 +1,4 @@
-"""What the compilers are asked to do. tests/toolkit/test_cuda_recipe.py has nvcc's part."""
+"""What the compilers are asked to do. toolkit/test_cuda_recipe.py has nvcc's part."""
 
 import os
 import re
