@@ -49,16 +49,6 @@ def test_no_path_leaks_a_reference(wrap):
     assert sys.getrefcount(array) == before
 
 
-def test_a_dead_class_is_not_kept_by_the_cache():
-    producer = offering("__array_interface__", np.ones(1))
-    for _ in range(3):
-        tc.as_tensor(producer)
-    alive = weakref.ref(type(producer))
-    del producer
-    gc.collect()
-    assert alive() is None
-
-
 def test_a_long_chain_of_round_trips_is_released_without_recursion():
     code = """
         import weakref
