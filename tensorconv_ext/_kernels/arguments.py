@@ -11,8 +11,8 @@ from .. import _C
 from .._registry import tables
 from .containers import Substitution, map_leaves
 from .layouts import overlaps_itself
-from .loans import Loan
 from .overlaps import Outline, overlapping_pair
+from .staging import Loan
 from .streams import hand_all_back
 from .target import Target
 from .writes import Key, check_writable

@@ -10,7 +10,7 @@ import torch
 from .. import _C
 from .._registry import tables
 from .layouts import c_strides
-from .loans import Block, Loan
+from .staging import Block, Loan
 from .streams import LEGACY_STREAM, handle_of, refuse_under_capture, stream_object_of
 from .writes import check_writable
 

@@ -11,7 +11,7 @@ import torch
 
 from .. import _C
 from .._registry import tables
-from .loans import Block
+from .staging import Block
 
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 

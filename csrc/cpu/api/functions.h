@@ -15,7 +15,7 @@ PyMethodDef* tensor_like_functions();
 PyMethodDef* batch_functions();
 PyMethodDef* table_functions();
 PyMethodDef* kernel_functions();
-PyMethodDef* loan_functions();
+PyMethodDef* write_functions();
 PyMethodDef* tvm_functions();
 
 // Borrowed references.

@@ -81,7 +81,7 @@ Ref fill(PyObject* module) {
       batch_functions(),
       table_functions(),
       kernel_functions(),
-      loan_functions(),
+      write_functions(),
       tvm_functions(),
   };
   for (PyMethodDef* table : tables) checked(PyModule_AddFunctions(module, table));

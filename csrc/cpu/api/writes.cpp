@@ -143,7 +143,7 @@ Ref uninterrupted(PyObject*, Call call) {
 
 }  // namespace
 
-PyMethodDef* loan_functions() {
+PyMethodDef* write_functions() {
   static PyMethodDef table[] = {
       method<write_changes>("write_changes",
                             "Write to `home` the elements in which `after` differs from `before`."),
