@@ -4,6 +4,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, final
 import numpy.typing as npt
 import torch
 
+from ._libraries.records import Library
 from ._plan import Plan
 
 _DType: TypeAlias = torch.dtype | type[bool | int | float | complex]
@@ -177,10 +178,11 @@ def arrow_columns(
     time_unit: int,
     device: _Device | None = None,
 ) -> dict[str, torch.Tensor]: ...
+def library_of(x: object) -> Library: ...
 def may_have_rounded(joined: object) -> bool: ...
 def connect(
     *,
-    library_of: Callable[[type], object],
+    library_of: Callable[[type], Library],
     functions_for: Callable[[type], object],
     make_plan: type[Plan],
     allocate_shared: Callable[[tuple[int, ...], torch.dtype], torch.Tensor],

@@ -1,4 +1,4 @@
-"""What the package uses of torch, CPython and SciPy beyond their public interfaces."""
+"""What the package uses of torch and CPython beyond their public interfaces."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from torch.utils._pytree import SUPPORTED_NODES
 __all__ = ["is_fake"]
 
 COMPILER_MODULE = "torch._dynamo"
-SCIPY_SPARSE_BASE = "_spbase"  # of all its sparse arrays and matrices
 _IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from . import _C, _compat
 from ._batches.collate import allocate_shared
 from ._compile import hook
-from ._libraries import lookup
+from ._libraries import lazy, lookup
 from ._plan import Plan
 from ._registry import function_inputs, tables
 from ._registry.tensor_like import TensorLike
@@ -18,7 +18,7 @@ def connect() -> None:
         make_plan=Plan,
         allocate_shared=allocate_shared,
         stream_libraries=lookup.stream_libraries(),
-        tvm_routes=lambda: lookup.tvm_adapter().ROUTES,
+        tvm_routes=lambda: lazy.tvm_whole.ROUTES,
         convert_in_forward=function_inputs.convert_in_forward,
         owns_its_stream=_compat.owns_its_stream,
         tensor_like=TensorLike,

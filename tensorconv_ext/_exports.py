@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from ._kernels.streams import refuse_under_capture
-from ._libraries.lookup import adapter
+from ._libraries import lazy
 from ._memory_errors import raises_memory_error
 from ._registry import tables
 
@@ -44,7 +44,7 @@ def to_cupy(t: torch.Tensor) -> Any:
         True
     """
     t = _cuda_tensor(t, "to_cupy")
-    return adapter("cupy.arrays").share(t)
+    return lazy.cupy_arrays.share(t)
 
 
 def to_numba(t: torch.Tensor, *, stream: Any = None) -> Any:
@@ -64,7 +64,7 @@ def to_numba(t: torch.Tensor, *, stream: Any = None) -> Any:
         (2, 3)
     """
     t = _cuda_tensor(t, "to_numba")
-    return adapter("numba.arrays").share(t, stream)
+    return lazy.numba_arrays.share(t, stream)
 
 
 @raises_memory_error
@@ -85,4 +85,4 @@ def to_jax(t: torch.Tensor) -> Any:
     """
     t = _unpacked_tensor(t, "to_jax")
     refuse_under_capture(t, "to_jax()", "convert before the capture starts")
-    return adapter("jax").convert(t)
+    return lazy.jax.convert(t)

@@ -7,7 +7,7 @@ from typing import Any
 
 from ._kernels.launch import expect_callable
 from ._kernels.writes import WritesOption
-from ._libraries.lookup import adapter
+from ._libraries import lazy
 
 __all__ = ["stream", "use_torch_allocator", "wrap"]
 
@@ -44,8 +44,7 @@ def wrap(func: Callable[..., Any], *, writes: WritesOption) -> Callable[..., Any
         [[4.0, 0.0], [9.0, 0.0]]
     """
     expect_callable(func)
-    wrapped: Callable[..., Any] = adapter("cupy.kernels").wrap(func, writes)
-    return wrapped
+    return lazy.cupy_kernels.wrap(func, writes)
 
 
 def stream(stream: object = None) -> Any:
@@ -64,7 +63,7 @@ def stream(stream: object = None) -> Any:
         >>> with tc.cupy.stream():  # CuPy works on torch's stream here
         ...     array = cupy.zeros(4)
     """
-    return adapter("cupy.kernels").stream(stream)
+    return lazy.cupy_kernels.stream(stream)
 
 
 def use_torch_allocator() -> None:
@@ -83,4 +82,4 @@ def use_torch_allocator() -> None:
         >>> torch.cuda.memory_allocated() >= array.nbytes
         True
     """
-    adapter("cupy.pool").install()
+    lazy.cupy_pool.install()

@@ -6,7 +6,7 @@ from typing import Any
 
 from ._kernels.launch import expect_callable
 from ._kernels.writes import WritesOption
-from ._libraries.lookup import adapter
+from ._libraries import lazy
 
 __all__ = ["stream", "use_torch_allocator", "wrap"]
 
@@ -47,13 +47,13 @@ def wrap(kernel: Any, *, writes: WritesOption) -> Any:
     """
     expect_callable(kernel)
     if hasattr(kernel, "forall"):
-        return adapter("numba.kernels").Kernel(kernel, writes)
+        return lazy.numba_kernels.Kernel(kernel, writes)
     if any(cls.__module__.startswith("numba.cuda") for cls in type(kernel).__mro__):
         raise TypeError(
             f"wrap() takes a @cuda.jit kernel before its [blocks, threads], but this is a "
             f"{type(kernel).__name__}; call anything else on the arrays of to_numba()"
         )
-    return adapter("numba.functions").wrap(kernel, writes)
+    return lazy.numba_functions.wrap(kernel, writes)
 
 
 def stream(stream: object = None) -> Any:
@@ -71,7 +71,7 @@ def stream(stream: object = None) -> Any:
         >>> from numba import cuda
         >>> array = cuda.to_device(np.ones(4), stream=tc.numba.stream())
     """
-    return adapter("numba.streams").stream(stream)
+    return lazy.numba_streams.stream(stream)
 
 
 def use_torch_allocator() -> None:
@@ -91,4 +91,4 @@ def use_torch_allocator() -> None:
         >>> torch.cuda.memory_allocated() >= array.nbytes
         True
     """
-    adapter("numba.pool").install()
+    lazy.numba_pool.install()

@@ -7,7 +7,7 @@ from typing import Any
 
 from ._kernels.launch import Launcher, expect_callable, named_after
 from ._kernels.writes import Writes, WritesOption, positional_names
-from ._libraries.lookup import tvm_adapter
+from ._libraries import lazy
 
 __all__ = ["wrap"]
 
@@ -46,6 +46,6 @@ def wrap(func: Callable[..., Any], *, writes: WritesOption | None = None) -> Cal
     declared = None if writes is None else Writes(writes, positional_names(func))
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        return Launcher(tvm_adapter().TARGET, declared).launch(func, args, kwargs)
+        return Launcher(lazy.tvm_whole.TARGET, declared).launch(func, args, kwargs)
 
     return named_after(func, call)

@@ -10,8 +10,7 @@ import numpy as np
 import torch
 
 from .. import _C
-from .._libraries import _compat
-from .._libraries.lookup import adapter, adapter_name, library_of
+from .._libraries import _compat, lazy
 from .column_values import ColumnReader
 
 
@@ -62,13 +61,13 @@ def columns(
     if _is_instance(table, "xarray", "Dataset"):
         return _from_xarray(table, wanted, reader)
     table = _narrowed(table, wanted) if wanted else table
-    if _is_instance(table, "polars", "DataFrame") and adapter("polars").holds_objects(table):
+    if _is_instance(table, "polars", "DataFrame") and lazy.polars.holds_objects(table):
         return _from_polars_objects(table, wanted, reader)
     if hasattr(table, "__arrow_c_stream__") or hasattr(table, "__arrow_c_array__"):
         return _from_arrow(table, wanted, reader)
     if fields := getattr(getattr(table, "dtype", None), "names", None):
         return _from_records(table, list(fields), wanted, reader)
-    library_of(type(table))  # raises for a release that is too old to have Arrow's C interface
+    _C.library_of(table)  # raises for a release that is too old to have Arrow's C interface
     raise TypeError(
         "columns() takes an Arrow table, a pandas or polars DataFrame, NumPy records or an xarray "
         f"Dataset, not {type(table).__name__}; {_way_out(table)}"
@@ -140,12 +139,12 @@ def _arrow_column(table: Any, name: Hashable, reader: ColumnReader) -> torch.Ten
 
 def _pandas_column(array: Any, name: Hashable, reader: ColumnReader) -> torch.Tensor:
     """From an ndarray or an extension array."""
-    pandas = adapter("pandas")
+    pandas = lazy.pandas
     fills = reader.null_for(name) is not None
     if type(array) is np.ndarray and array.dtype.kind in ("biu" if fills else "biufc"):
         return _C.as_tensor(pandas.read_only(array), None, reader.device)
     if pandas.is_arrow(array):
-        table = adapter("pyarrow").table_of(array.__arrow_array__(), str(name))
+        table = lazy.pyarrow.table_of(array.__arrow_array__(), str(name))
         return _arrow_column(table, name, reader)
     if not (column := pandas.unpack(array)):
         raise reader.no_numbers(name, f"has the dtype {array.dtype}")
@@ -183,7 +182,7 @@ def _from_records(
             f"pass its {to_host}(), with device= for the tensors"
         )
     numbers = _choose(table, every, wanted)
-    if adapter_name(type(table)) == "zarr":  # zarr 3 cannot read one field
+    if _is_instance(table, "zarr", "Array"):  # zarr 3 cannot read one field
         table = table[...]
     return {every[i]: reader.convert(every[i], np.asanyarray(table[every[i]])) for i in numbers}
 
@@ -194,7 +193,7 @@ def _from_polars_objects(
     result = {}
     for number in _choose(frame, frame.columns, wanted):
         series = frame.to_series(number)
-        if adapter("polars").holds_objects(series):
+        if lazy.polars.holds_objects(series):
             result[series.name] = reader.convert(series.name, series.to_numpy())
         else:
             result[series.name] = _arrow_column(series.to_frame(), series.name, reader)

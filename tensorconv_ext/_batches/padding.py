@@ -9,7 +9,6 @@ import torch
 
 from .. import _C
 from .._libraries import awkward
-from .._libraries.lookup import adapter, adapter_name
 
 if TYPE_CHECKING:
     from .._C import _Device
@@ -32,17 +31,8 @@ def _rows_of(items: Any) -> object:
         return list(items)
     if isinstance(items, torch.Tensor) and items.layout == torch.jagged and items.size(0):
         return _rows_of_jagged(items)
-    name = adapter_name(type(items))
-    if name == "datasets":  # each access to one is a query
-        return _rows_of(adapter(name).all_rows(items))
-    if name == "xarray":  # a DataArray's Arrow export is a table, with its coordinates
-        return getattr(items, "variable", items)
-    if name == "pandas":
-        items = adapter(name).column_of(items)
-        name = adapter_name(type(items))
-    if name == "polars":
-        return adapter(name).objects_as_array(items)
-    return adapter(name).plain_lists(items) if name == "pyarrow" else items
+    rows = _C.library_of(items).rows
+    return items if rows is None or (found := rows(items)) is items else _rows_of(found)
 
 
 def pad(

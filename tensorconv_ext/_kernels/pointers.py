@@ -12,31 +12,26 @@ import numpy.typing as npt
 import torch
 
 from .. import _C
-from .._libraries.lookup import adapter, adapter_name
 from .streams import handle_of
 
 if TYPE_CHECKING:
     from .._C import _Device, _DType
 
-_BY_REFERENCE = type(ctypes.byref(ctypes.c_int()))
+_BY_REFERENCE: Any = type(ctypes.byref(ctypes.c_int()))
 
 
 def _locate(address: Any) -> tuple[int, int | None, bool]:
-    """The address as a number, how many bytes it is known to have, and whether to spare them."""
+    """The address as a number, how many bytes it is known to have, and its read-only flag."""
     if isinstance(address, ctypes.c_size_t | ctypes.c_ulonglong):  # as a CUdeviceptr is declared
         address = address.value
     if isinstance(address, int | np.integer) and not isinstance(address, bool):
         return int(address), None, False
-    kind = adapter_name(type(address))
-    if kind == "cffi":
-        located: tuple[int, int | None, bool] = adapter(kind).locate(address)
-        return located
     if isinstance(address, ctypes.Array):
         return ctypes.addressof(address), ctypes.sizeof(address), False
-    if kind == "ctypes_pointers" or isinstance(address, _BY_REFERENCE):
-        # A pointer to text usually leads into a bytes object.
-        text = isinstance(address, ctypes.c_char_p)
-        return ctypes.cast(address, ctypes.c_void_p).value or 0, None, text
+    if isinstance(address, _BY_REFERENCE):  # a built-in type in some releases, so it has no record
+        address = ctypes.cast(address, ctypes.c_void_p)
+    if locate := _C.library_of(address).locate:
+        return locate(address)
     raise TypeError(
         f"address is a {type(address).__name__}, but it must be an int, or a pointer of ctypes or "
         "cffi; pass int(address) for another library's pointer, and an array to as_tensor()"

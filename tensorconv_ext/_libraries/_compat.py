@@ -1,18 +1,14 @@
-"""What the adapters use of pandas, polars, CuPy and Numba beyond their public interfaces.
+"""What the adapters use of pandas and polars beyond their public interfaces.
 
 The public ways to a frame's values and dtypes either copy them, or cost more for each column.
 """
 
 from __future__ import annotations
 
-import os
-import sys
-import threading
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-import torch
 
 
 def only_block(frame: Any) -> Any:
@@ -51,28 +47,3 @@ def polars_dtype_names(frame: Any) -> list[str]:
     """Of each column, as a printed frame abbreviates it: "f64", "object"."""
     names: list[str] = frame._df.dtype_strings()
     return names
-
-
-def cupy_memory_owner(unowned_memory: Any) -> object:
-    return getattr(unowned_memory, "_owner", None)
-
-
-def cupy_pools_for(pooled_memory: Any, stream: int) -> bool:
-    """Whether the block returns to its pool's arena for that stream. False if that is unknown."""
-    try:
-        chunk = pooled_memory.__reduce__()[2][0]
-        return chunk.arena is pooled_memory.pool()._arena(stream)
-    except (AttributeError, IndexError, TypeError):
-        return False
-
-
-def numba_was_forked() -> bool:
-    """Whether this process is a child of the one in which Numba started CUDA."""
-    started_in = vars(sys.modules["numba.cuda"].cudadrv.driver.driver).get("pid")
-    return started_in not in (None, os.getpid())
-
-
-def on_foreign_thread() -> bool:
-    """Whether neither Python nor autograd has started this thread."""
-    is_unknown = type(threading.current_thread()).__name__ == "_DummyThread"
-    return is_unknown and torch._C._current_graph_task_id() == -1

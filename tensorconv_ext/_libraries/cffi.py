@@ -56,8 +56,7 @@ def _size(data: Any) -> int | None:
         return None
 
 
-def locate(data: Any) -> tuple[int, int | None, bool]:
-    """For from_pointer(): the address, the number of bytes if known, and whether to spare them."""
+def _locate(data: Any) -> tuple[int, int | None, bool]:
     ctype = _FFI.typeof(data)
     if ctype.kind not in ("pointer", "array"):
         raise TypeError(f"address is a cffi '{ctype.cname}', but it must be a pointer or an array")
@@ -103,4 +102,4 @@ def adapt(data: Any, dtype: torch.dtype | None) -> Adapted | None:
     return Adapted(PROTOCOL, types.SimpleNamespace(__array_interface__=fields))
 
 
-LIBRARY = Library(adapt)
+LIBRARY = Library(adapt, locate=_locate)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
+from typing import Any
+
 import torch
 
 from .records import Adapted, Library
@@ -19,4 +22,10 @@ def adapt(pointer: object, dtype: torch.dtype | None) -> Adapted:
     return refuse_pointer(type(pointer).__name__)
 
 
-LIBRARY = Library(adapt)
+def _locate(pointer: Any) -> tuple[int, None, bool]:
+    """A pointer to text counts as read-only, since it usually leads into a bytes object."""
+    address = ctypes.cast(pointer, ctypes.c_void_p).value or 0
+    return address, None, isinstance(pointer, ctypes.c_char_p)
+
+
+LIBRARY = Library(adapt, locate=_locate)

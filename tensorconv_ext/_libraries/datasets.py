@@ -36,7 +36,7 @@ def _as_objects(rows: Any) -> Any:
     return np.fromiter(rows, object, len(rows)) if type(rows) is list and rows else rows
 
 
-def all_rows(column: Any) -> Any:
+def _rows(column: Any) -> Any:
     return _as_objects(column[:]) if _gives_doubles(column) else column[:]
 
 
@@ -54,4 +54,4 @@ def _blocks(column: Any) -> Iterable[object] | None:
     return (_as_objects(column[start : start + step]) for start in range(0, len(column), step))
 
 
-LIBRARY = Library(adapt, blocks=_blocks)
+LIBRARY = Library(adapt, blocks=_blocks, rows=_rows)

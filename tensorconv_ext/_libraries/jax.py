@@ -7,8 +7,10 @@ from typing import Any
 import jax
 import torch
 
-from .. import _C
+from .. import _C, _floors
 from .records import Library
+
+_floors.require("jax")
 
 _DEVICE_ALIGNMENT = 16  # XLA refuses less
 _NARROWED = {

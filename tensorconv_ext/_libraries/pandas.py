@@ -10,9 +10,11 @@ import numpy.typing as npt
 import pandas as pd
 import torch
 
-from .. import _C
+from .. import _C, _floors
 from . import _compat, frames
 from .records import Adapted, Library, Table
+
+_floors.require("pandas")
 
 PROTOCOL = "pandas"
 _NULLABLE = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
@@ -225,4 +227,4 @@ def adapt(data: Any, dtype: torch.dtype | None) -> Adapted:
         return Adapted(PROTOCOL, refusal=error)
 
 
-LIBRARY = Library(adapt, tabular=True)
+LIBRARY = Library(adapt, tabular=True, rows=column_of)

@@ -9,9 +9,11 @@ import numpy as np
 import polars as pl
 import torch
 
-from .. import _C
+from .. import _C, _floors
 from . import _compat, frames
 from .records import Adapted, Library, Table
+
+_floors.require("polars")
 
 PROTOCOL = "polars"
 _NUMBERS = {
@@ -133,5 +135,6 @@ def adapt(data: Any, dtype: torch.dtype | None) -> Adapted | None:
 LIBRARY = Library(
     adapt,
     tabular=True,
+    rows=objects_as_array,
     skipped_protocols=("__cuda_array_interface__", "__array_interface__", "__arrow_c_array__"),
 )

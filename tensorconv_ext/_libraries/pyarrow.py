@@ -8,9 +8,11 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from .. import _C
+from .. import _C, _floors
 from .frames import MOST_JOINED, SHORT_CHUNK, joined_lazily, may_join
 from .records import Adapted, Library
+
+_floors.require("pyarrow")
 
 PROTOCOL = "arrow"
 _DTYPES = {
@@ -116,4 +118,4 @@ def adapt(data: Any, dtype: torch.dtype | None) -> Adapted | None:
 
 
 # Its legacy DLPack capsules cannot say read-only, and its buffers do not.
-LIBRARY = Library(adapt, never_written=True, tabular=True)
+LIBRARY = Library(adapt, never_written=True, tabular=True, rows=plain_lists)

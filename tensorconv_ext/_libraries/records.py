@@ -1,4 +1,4 @@
-"""What an adapter tells the compiled module."""
+"""What the module of a library tells the rest of the package."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 import torch
+
+from .. import _C
 
 
 class Table(NamedTuple):
@@ -70,6 +72,10 @@ class Library(NamedTuple):
     never_written: bool = False
     # Its arrays are tables or columns, whose values must fit the dtype that they are cast to.
     tabular: bool = False
+    # From a column to the object that pad() takes its rows from. That may have a record too.
+    rows: Callable[[Any], object] | None = None
+    # From a pointer to its address, its number of bytes if that is known, and its read-only flag.
+    locate: Callable[[Any], tuple[int, int | None, bool]] | None = None
 
     # From a device's index to the handle of the stream that the library is working on there.
     current_stream: Callable[[int], int] | None = None
@@ -92,3 +98,12 @@ class Library(NamedTuple):
     dlpack_loses_strides: bool = False
     # Its __dlpack__ does not know the stream -1, which means "order nothing".
     dlpack_always_orders: bool = False
+
+
+NO_QUIRKS = Library()
+
+
+def allocation_of(array: object, stream: int) -> Allocation | None:
+    """For the array that another library's array was made over. None if its library is unknown."""
+    allocation = _C.library_of(array).allocation
+    return allocation(array, stream) if allocation else None

@@ -13,4 +13,4 @@ def adapt(array: Any, dtype: torch.dtype | None) -> Adapted:
     return Adapted("xarray", array.data)
 
 
-LIBRARY = Library(adapt, tabular=True)
+LIBRARY = Library(adapt, tabular=True, rows=lambda array: getattr(array, "variable", array))

@@ -132,6 +132,11 @@ Ref may_have_rounded(PyObject*, Call call) {
   return Ref::borrow(may ? Py_True : Py_False);
 }
 
+Ref library_of(PyObject*, Call call) {
+  static const Signature<1> signature("library_of", 1, 1, {"x"});
+  return Ref::borrow(record_of(*classify(signature.parse(call)[0]).library));
+}
+
 }  // namespace
 
 PyMethodDef* table_functions() {
@@ -144,6 +149,7 @@ PyMethodDef* table_functions() {
       method<may_have_rounded>(
           "may_have_rounded",
           "Whether an ndarray has doubles so large that they may be rounded integers."),
+      method<library_of>("library_of", "The record of the object's library, or NO_QUIRKS."),
       {}};
   return table;
 }

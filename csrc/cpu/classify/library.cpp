@@ -12,6 +12,7 @@ Library parse_library(PyObject* record) {
   const auto field = [&](PyObject* name) { return attr_or_null(record, name).release(); };
   const auto flag = [&](PyObject* name) { return get_attr(record, name).get() == Py_True; };
   Library library;
+  library.record = record;
   library.adapt = field(TC_NAME("adapt"));
   library.adapt_shared = field(TC_NAME("adapt_shared"));
   library.current_stream = field(TC_NAME("current_stream"));
@@ -45,13 +46,23 @@ void for_each_in(PyObject* record, PyObject* field, Visit visit) {
 
 }  // namespace
 
+PyObject* record_of(const Library& library) {
+  // No guarded static: the call can let another thread run, which would then wait with the GIL.
+  static PyObject* no_quirks = nullptr;
+  if (library.record) return library.record;
+  auto* any_object = reinterpret_cast<PyObject*>(&PyBaseObject_Type);
+  if (!no_quirks) no_quirks = call(callbacks.library_of, {any_object}).release();
+  return no_quirks;
+}
+
 const Library& find_library(PyTypeObject* type) {
   static auto& known = *new std::unordered_map<PyObject*, Library>;
   const bool built_in =
       !std::strchr(type->tp_name, '.') && !PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE);
   if (built_in) return kNoQuirks;
   Ref record = call(callbacks.library_of, {reinterpret_cast<PyObject*>(type)});
-  if (record.get() == Py_None) return kNoQuirks;
+  if (checked(PyObject_RichCompareBool(record.get(), record_of(kNoQuirks), Py_EQ)))
+    return kNoQuirks;
   if (const auto found = known.find(record.get()); found != known.end()) return found->second;
   const Library library = parse_library(record.get());
   return known.try_emplace(record.release(), library).first->second;

@@ -11,6 +11,7 @@ namespace tc {
 
 // The package's record of that name, which explains the fields. Neither it nor they ever die.
 struct Library {
+  PyObject* record = nullptr;  // null only in kNoQuirks
   PyObject* adapt = nullptr;
   PyObject* adapt_shared = nullptr;
   PyObject* current_stream = nullptr;
@@ -32,6 +33,9 @@ struct Library {
 inline constexpr Library kNoQuirks{};
 
 const Library& find_library(PyTypeObject* type);
+
+// A borrowed reference to the package's record, which has more fields than C++ needs.
+PyObject* record_of(const Library& library);
 
 // The functions that are registered for a type, in the order in which they are tried.
 struct Registered {

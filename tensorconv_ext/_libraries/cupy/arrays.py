@@ -15,9 +15,8 @@ import torch
 from ... import _C
 from ..._kernels.streams import LEGACY_STREAM, PER_THREAD_STREAM
 from ..._kernels.target import DEVICE_DTYPES
-from .. import _compat
-from ..lookup import allocation_of
-from ..records import Allocation, Library
+from ..records import Allocation, Library, allocation_of
+from . import _compat
 
 # CuPy's objects for the streams that are known only by their handles, and are not kept alive.
 _BARE_STREAMS = {
@@ -83,16 +82,14 @@ def _memory_owner(array: Any) -> object:
     memory = array.data.mem
     if type(memory) is not cupy.cuda.UnownedMemory or not _is_plain(array):
         return None
-    return (
-        _compat.cupy_memory_owner(memory) if array.base is None or _is_plain(array.base) else None
-    )
+    return _compat.memory_owner(memory) if array.base is None or _is_plain(array.base) else None
 
 
 def _is_reused_only_on(memory: Any, stream: int) -> bool:
     if isinstance(memory, TorchBlock):
         return stream == (memory.stream.ptr or LEGACY_STREAM)
     pooled = type(memory) is cupy.cuda.memory.PooledMemory
-    return pooled and _compat.cupy_pools_for(memory, 0 if stream == LEGACY_STREAM else stream)
+    return pooled and _compat.pools_for(memory, 0 if stream == LEGACY_STREAM else stream)
 
 
 def _allocation(array: Any, stream: int) -> Allocation:

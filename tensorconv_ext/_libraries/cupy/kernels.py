@@ -14,7 +14,7 @@ from ..._kernels.layouts import c_strides
 from ..._kernels.streams import LEGACY_STREAM, refuse_other_stream, usable_handle
 from ..._kernels.target import DEVICE_DTYPES, Target
 from ..._kernels.writes import Writes, WritesOption, positional_names
-from ..lookup import adapter_name
+from . import sparse
 from .arrays import TorchBlock, foreign_stream
 from .pool import allocate
 
@@ -58,7 +58,7 @@ class _CuPy(Target):
         return isinstance(value, _ndarray)
 
     def arrays_in(self, value: object) -> list[Any]:
-        if adapter_name(type(value)) == "cupy.sparse":
+        if _C.library_of(value) is sparse.LIBRARY:
             return [part for part in vars(value).values() if self.is_array(part)]
         return super().arrays_in(value)
 
@@ -85,7 +85,7 @@ class _CuPy(Target):
         if isinstance(value, _ndarray):
             adopted = _adopt(value)
             return _C.take(value).tensor if adopted is None else adopted
-        return _C.take(value).tensor if adapter_name(type(value)) == "cupy.sparse" else value
+        return _C.take(value).tensor if _C.library_of(value) is sparse.LIBRARY else value
 
 
 class _CuPyFunction(_CuPy):

@@ -13,8 +13,7 @@ from numba import cuda
 from ... import _C, _floors
 from ..._kernels.streams import LEGACY_STREAM, handle_of, stream_object_of
 from ..._kernels.target import DEVICE_DTYPES
-from ..lookup import allocation_of
-from ..records import Allocation, Library
+from ..records import Allocation, Library, allocation_of
 
 # Numba counts the views of an allocation itself. All our holds of one have a single share of it.
 _SHARES: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()

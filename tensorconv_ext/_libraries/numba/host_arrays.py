@@ -8,8 +8,7 @@ import torch
 
 from ... import _C
 from ..._kernels.streams import refuse_under_capture
-from .. import _compat
-from . import arrays
+from . import _compat, arrays
 
 
 def _wait_for_kernels(array: Any) -> None:
@@ -18,7 +17,7 @@ def _wait_for_kernels(array: Any) -> None:
     while whole is not None and not hasattr(whole, "gpu_data"):
         whole = getattr(whole, "base", None)
     # A forked child and a stream's host function can use the memory, but not CUDA.
-    if whole is None or not array.size or _compat.numba_was_forked() or _compat.on_foreign_thread():
+    if whole is None or not array.size or _compat.was_forked() or _compat.on_foreign_thread():
         return
     t = _C.take(arrays.first_byte(whole)).tensor
     refuse_under_capture(

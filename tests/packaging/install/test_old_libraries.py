@@ -39,11 +39,11 @@ CASES = [
         "dask==2024.1.0 apache-tvm-ffi==0.1.0",
         """
         import dask.array, tvm_ffi
-        from tensorconv_ext._libraries.lookup import adapter_name
+        from tensorconv_ext._libraries.lookup import library_of
         lazy = dask.array.ones(2).persist()
         tc.as_tensor(lazy).zero_()
         assert lazy.compute().tolist() == [1, 1]
-        assert adapter_name(tvm_ffi.Tensor) == "tvm.tensors"
+        assert library_of(tvm_ffi.Tensor).current_stream
         """,
     ),
     pytest.param(
