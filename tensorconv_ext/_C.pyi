@@ -1,5 +1,5 @@
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar, final
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, final
 
 import numpy.typing as npt
 import torch
@@ -9,6 +9,7 @@ from ._plan import Plan
 
 _DType: TypeAlias = torch.dtype | type[bool | int | float | complex]
 _Device: TypeAlias = torch.device | str | int
+_Remedy: TypeAlias = Literal["other", "wider dtype", "state dtype", "allow rounding", "pad"]
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 why_no_cuda: str | None
@@ -239,5 +240,18 @@ def from_pointer(
     device: _Device | None = None,
     bounds: int | None = None,
 ) -> torch.Tensor: ...
+def locate_error(
+    error: BaseException,
+    part: str | None = None,
+    advice: Callable[[_Remedy, str], str] | None = None,
+    rows: Sequence[int] | npt.NDArray[Any] | None = None,
+) -> None:
+    """Change the error of a conversion in place, for the caller to raise it again.
+
+    `part` goes in front of the message. `advice` gets the kind and the words of the remedy, and
+    returns the words to use. `rows[i]` takes the place of the i in each `data[i]`. An error that
+    the compiled module did not make only gets `part` as a note.
+    """
+
 def raise_if_out_of_memory(error: RuntimeError) -> None: ...
 def set_vector_loops(enabled: bool) -> bool: ...

@@ -17,7 +17,6 @@ from .decimals import may_hold_decimals, refuse_rounding
 from .rebuild import dataclass_like, mapping_like, sequence_like, with_attributes_of_all
 from .samples import (
     Role,
-    add_note,
     are_array_lists,
     check_keys,
     common_role,
@@ -48,10 +47,6 @@ def _subclass_among(samples: Sequence[Any]) -> torch.Tensor | None:
 
 def _is_python_float(sample: object) -> bool:
     return isinstance(sample, float) and not isinstance(sample, np.generic)
-
-
-def _is_list_of_arrays(sample: object) -> bool:
-    return _C.list_depth(sample, True) > 0 > _C.list_depth(sample, False)
 
 
 def _usual_values(value: Any, names: list[Any]) -> dict[Any, Any]:
@@ -215,19 +210,10 @@ class _Collator:
     def arrays(
         self, samples: Sequence[Any], kinds: list[Any], where: str, value: Any
     ) -> torch.Tensor:
-        try:
-            if self.pads and any(map(may_have_axes, kinds)):
-                result = self.padded(samples, kinds, where, value)
-            else:
-                result = self.stacked(samples, kinds, where)
-        except Exception as error:
-            if where not in str(error):
-                add_note(error, f"while collating {where}")
-            is_ragged = self.pads and str(error).startswith(f"{where}: ragged input: data")
-            if is_ragged and any(map(_is_list_of_arrays, samples)):
-                advice = "to have the arrays of a list padded one by one, make it a tuple"
-                raise ValueError(f"{error}; {advice}") from None
-            raise
+        if self.pads and any(map(may_have_axes, kinds)):
+            result = self.padded(samples, kinds, where, value)
+        else:
+            result = self.stacked(samples, kinds, where)
         may_be_decimal = len(kinds) > 1 or type(kinds[0]) not in _SURE_ARRAYS_WITHOUT_PAD
         if may_be_decimal and result.dtype in _DOUBLES and any(map(may_hold_decimals, kinds)):
             refuse_rounding(samples, result, where)

@@ -38,10 +38,9 @@ Ref tree_to_numpy(PyObject*, Call call) {
 void reading_rows(const char* advice, c10::function_ref<void()> work) {
   try {
     work();
-  } catch (const Refusal& refusal) {
-    const size_t end = refusal.message.rfind("; pad() takes");
-    if (end == std::string::npos) throw;
-    refuse(refusal.type, refusal.message.substr(0, end), advice);
+  } catch (Refusal& refusal) {
+    if (refusal.remedy == Remedy::Pad) refusal.advice = advice;
+    throw;
   }
 }
 
@@ -71,10 +70,10 @@ Padded pad_packed(PyObject* values, PyObject* lengths, const PadOptions& options
 Padded pad_anything(PyObject* items, const PadOptions& options, const Request& request) {
   Source source(items);
   std::optional<ArrowLists> lists;
-  reading_rows("; those lists lie inside the rows, which may differ only in their first axis",
+  reading_rows("those lists lie inside the rows, which may differ only in their first axis",
                [&] { lists = read_arrow_lists(source, request); });
   if (lists) return pad_lists(*lists, options, request);
-  reading_rows("; pass pad() one plain column of lists", [&] { read(source, request); });
+  reading_rows("pass pad() one plain column of lists", [&] { read(source, request); });
   if (source.form == Form::Sequence || source.form == Form::Iterator) {
     return pad_rows(source.object(), options, request);
   }
@@ -105,10 +104,15 @@ Ref pad(PyObject*, Call call) {
     refuse(PyExc_ValueError, "multiple_of is ", options.multiple_of, ", but it must be 1 or more");
   }
   if (request.dtype) check_target_dtype(*request.dtype);
-  Padded padded = values[7] ? pad_packed(values[0], values[7], options, request)
-                            : pad_anything(values[0], options, request);
-  return checked(PyTuple_Pack(2, wrap_tensor(std::move(padded.values)).get(),
-                              wrap_tensor(std::move(padded.mask)).get()));
+  try {
+    Padded padded = values[7] ? pad_packed(values[0], values[7], options, request)
+                              : pad_anything(values[0], options, request);
+    return checked(PyTuple_Pack(2, wrap_tensor(std::move(padded.values)).get(),
+                                wrap_tensor(std::move(padded.mask)).get()));
+  } catch (Refusal& refusal) {
+    refusal.name_root("items");
+    throw;
+  }
 }
 
 Ref check_tree_fits(PyObject*, Call call) {

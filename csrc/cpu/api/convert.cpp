@@ -69,7 +69,7 @@ Ref explain(PyObject* object, const Request& request) {
     action = plan.aliases() ? "alias" : "copy";
     why = reason(plan, source);
   } catch (const Refusal& refusal) {
-    why = refusal.message;
+    why = refusal.message();
   } catch (const PythonError&) {
     // That is how a producer says that it cannot export.
     if (!PyErr_ExceptionMatches(PyExc_BufferError)) throw;

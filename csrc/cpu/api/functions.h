@@ -6,6 +6,7 @@
 namespace tc {
 
 PyMethodDef* constructor_functions();
+PyMethodDef* error_functions();
 PyMethodDef* protocol_functions();
 PyMethodDef* sparse_functions();
 PyMethodDef* export_functions();

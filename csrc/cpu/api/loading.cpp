@@ -147,19 +147,55 @@ Ref check_pixels_entry(PyObject*, Call call) {
   return Ref::borrow(Py_None);
 }
 
-// Our errors get the field's path, which `where` has, and advice that needs no `dtype` argument.
+// Errors get the field's path, which `where` has, and advice that needs no `dtype` argument.
 Ref collating(PyObject* where, c10::function_ref<Ref()> work) {
   try {
     return work();
-  } catch (const Refusal& refusal) {
-    refuse(refusal.type, utf8(where), ": ",
-           refusal.message.substr(0, refusal.message.size() - refusal.dtype_advice),
-           refusal.dtype_advice ? "give that field one dtype that holds its values in every "
-                                  "sample, as with tensorconv_ext.as_tensor(x, dtype)"
-                                : "",
-           refusal.message.find("data[") == std::string::npos
-               ? ""
-               : " (data[i] is that field of the batch's sample i)");
+  } catch (Refusal& refusal) {
+    refusal.label(utf8(where));
+    if (refusal.advises_dtype()) {
+      refusal.advice =
+          "give that field one dtype that holds its values in every sample, as with "
+          "tensorconv_ext.as_tensor(x, dtype)";
+    }
+    if (refusal.has_paths())
+      refusal.found.emplace_back(" (data[i] is that field of the batch's sample i)");
+    throw;
+  } catch (...) {
+    rethrow_with_note([&] { return text("while collating ", utf8(where)); });
+  }
+}
+
+int axes_of_array(PyObject* item) {
+  if (is_tensor(item)) return static_cast<int>(unwrap_tensor(item).dim());
+  if (PyArray_Check(item) && !std::strchr("OUST", PyArray_DESCR(as_ndarray(item))->kind))
+    return PyArray_NDIM(as_ndarray(item));
+  const TypeInfo info = classify(item);
+  const bool is_array = info.kind == Kind::Ndarray || info.has_conversions() ||
+                        !info.declared.empty() || info.library->adapt ||
+                        (info.kind != Kind::Dict && offers_protocol(item, info));
+  if (!is_array || PyBytes_Check(item)) return kNotNumbers;
+  if (PyArray_Check(item) && PyArray_SIZE(as_ndarray(item)) > 0) {
+    const Ref first = checked(PyArray_GETITEM(as_ndarray(item), PyArray_BYTES(as_ndarray(item))));
+    if (PyBytes_Check(first.get())) return kNotNumbers;
+  }
+  try {
+    return static_cast<int>(shape_of(item).size());
+  } catch (const Refusal&) {
+    return kNotNumbers;
+  }
+}
+
+// With `pad`, collate() takes a list of arrays for one row, where a tuple has fields of its own.
+void advise_tuples(Refusal& refusal, PyObject* samples) {
+  if (refusal.remedy != Remedy::Pad || !refusal.has_paths()) return;
+  for (const Ref all = iterate(samples); const Ref sample = next_item(all.get());) {
+    if (!PyList_Check(sample.get()) || number_depth(sample.get()) != kNotNumbers ||
+        number_depth(sample.get(), axes_of_array) <= 0)
+      continue;
+    if (!refusal.advice.empty()) refusal.advice += "; ";
+    refusal.advice += "to have the arrays of a list padded one by one, make it a tuple";
+    return;
   }
 }
 
@@ -185,7 +221,6 @@ Ref pad_batch(PyObject*, Call call) {
   PadOptions options;
   options.value = values[2];
   options.checks_unused_value = options.with_mask = false;
-  options.name = "data";
   return collating(values[1], [&] {
     try {
       Padded padded = pad_rows(values[0], options, request);
@@ -193,6 +228,9 @@ Ref pad_batch(PyObject*, Call call) {
                                   padded.has_gaps ? Py_True : Py_False));
     } catch (const NoAxis&) {
       return Ref::borrow(Py_None);
+    } catch (Refusal& refusal) {
+      advise_tuples(refusal, values[0]);
+      throw;
     }
   });
 }
@@ -216,26 +254,6 @@ Ref one_of_each_type(PyObject*, Call call) {
     while (const Ref sample = next_item(iterator.get())) note(sample.get());
   }
   return found;
-}
-
-int axes_of_array(PyObject* item) {
-  if (is_tensor(item)) return static_cast<int>(unwrap_tensor(item).dim());
-  if (PyArray_Check(item) && !std::strchr("OUST", PyArray_DESCR(as_ndarray(item))->kind))
-    return PyArray_NDIM(as_ndarray(item));
-  const TypeInfo info = classify(item);
-  const bool is_array = info.kind == Kind::Ndarray || info.has_conversions() ||
-                        !info.declared.empty() || info.library->adapt ||
-                        (info.kind != Kind::Dict && offers_protocol(item, info));
-  if (!is_array || PyBytes_Check(item)) return kNotNumbers;
-  if (PyArray_Check(item) && PyArray_SIZE(as_ndarray(item)) > 0) {
-    const Ref first = checked(PyArray_GETITEM(as_ndarray(item), PyArray_BYTES(as_ndarray(item))));
-    if (PyBytes_Check(first.get())) return kNotNumbers;
-  }
-  try {
-    return static_cast<int>(shape_of(item).size());
-  } catch (const Refusal&) {
-    return kNotNumbers;
-  }
 }
 
 Ref list_depth(PyObject*, Call call) {

@@ -26,15 +26,6 @@ Ref forget_types_entry(PyObject*, Call call) {
   return Ref::borrow(Py_None);
 }
 
-Ref raise_if_out_of_memory(PyObject*, Call call) {
-  static const Signature<1> signature("raise_if_out_of_memory", 1, 1, {"error"});
-  PyObject* error = signature.parse(call)[0];
-  PyErr_SetObject(reinterpret_cast<PyObject*>(Py_TYPE(error)), error);
-  name_lack_of_memory();
-  swallow_only(PyExc_RuntimeError);
-  return Ref::borrow(Py_None);
-}
-
 Ref connect(PyObject*, Call call) {
   static const Signature<9> signature(
       "connect", 9, 0,
@@ -63,15 +54,13 @@ Ref fill(PyObject* module) {
   static PyMethodDef own[] = {
       method<connect>("connect", "Take the package's callbacks."),
       method<forget_types_entry>("forget_types", "The registry has changed."),
-      method<raise_if_out_of_memory>(
-          "raise_if_out_of_memory",
-          "MemoryError for torch's RuntimeError, if that is what it means."),
       method<set_vector_loops>("set_vector_loops", "Switch them; return whether they are on."),
       {}};
   start_once();
   PyMethodDef* const tables[] = {
       &own[0],  //
       constructor_functions(),
+      error_functions(),
       protocol_functions(),
       sparse_functions(),
       export_functions(),

@@ -71,8 +71,8 @@ void check_declared_shapes(PyObject* items) {
                                                       : std::nullopt;
     if (shape && !first) std::tie(first, first_index) = std::pair(shape, i);
     if (shape && *shape != *first) {
-      refuse(PyExc_ValueError, "ragged input: data[", i, "] has shape ", tuple_text(*shape),
-             ", but data[", first_index, "] has shape ", tuple_text(*first));
+      refuse(PyExc_ValueError, "ragged input: ", Path{{i}}, " has shape ", tuple_text(*shape),
+             ", but ", Path{{first_index}}, " has shape ", tuple_text(*first), Remedy::Pad);
     }
   }
 }

@@ -44,13 +44,6 @@ Ref upload_alone(Source& source, const Request& request, c10::Device device) {
   return wrap_tensor(send_to(unwrap_tensor(convert(source, pinned).get()), device));
 }
 
-// The errors of a leaf are as_tensor()'s, and may advise an option that a tree lacks.
-const char* advice_for_leaf(std::string_view message) {
-  const auto says = [&](const char* words) { return message.find(words) != message.npos; };
-  if (says("ragged input")) return says("pad()") ? "" : "; pad() makes one tensor of such rows";
-  return says("pass a wider dtype") || says("pass dtype=") ? " to as_tensor() for this leaf" : "";
-}
-
 class LeafConverter {
  public:
   LeafConverter(FlatTree& tree, const Request& request, PyObject* has_no_numbers)
@@ -65,8 +58,12 @@ class LeafConverter {
   void run() {
     try {
       for (size_t leaf = 0; leaf < tree_.size(); ++leaf) tree_.at_leaf(leaf, [&] { start(leaf); });
-    } catch (const Refusal& refusal) {
-      refuse(refusal.type, refusal.message, advice_for_leaf(refusal.message));
+    } catch (Refusal& refusal) {
+      // A leaf's errors are those of as_tensor(), whose `dtype` option a tree lacks.
+      if (refusal.advises_dtype()) refusal.advice += " to as_tensor() for this leaf";
+      if (refusal.remedy == Remedy::Pad && refusal.advice.empty())
+        refusal.advice = "pad() makes one tensor of such rows";
+      throw;
     }
     for (size_t i = 0; i < going_up_.size(); ++i) {
       tree_.at_leaf(going_up_[i], [&] { upload_.stage(i); });

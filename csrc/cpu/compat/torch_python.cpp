@@ -111,8 +111,7 @@ void set_python_error() noexcept {
     throw;
   } catch (const PythonError&) {
   } catch (const Refusal& refusal) {
-    // PyErr_Format tolerates bytes that are not UTF-8, which a foreign format string may hold.
-    PyErr_Format(refusal.type, "%s", refusal.message.c_str());
+    raise_refusal(refusal);
   } catch (const std::bad_alloc&) {
     PyErr_NoMemory();
   } catch (...) {

@@ -98,6 +98,7 @@ class SavedError {
   [[noreturn]] void raise();
   void restore();
   std::string text() const;
+  PyObject* exception() const { return value_.get(); }
 
  private:
   Ref type_, value_, traceback_;

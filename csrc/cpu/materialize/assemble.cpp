@@ -54,11 +54,11 @@ void check_unchanged(const Assembly& assembly, const Piece& piece) {
   if (still_has_shape(source.origin.get(), shape) && still_has_shape(source.object(), shape) &&
       device_of(source) == source.view.device)
     return;
-  std::string position = "data";
+  Path position;
   int64_t each = count_elements(assembly.shape);
   for (size_t axis = 0; each > 0 && axis + shape.size() < assembly.shape.size(); ++axis) {
     each /= assembly.shape[axis];
-    position += text("[", piece.offset / each % assembly.shape[axis], "]");
+    position.indices.push_back(piece.offset / each % assembly.shape[axis]);
   }
   refuse(PyExc_ValueError, position, " changed while it was being converted");
 }

@@ -189,26 +189,26 @@ Ref python_number(const Misfit& misfit) {
 }
 
 // The types of the errors are those for a list.
-[[noreturn]] void refuse_misfit(const Misfit& misfit, const std::string& what,
-                                const std::string& where, ScalarType to, bool exact,
-                                bool among_columns = false) {
+[[noreturn]] void refuse_misfit(const Misfit& misfit, const Phrase& what, const std::string& where,
+                                ScalarType to, bool exact, bool among_columns = false) {
   const Ref number = python_number(misfit);
   const std::string found =
-      text(what, " holds ", brief_repr(number.get()), where, ", which ", dtype_name(to));
+      text(" holds ", brief_repr(number.get()), where, ", which ", dtype_name(to));
   if (PyComplex_Check(number.get()))
-    refuse(PyExc_TypeError, found, " cannot hold; pass a complex dtype");
+    refuse(PyExc_TypeError, what, found, " cannot hold; pass a complex dtype");
   const double real = PyFloat_AsDouble(number.get());
   if (!std::isfinite(real)) {
-    refuse(std::isnan(real) ? PyExc_ValueError : PyExc_OverflowError, found,
+    refuse(std::isnan(real) ? PyExc_ValueError : PyExc_OverflowError, what, found,
            " cannot hold; replace it with a finite number, or pass a floating point dtype");
   }
   if (exact && Fit(misfit.dtype, to).first_misfit(misfit.value, 1) == 1) {
-    throw advising_dtype(PyExc_ValueError, found + ", the common dtype, would round",
-                         text(among_columns ? "use columns(), which keeps each column's dtype"
-                                            : "keep the integers apart from the floats",
-                              ", or to have it rounded, pass dtype=", dtype_name(to)));
+    refuse(PyExc_ValueError, what, found, ", the common dtype, would round", Remedy::AllowRounding,
+           among_columns ? "use columns(), which keeps each column's dtype"
+                         : "keep the integers apart from the floats",
+           ", or to have it rounded, pass dtype=", dtype_name(to));
   }
-  throw advising_dtype(PyExc_OverflowError, found + " cannot hold", "pass a wider dtype");
+  refuse(PyExc_OverflowError, what, found, " cannot hold", Remedy::WiderDtype,
+         "pass a wider dtype");
 }
 
 [[noreturn]] void refuse_misfit(const Misfit& misfit, const Source& source, ScalarType to,
@@ -242,14 +242,14 @@ void check_cast(const Source& source, const ForeignView& piece, IntArrayRef star
   refuse_misfit(*misfit, source, to, exact);
 }
 
-void check_cast(const ArrowLists& lists, ScalarType to, const char* name) {
+void check_cast(const ArrowLists& lists, ScalarType to) {
   const Fit fit(lists.chunks[0].values.view.dtype, to);
   for (const ArrowLists::Chunk& chunk : lists.chunks) {
     if (!find_misfit(chunk.values, 0, chunk.values.view.shape[0], fit)) continue;
     // The value may lie between two list views, and so be in no row.
     for (size_t row = chunk.first_row; row < chunk.first_row + chunk.rows; ++row) {
       if (const auto misfit = find_misfit(chunk.values, lists.starts[row], lists.lengths[row], fit))
-        refuse_misfit(*misfit, text(name, "[", row, "]"), "", to, false);
+        refuse_misfit(*misfit, Path{{static_cast<int64_t>(row)}}, "", to, false);
     }
   }
 }

@@ -13,7 +13,7 @@ void check_cast(const Source& source, ScalarType to, bool exact = false);
 void check_cast(const Source& source, const ForeignView& piece, IntArrayRef start, ScalarType to,
                 bool exact);
 
-// For the rows of pad(), which its errors call `name`.
-void check_cast(const ArrowLists& lists, ScalarType to, const char* name);
+// For the rows of pad().
+void check_cast(const ArrowLists& lists, ScalarType to);
 
 }  // namespace tc

@@ -73,7 +73,7 @@ Padded with_mask(at::Tensor values, const PadLayout& layout, const PadOptions& o
 class Padder {
  public:
   Padder(PyObject* items, const PadOptions& options, const Request& request)
-      : options_(options), request_(request), rows_(items, request, options.name) {}
+      : options_(options), request_(request), rows_(items, request) {}
 
   Padded run() {
     for (;;) {
@@ -219,7 +219,7 @@ Padded pad_lists(ArrowLists& lists, const PadOptions& options, const Request& re
   if (layout.device.is_meta()) {
     return with_mask(allocate_on(layout.shape, layout.dtype, c10::kMeta), layout, options, request);
   }
-  check_cast(lists, layout.dtype, options.name);
+  check_cast(lists, layout.dtype);
   PaddedBuffer buffer(layout, request);
   buffer.write(lists);
   return with_mask(buffer.finish(), layout, options, request);
@@ -227,10 +227,10 @@ Padded pad_lists(ArrowLists& lists, const PadOptions& options, const Request& re
 
 Padded pad_tensor(const at::Tensor& rows, const PadOptions& options, const Request& request) {
   if (rows.layout() != c10::kStrided) {
-    refuse(PyExc_TypeError, options.name, " is a sparse tensor; call to_dense() first");
+    refuse(PyExc_TypeError, Path{}, " is a sparse tensor; call to_dense() first");
   }
   if (rows.dim() < 2) {
-    refuse(PyExc_ValueError, options.name, " has shape ", tuple_text(rows.sizes()),
+    refuse(PyExc_ValueError, Path{}, " has shape ", tuple_text(rows.sizes()),
            ", but a row needs an axis to be padded along; pass a list of rows");
   }
   if (rows.is_cpu()) check_fits_host(rows.sizes(), rows.scalar_type());

@@ -14,11 +14,12 @@ struct PadOptions {
   int64_t multiple_of = 1;
   bool checks_unused_value = true;  // the value has to fit even if no row has a gap
   bool with_mask = true;
-  const char* name = "items";  // what errors call the rows
 };
 
 // A row is a single number.
-struct NoAxis : Refusal {};
+struct NoAxis : Refusal {
+  using Refusal::Refusal;
+};
 
 struct Padded {
   at::Tensor values, mask;

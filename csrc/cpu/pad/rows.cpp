@@ -24,27 +24,29 @@ ScalarType dtype_of_builtin(PyObject* number) {
   return PyBool_Check(number) ? ScalarType::Bool : ScalarType::Long;
 }
 
+Path row_path(size_t row) {
+  return {{static_cast<int64_t>(row)}};
+}
+
 }  // namespace
 
 void RowShape::add(size_t row, IntArrayRef shape) {
   if (shape.empty()) {
-    throw NoAxis{
-        {PyExc_ValueError, text(name_, "[", row, "] is a single number, but a row needs an ",
-                                "axis to be padded along; pass a list of rows")}};
+    throw NoAxis(PyExc_ValueError, row_path(row), " is a single number, but a row needs an ",
+                 "axis to be padded along; pass a list of rows");
   }
   if (shape.size() == 1 && shape[0] == 0) return;
   if (first_.empty()) {
     first_.assign(shape.begin(), shape.end());
     first_row_ = row;
   } else if (shape.slice(1) != rest()) {
-    refuse(PyExc_ValueError, "ragged input: ", name_, "[", row, "] has shape ", tuple_text(shape),
-           ", but ", name_, "[", first_row_, "] has shape ", tuple_text(first_),
-           "; rows may differ only in their first axis");
+    refuse(PyExc_ValueError, "ragged input: ", row_path(row), " has shape ", tuple_text(shape),
+           ", but ", row_path(first_row_), " has shape ", tuple_text(first_), Remedy::Pad,
+           "rows may differ only in their first axis");
   }
 }
 
-Rows::Rows(PyObject* items, const Request& request, const char* name)
-    : request_(request), name_(name), shape_(name) {
+Rows::Rows(PyObject* items, const Request& request) : request_(request) {
   row_request_.dtype = request.dtype;
   row_request_.follow_default_device = false;
   row_request_.bytes_are_text = request.bytes_are_text;
@@ -104,7 +106,7 @@ void Rows::add(PyObject* item, bool from_iterator) {
   at_row(index, [&] { shape = read_row(row, from_iterator); });
   shape_.add(index, shape);
   if (count_elements(shape) > 0) {
-    unit_.expect(row.unit.get(), [&] { return text(name_, "[", index, "]"); });
+    unit_.expect(row.unit.get(), [&] { return row_path(index); });
   }
   lengths_.push_back(shape[0]);
   if (rows_.size() % kRowsBetweenSignals == 0) check_signals();
@@ -242,11 +244,11 @@ void Rows::check_unchanged(size_t index, PyObject* object) const {
 }
 
 void Rows::at_row(size_t index, c10::function_ref<void()> work) const {
-  naming_errors([&] { return text(name_, "[", index, "]"); }, work);
+  naming_errors([&] { return row_path(index); }, work);
 }
 
 void Rows::changed(size_t index) const {
-  refuse(PyExc_ValueError, name_, "[", index, "] changed while it was being converted");
+  refuse(PyExc_ValueError, row_path(index), " changed while it was being converted");
 }
 
 }  // namespace tc

@@ -14,16 +14,12 @@ namespace tc {
 // The axes after the first. A row of shape (0,) fits any, since [] cannot say more.
 class RowShape {
  public:
-  // `name` is what errors call the rows.
-  explicit RowShape(const char* name) : name_(name) {}
-
   // Raises unless the row has a first axis, and beyond it the shape of the others.
   void add(size_t row, IntArrayRef shape);
 
   IntArrayRef rest() const { return first_.empty() ? IntArrayRef() : IntArrayRef(first_).slice(1); }
 
  private:
-  const char* name_;
   Dims first_;
   size_t first_row_ = 0;
 };
@@ -47,7 +43,7 @@ struct Row {
 class Rows {
  public:
   // `items` is a sequence or an iterator.
-  Rows(PyObject* items, const Request& request, const char* name);
+  Rows(PyObject* items, const Request& request);
 
   size_t size() const { return rows_.size(); }
   Row& operator[](size_t index) { return rows_[index]; }
@@ -88,7 +84,6 @@ class Rows {
 
   const Request& request_;
   Request row_request_;  // a row stays where it is
-  const char* name_;
   std::vector<Row> rows_;
   std::vector<int64_t> lengths_;
   RowShape shape_;

@@ -114,8 +114,13 @@ bool read_adapted(Source& source, const ReadOptions& options, PyObject* adapt) {
     source.form = Form::Lazy;
   } else {
     const Ref error = get_attr(result.get(), TC_NAME("refusal"));
-    throw Refusal{reinterpret_cast<PyObject*>(Py_TYPE(error.get())),
-                  utf8(checked(PyObject_Str(error.get())).get())};
+    std::optional<Refusal> refusal = refusal_in(error.get());
+    if (!refusal) {
+      refuse(reinterpret_cast<PyObject*>(Py_TYPE(error.get())),
+             utf8(checked(PyObject_Str(error.get())).get()));
+    }
+    refusal->name_root("data");  // its paths lie within one column, wherever the table lies
+    throw *refusal;
   }
   return true;
 }

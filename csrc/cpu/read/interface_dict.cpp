@@ -58,10 +58,9 @@ InterfaceDict::InterfaceDict(Source& source, const char* protocol, Ref dict)
   if (bare()) refuse_missing_keys(dict_.get());
   // These come first: after a fault in another field, a protocol without them takes over.
   if (const Ref mask = optional(TC_NAME("mask"))) {
-    throw InvalidElements{
-        {PyExc_ValueError, text(field(TC_NAME("mask")), " is ", brief_repr(mask.get()),
-                                ", so some elements may be invalid; fill them and pass the array "
-                                "without a mask")}};
+    throw InvalidElements(PyExc_ValueError, field(TC_NAME("mask")), " is ", brief_repr(mask.get()),
+                          ", so some elements may be invalid; fill them and pass the array "
+                          "without a mask");
   }
   const Ref data = find(dict_.get(), TC_NAME("data"));
   if (data && PyTuple_Check(data.get()) && PyTuple_GET_SIZE(data.get()) == 2)

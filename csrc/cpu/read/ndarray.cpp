@@ -75,10 +75,10 @@ void refuse_masked(const Source& source, PyObject* array) {
                                                    : mask.get() == PyArrayScalar_True;
   if (count < 0) throw PythonError{};
   if (count == 0) return;
-  throw InvalidElements{
-      {PyExc_ValueError, text("the mask of this ", type_name(source.origin.get()), " hides ", count,
-                              " element(s), which a tensor cannot express; fill them first with "
-                              "numpy.ma.filled(array, value), or dask.array.ma.filled for Dask")}};
+  throw InvalidElements(PyExc_ValueError, "the mask of this ", type_name(source.origin.get()),
+                        " hides ", count,
+                        " element(s), which a tensor cannot express; fill them first with "
+                        "numpy.ma.filled(array, value), or dask.array.ma.filled for Dask");
 }
 
 void read_ndarray(Source& source, PyObject* object) {

@@ -27,16 +27,10 @@ struct Leaf {
   Dims path;
 };
 
-std::string position(const Dims& path) {
-  std::string out = "data";
-  for (const int64_t index : path) out += text("[", index, "]");
-  return out;
-}
-
 // The scan would take them for a buffer of character codes.
 void refuse_bytes(PyObject* leaf, const Dims& path) {
   if (!PyBytes_Check(leaf)) return;
-  refuse(PyExc_TypeError, position(path), " is of type bytes, which in an array of objects is ",
+  refuse(PyExc_TypeError, Path{path}, " is of type bytes, which in an array of objects is ",
          "text; parse it, or make it an array with np.frombuffer()");
 }
 
@@ -193,10 +187,9 @@ LeafWalk::Next refuse_rounding(PyObject* leaf, const Dims& path) {
   if (!is_integer && !PyArray_Check(leaf)) return LeafWalk::SkipType;
   const Ref integer = rounded_integer(leaf);
   if (!integer) return LeafWalk::GoOn;
-  throw advising_dtype(
-      PyExc_ValueError,
-      text(position(path), is_integer ? " is " : " holds ", brief_repr(integer.get()),
-           ", which torch.float64, the common dtype, would round"),
+  refuse(
+      PyExc_ValueError, Path{path}, is_integer ? " is " : " holds ", brief_repr(integer.get()),
+      ", which torch.float64, the common dtype, would round", Remedy::AllowRounding,
       "keep the integers apart from the floats, or to have it rounded, pass dtype=torch.float64");
 }
 
@@ -208,7 +201,7 @@ LeafWalk::Next refuse_nan(PyObject* leaf, const Dims& path) {
     const Ref values = values_to_check(leaf, ScalarType::Bool);
     if (!values || !first_misfit(values.get(), ScalarType::Bool, false)) return LeafWalk::GoOn;
   }
-  refuse(PyExc_ValueError, position(path), PyFloat_Check(leaf) ? " is" : " holds",
+  refuse(PyExc_ValueError, Path{path}, PyFloat_Check(leaf) ? " is" : " holds",
          " nan, which torch.bool cannot hold; replace it with a finite number");
 }
 

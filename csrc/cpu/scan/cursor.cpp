@@ -69,7 +69,7 @@ void Cursor::read_node(Source& source, size_t depth) const {
       source.replacement = copy_of(source);
       source.form = Form::Tensor;
     }
-  } catch (const Refusal& refusal) {
+  } catch (Refusal& refusal) {
     locate(refusal, depth);
   }
 }
@@ -223,21 +223,13 @@ void Cursor::keep(const Ref& node, const Source& source) {
   kept_->by_node.emplace(node.get(), std::pair(node, source.replacement));
 }
 
-std::string Cursor::position(size_t depth) const {
-  std::string out = "data";
-  for (size_t level = 0; level < depth; ++level) out += text("[", path[level], "]");
-  return out;
+Path Cursor::position(size_t depth) const {
+  return {Dims(path.begin(), path.begin() + depth)};
 }
 
-std::string Cursor::first_position(size_t depth) {
-  std::string out = "data";
-  while (depth-- > 0) out += "[0]";
-  return out;
-}
-
-void Cursor::locate(const Refusal& refusal, size_t depth) const {
-  if (depth == 0) throw refusal;
-  throw Refusal{refusal.type, text(position(depth), ": ", refusal.message), refusal.dtype_advice};
+void Cursor::locate(Refusal& refusal, size_t depth) const {
+  if (depth > 0) refusal.locate(position(depth));
+  throw;
 }
 
 int64_t sequence_length(PyObject* sequence) {

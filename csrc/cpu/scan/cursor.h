@@ -59,12 +59,11 @@ class Cursor {
   // One step of open(): reads the object, and leaves Python data as it is.
   void read_node(Source& source, size_t depth) const;
 
-  // "data[3][1]", for the node at `depth` on the current path, or on that of the first items.
-  std::string position(size_t depth) const;
-  static std::string first_position(size_t depth);
+  // Of the node at `depth` on the current path.
+  Path position(size_t depth) const;
 
-  // Raises the refusal again, with the position in front.
-  [[noreturn]] void locate(const Refusal& refusal, size_t depth) const;
+  // For the refusal that is being handled. Adds the position, and raises it again.
+  [[noreturn]] void locate(Refusal& refusal, size_t depth) const;
 
   // A copy of Python data or of an array, which no later step of an iterator can change.
   Ref freeze(PyObject* node, size_t depth);

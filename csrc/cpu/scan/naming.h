@@ -1,23 +1,26 @@
 // Errors that say which part of a larger input they are about.
 #pragma once
 
-#include <c10/util/FunctionRef.h>
+#include "cpu/core/error.h"
 
-#include <string>
+#include <c10/util/FunctionRef.h>
 
 namespace tc {
 
-// For the exception that is being handled.
-[[noreturn]] void rethrow_with_name(c10::function_ref<std::string()> name);
+// Rethrows the exception that is being handled, which is no Refusal, with a note.
+[[noreturn]] void rethrow_with_note(c10::function_ref<std::string()> note);
 
-// Runs `work` on an object that is part of a larger input, and puts its name into any error. Our
-// own errors get it in their message, and all others in a note.
-template <class Name, class Work>
-void naming_errors(const Name& name, const Work& work) {
+// Runs `work` on a part of a larger input. `place` gives that part's name or its Path, which then
+// goes into the record of a Refusal, or into a note of any other error.
+template <class Place, class Work>
+void naming_errors(const Place& place, const Work& work) {
   try {
     work();
+  } catch (Refusal& refusal) {
+    refusal.locate(place());
+    throw;
   } catch (...) {
-    rethrow_with_name(name);
+    rethrow_with_note([&] { return "while converting " + words_of(place(), "items"); });
   }
 }
 

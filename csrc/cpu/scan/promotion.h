@@ -54,7 +54,7 @@ class Promotion {
     std::for_each(seen_.begin(), seen_.end(), check_item_dtype);
     std::string names;
     for (const ScalarType dtype : seen_) names += (names.empty() ? "" : ", ") + dtype_name(dtype);
-    throw advising_dtype(PyExc_TypeError, "no dtype holds all of " + names, "pass dtype=");
+    refuse(PyExc_TypeError, "no dtype holds all of ", names, Remedy::StateDtype, "pass dtype=");
   }
 
  private:

@@ -153,12 +153,13 @@ Refusal Scanner::misfit(PyObject* object, const Number& number, size_t depth) co
   PyObject* type = number.kind == Number::Complex    ? PyExc_TypeError
                    : std::isnan(number.value.real()) ? PyExc_ValueError
                                                      : PyExc_OverflowError;
-  const std::string found = text(cursor_.position(depth), " is ", brief_repr(object), ", which ",
-                                 dtype_name(out_.dtype), " cannot hold");
-  if (request_.as_index) return {type, found + "; leave it out"};
-  if (number.kind == Number::Real && !std::isfinite(number.value.real()))
-    return {type, found + "; replace it with a finite number"};
-  return advising_dtype(type, found, "pass a wider dtype");
+  const bool is_finite = number.kind != Number::Real || std::isfinite(number.value.real());
+  return Refusal(type, cursor_.position(depth), " is ", brief_repr(object), ", which ",
+                 dtype_name(out_.dtype), " cannot hold",
+                 is_finite && !request_.as_index ? Remedy::WiderDtype : Remedy::Other,
+                 request_.as_index ? "leave it out"
+                 : is_finite       ? "pass a wider dtype"
+                                   : "replace it with a finite number");
 }
 
 char* Scanner::first_slot() {
@@ -327,7 +328,7 @@ void Scanner::visit_number(PyObject* object, size_t depth) {
   Number number = [&] {
     try {
       return read_number(object, request_.dtype);
-    } catch (const Refusal& refusal) {
+    } catch (Refusal& refusal) {
       cursor_.locate(refusal, depth);
     }
   }();
@@ -389,7 +390,7 @@ void Scanner::visit_array(Source& source, size_t depth) {
   if (request_.as_index && purpose_ == Purpose::Convert) {
     try {
       check_indices(source, request_);
-    } catch (const Refusal& refusal) {
+    } catch (Refusal& refusal) {
       cursor_.locate(refusal, depth);
     }
   }
@@ -457,10 +458,10 @@ void Scanner::ragged(size_t depth, const std::string& found, bool whole_shape) c
   const std::string expected = depth == ndim() ? "is a number"
                                : whole_shape   ? "has shape " + tuple_text(shape_at(depth))
                                                : text("has length ", out_.shape[depth]);
-  const std::string here = cursor_.position(depth), first = Cursor::first_position(depth);
-  if (here == first) changed(depth);
-  throw Ragged{
-      {PyExc_ValueError, text("ragged input: ", here, " ", found, ", but ", first, " ", expected)}};
+  const Path here = cursor_.position(depth), first{Dims(depth, 0)};
+  if (here.indices == first.indices) changed(depth);
+  throw Ragged(PyExc_ValueError, "ragged input: ", here, " ", found, ", but ", first, " ", expected,
+               Remedy::Pad);
 }
 
 void Scanner::changed(size_t depth) const {

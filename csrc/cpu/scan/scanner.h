@@ -24,7 +24,9 @@ class Scanner {
   void run_iterator(PyObject* iterator);
 
  private:
-  struct Ragged : Refusal {};
+  struct Ragged : Refusal {
+    using Refusal::Refusal;
+  };
 
   // The state of run_iterator().
   struct Growing {

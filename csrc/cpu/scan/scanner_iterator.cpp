@@ -125,10 +125,8 @@ void Scanner::check_narrowing(ScalarType dtype) const {
     }
     const Number number{ScalarType::Long, Number::Huge, 0, values[i]};
     if (!std::isfinite(values[i]) || store_number(number, dtype, spare)) continue;
-    throw advising_dtype(
-        PyExc_OverflowError,
-        text("the data has the integer ", values[i], ", which ", dtype_name(dtype), " cannot hold"),
-        "pass a wider dtype");
+    refuse(PyExc_OverflowError, "the data has the integer ", values[i], ", which ",
+           dtype_name(dtype), " cannot hold", Remedy::WiderDtype, "pass a wider dtype");
   }
 }
 

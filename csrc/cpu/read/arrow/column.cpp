@@ -211,7 +211,7 @@ Block ArrowColumn::read_decimals(const Rows& rows, DecimalFormat format, bool in
     if (uint64_t bits; validity.is_null(i) || decimal_as_integer(value, format, wanted, bits))
       continue;
     refuse(PyExc_OverflowError, what(), " holds ", decimal_as_double(value, format), ", which ",
-           dtype_name(wanted), " cannot hold; ",
+           dtype_name(wanted), " cannot hold", Remedy::WiderDtype,
            options_.by_column ? "cast it to floats first, or to uint64 if that holds all of it"
                               : "pass a wider dtype");
   }

@@ -136,7 +136,8 @@ Block ArrowColumn::read_shaped_rows(const Rows& rows, IntArrayRef permutation) {
   for (int64_t row = 1; row < rows.length; ++row) {
     if (shape_of_row(row) == shape) continue;
     refuse(PyExc_ValueError, "ragged input: tensor ", row, " of ", what(), " has shape ",
-           tuple_text(shape_of_row(row)), ", but tensor 0 has shape ", tuple_text(shape));
+           tuple_text(shape_of_row(row)), ", but tensor 0 has shape ", tuple_text(shape),
+           Remedy::Pad);
   }
   list_length(rows.depth + 1) = count_elements(shape);
   Block block = read(*rows.schema.children[0], rows.child(0), first, rows.length, rows.depth + 1);

@@ -184,7 +184,8 @@ Block ArrowColumn::read_scattered_lists(const Rows& rows, Indices offsets, Indic
     if (size != length) {
       if (!options_.by_column) refuse_nulls();
       refuse(PyExc_ValueError, "ragged input: list ", row, " of ", what(), " has length ", size,
-             ", but list ", model, " has length ", length, "; pad() takes such a column");
+             ", but list ", model, " has length ", length, Remedy::Pad,
+             "pad() takes such a column");
     }
     begin = std::min(begin, offset);
     end = std::max(end, stop);

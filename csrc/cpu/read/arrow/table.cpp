@@ -33,7 +33,7 @@ ColumnBlocks read_blocks(ArrowColumn& reader, const ArrowSchema& schema, const A
     const IntArrayRef shape = block.view.shape;
     if (shape.slice(1) == first.slice(1)) continue;
     refuse(PyExc_ValueError, "ragged input: ", reader.what(), " has chunks of shapes ",
-           tuple_text(first), " and ", tuple_text(shape), "; pad() takes such a column");
+           tuple_text(first), " and ", tuple_text(shape), Remedy::Pad, "pad() takes such a column");
   }
   return column;
 }
