@@ -11,10 +11,15 @@ import torch
 from torch.utils.data import get_worker_info
 
 from .. import _C, _compat
+from .._containers.rebuild import (
+    dataclass_like,
+    mapping_like,
+    sequence_like,
+    with_attributes_of_all,
+)
 from .._libraries import tensordict, transformers
 from .containers import field_names, open_for_tensors
 from .decimals import may_hold_decimals, refuse_rounding
-from .rebuild import dataclass_like, mapping_like, sequence_like, with_attributes_of_all
 from .samples import (
     Role,
     are_array_lists,

@@ -14,9 +14,9 @@ import torch
 from torch.nn.utils.rnn import PackedSequence
 
 from .. import _C, _compat
+from .._containers.rebuild import dataclass_like, mapping_like, sequence_like
 from .._libraries import tensordict
 from . import movable
-from .rebuild import dataclass_like, mapping_like, sequence_like
 
 
 class Container(NamedTuple):
