@@ -19,6 +19,11 @@ std::string words_of(const Phrase& phrase, const std::string& root) {
   return words;
 }
 
+void Refusal::end_phrase(std::ostringstream& words) {
+  found.emplace_back(words.str());
+  words.str("");
+}
+
 bool Refusal::has_paths() const {
   return std::any_of(found.begin(), found.end(),
                      [](const Phrase& phrase) { return std::holds_alternative<Path>(phrase); });

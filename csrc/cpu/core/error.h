@@ -44,8 +44,22 @@ struct Refusal {
   template <class... Parts>
   [[gnu::cold, gnu::noinline]] explicit Refusal(PyObject* error_type, const Parts&... parts)
       : type(error_type) {
-    [[maybe_unused]] bool in_advice = false;
-    (add(parts, in_advice), ...);
+    std::ostringstream words;
+    std::optional<Remedy> kind;
+    const auto add = [&]<class Part>(const Part& part) {
+      if constexpr (std::is_same_v<Part, Remedy>) {
+        end_phrase(words);
+        kind = part;
+      } else if constexpr (std::is_same_v<Part, Path> || std::is_same_v<Part, Phrase>) {
+        end_phrase(words);
+        found.push_back(part);
+      } else {
+        words << part;
+      }
+    };
+    (add(parts), ...);
+    remedy = kind.value_or(Remedy::Other);
+    kind ? void(advice = words.str()) : end_phrase(words);
   }
 
   bool has_paths() const;
@@ -69,13 +83,7 @@ struct Refusal {
   std::string advice;  // the remedy's words, which may be empty
 
  private:
-  void add(const Path& path, bool&) { found.emplace_back(path); }
-  void add(const Phrase& phrase, bool&) { found.push_back(phrase); }
-  void add(Remedy kind, bool& in_advice) { remedy = kind, in_advice = true; }
-  template <class Part>
-  void add(const Part& part, bool& in_advice) {
-    in_advice ? void(advice += text(part)) : found.push_back(text(part));
-  }
+  void end_phrase(std::ostringstream& words);
 };
 
 // A protocol named an element type that torch lacks. Another protocol may name it better.
