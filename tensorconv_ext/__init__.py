@@ -16,8 +16,10 @@ _floors.require("torch")
 _floors.require("numpy")
 _loader.load()
 
-from . import _connect, cupy, legacy, numba, testing, tree, tvm
+from . import _connect, _pickles, cupy, legacy, numba, testing, tree, tvm
+from ._batches.collate import collate
 from ._batches.columns import columns
+from ._batches.images import image_to_tensor
 from ._batches.padding import pad
 from ._batches.to_image import to_image
 from ._C import (
@@ -40,9 +42,7 @@ from ._C import (
     to_numpy,
     to_tvm,
 )
-from ._collate import collate
 from ._exports import to_cupy, to_jax, to_numba
-from ._images import image_to_tensor
 from ._kernels.lending import lend
 from ._kernels.pointers import from_pointer
 from ._kernels.streams import borrow, record_stream
@@ -112,4 +112,5 @@ __all__ = [
     "validate_sparse_csr_args",
 ]
 
+_pickles.set_paths(_sys.modules[__name__])
 _connect.connect()

@@ -1,7 +1,7 @@
 """The result of explain()."""
 
-from __future__ import annotations
-
+# No annotation here is a string, since typing.get_type_hints() would look its names up in the
+# class's `__module__`, which is the package.
 from dataclasses import dataclass
 from typing import Literal
 

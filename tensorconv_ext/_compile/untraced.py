@@ -14,21 +14,16 @@ from typing import Any
 
 import torch
 
+from .._pickles import public_objects
 from . import _compat
 
 _PACKAGE = __name__.partition(".")[0]
 _TRACED_MODULES = ("_C", "_compat", "_compile", "_registry", "legacy")
 
 
-def _public_functions(module: types.ModuleType) -> Iterator[Callable[..., Any]]:
-    for name, value in vars(module).items():
-        if name.startswith("_"):
-            continue
-        is_function = inspect.isfunction(value) or inspect.isbuiltin(value)
-        if inspect.ismodule(value) and value.__name__ == f"{module.__name__}.{name}":
-            yield from _public_functions(value)
-        elif is_function and (value.__module__ or "").startswith(_PACKAGE):
-            yield value
+def _home_of(function: Callable[..., Any]) -> str:
+    """The module with its code. A public function's `__module__` is the path that users import."""
+    return str(getattr(inspect.unwrap(function), "__globals__", {}).get("__name__"))
 
 
 def _code_in(module: types.ModuleType) -> Iterator[types.CodeType]:
@@ -36,7 +31,7 @@ def _code_in(module: types.ModuleType) -> Iterator[types.CodeType]:
     values = list(vars(module).values())
     members = [member for value in values if type(value) is type for member in vars(value).values()]
     for value in (*values, *members):
-        if inspect.isfunction(value) and value.__module__ == module.__name__:
+        if inspect.isfunction(value) and _home_of(value) == module.__name__:
             yield inspect.unwrap(value).__code__
 
 
@@ -72,8 +67,9 @@ def keep_out_of_graphs(replaced: list[object]) -> None:
         if name.startswith(f"{_PACKAGE}.") and name.split(".")[1] in untraced:
             for code in _code_in(module):
                 _compat.never_compile_from(code)
-    for function in dict.fromkeys(_public_functions(package)):
-        if function not in replaced and "._registry." not in function.__module__:
+    for _, function in public_objects(package):
+        is_traced = function in replaced or "._registry." in _home_of(function)
+        if inspect.isroutine(function) and not is_traced:
             torch.compiler.substitute_in_graph(function, skip_signature_check=True)(
                 _substitute(function)
             )

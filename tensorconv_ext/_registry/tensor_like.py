@@ -1,7 +1,7 @@
 """The TensorLike mixin."""
 
-from __future__ import annotations
-
+# No annotation here is a string, since typing.get_type_hints() would look its names up in the
+# class's `__module__`, which is the package.
 import functools
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar

@@ -1,22 +1,13 @@
 import doctest
-import inspect
 
 import numpy as np
 import torch
 
 import tensorconv_ext as tc
+from support.public_api import public_objects
 from support.samples import NEEDS_CUDA
 
-
-def _public(module, prefix=""):
-    for name in module.__all__:
-        value = getattr(module, name)
-        yield from (
-            _public(value, f"{name}.") if inspect.ismodule(value) else [(prefix + name, value)]
-        )
-
-
-DOCUMENTED = dict(_public(tc))
+DOCUMENTED = dict(public_objects())
 
 
 def needs_cuda(name):

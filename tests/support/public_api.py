@@ -3,11 +3,15 @@
 Run it with that release first on PYTHONPATH, and the folder to fill as its argument.
 """
 
+import collections
+import functools
 import inspect
 import json
 import pickle
 import sys
 from pathlib import Path
+
+import torch
 
 import tensorconv_ext as tc
 
@@ -37,17 +41,51 @@ def signatures():
     return dict(describe("tc", tc))
 
 
+def public_objects(module=tc, prefix=""):
+    for name in module.__all__:
+        value = getattr(module, name)
+        if inspect.ismodule(value):
+            yield from public_objects(value, f"{name}.")
+        else:
+            yield prefix + name, value
+
+
 def picklable():
+    """What a program may have stored, and which compares equal after a load."""
     return {
+        **dict(public_objects()),
         "plan": tc.Plan("copy", "numpy", "its stride on axis 0 is negative"),
-        "collate": tc.collate,
-        "image_to_tensor": tc.image_to_tensor,
+        "methods": [tc.Registration.remove, tc.TensorLike.size],
     }
+
+
+def instances():
+    """The same for what has no `==`."""
+    live = tc.register_tensor_shape_conversion_function(collections.UserDict, len)
+    stored = {
+        "collate": functools.partial(tc.collate, pad=-1),
+        "as_tensor": functools.partial(tc.as_tensor, dtype=torch.int8),
+        "tensor_like": tc.TensorLike(),
+        "conversions": tc.conversions(),
+        "live": pickle.loads(pickle.dumps(live)),
+        "removed": live,
+    }
+    live.remove()
+    try:
+        with tc.conversions():
+            torch.tensor([2**70])
+    except OverflowError as error:
+        stored["error"] = error
+    return stored
 
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
+    folder.mkdir(exist_ok=True)
     rows = (f"  {json.dumps(name)}: {json.dumps(row)}" for name, row in signatures().items())
     (folder / "signatures.json").write_text("{\n" + ",\n".join(rows) + "\n}\n")
     for protocol in (0, 5):
-        (folder / f"protocol-{protocol}.pickle").write_bytes(pickle.dumps(picklable(), protocol))
+        for name, made in (("protocol", picklable()), ("instances", instances())):
+            (folder / f"{name}-{protocol}.pickle").write_bytes(pickle.dumps(made, protocol))
+    torch.save({"plan": picklable()["plan"], "weights": torch.ones(2)}, folder / "plan.pt")
+    torch.save(tc.collate, folder / "collate.pt")

@@ -95,5 +95,5 @@ def test_a_function_that_a_release_adds_is_kept_out_of_graphs_too():
         if inspect.isroutine(getattr(module, name))
     ]
     traced = torch._dynamo.trace_rules._polyfilled_function_ids
-    others = {function.__module__ for function in functions if id(function) not in traced}
+    others = {f.__globals__["__name__"] for f in functions if id(f) not in traced}
     assert len(functions) > 40 and all("._registry." in name for name in others)
