@@ -3,8 +3,8 @@
 #include "cuda/event.h"
 #include "cuda/gather/gather.h"
 #include "cuda/helper_streams.h"
-#include "cuda/lifetime/backlog.h"
 #include "cuda/lifetime/hold.h"
+#include "cuda/lifetime/pending_releases.h"
 
 #include <c10/cuda/CUDAFunctions.h>
 
@@ -122,7 +122,7 @@ class Backend final : public Cuda {
     cuda_started_here = true;
     const OnDevice guard(device);
     const RelaxedCapture relaxed;
-    if (!cuda::capturing(current_stream(device))) empty_backlog(device);
+    if (!cuda::capturing(current_stream(device))) finish_pending_releases(device);
   }
 
   void record_stream(const c10::Storage& storage, LastingStream stream) override {

@@ -4,8 +4,8 @@
 #include "cpu/compat/storage_lease.h"
 #include "cpu/compat/torch_tensors.h"
 #include "cuda/helper_streams.h"
-#include "cuda/lifetime/backlog.h"
 #include "cuda/lifetime/hold.h"
+#include "cuda/lifetime/pending_releases.h"
 
 #include <ATen/ops/empty.h>
 #include <c10/cuda/CUDAGuard.h>

@@ -63,13 +63,13 @@ def test_it_allocates_on_numbas_current_device():
 def test_a_new_array_does_not_overwrite_what_its_last_owner_still_reads(kind, last_owner, ordered):
     source, result = gpu.Torch().array(NEW), gpu.Torch().array(NEW)
     old = gpu.Torch().array(OLD) if last_owner == "torch" else gpu.Numba().array(OLD)
-    reader = torch.cuda.default_stream() if last_owner == "torch" else cuda.stream()
-    gpu.read_late(address := gpu.pointer(old), reader, result)
+    consumer = torch.cuda.default_stream() if last_owner == "torch" else cuda.stream()
+    gpu.read_late(address := gpu.pointer(old), consumer, result)
     del old
     with torch.cuda.stream(torch.cuda.Stream()):
         stream = STREAMS[kind]()
         array = cuda.device_array(8, "f4")
-        assert gpu.pointer(array) == address and gpu.busy(reader)
+        assert gpu.pointer(array) == address and gpu.busy(consumer)
         gpu.copy_on(stream, address, source.data_ptr())
         stream.synchronize()
     implicit = (kind, last_owner) == ("its own", "torch")  # a blocking stream and the legacy one

@@ -142,10 +142,10 @@ def test_an_export_covers_work_that_was_queued_after_it_was_made(protocol, order
         gpu.stall(writer)
         original.copy_(source)
         if protocol == "__dlpack__":
-            capsule = exported.__dlpack__(stream=(reader := torch.cuda.Stream()).cuda_stream)
+            capsule = exported.__dlpack__(stream=(consumer := torch.cuda.Stream()).cuda_stream)
         else:
-            fields, reader = DeviceBuffer(exported), torch.cuda.Stream()
-    with torch.cuda.stream(reader):
+            fields, consumer = DeviceBuffer(exported), torch.cuda.Stream()
+    with torch.cuda.stream(consumer):
         assert tc.as_tensor(fields or capsule).cpu().tolist() == (NEW if ordered else OLD)
 
 

@@ -71,15 +71,15 @@ MUTANTS = {
         ),
     },
     "csrc/cuda/lifetime/hold.cpp": {
-        "hold: stream of the import": "readers.add_current();",
-        "hold: stream at the release": "readers.add_at_release(current);",
-        "hold: torch's allocator": "readers.pass_to_allocator(memory, storage->nbytes());",
-        "hold: export of an import": "readers.pass_to(import->readers);",
+        "hold: stream of the import": "streams.add_current();",
+        "hold: stream at the release": "streams.add_at_release(current);",
+        "hold: torch's allocator": "streams.pass_to_allocator(memory, storage->nbytes());",
+        "hold: export of an import": "streams.pass_to(import->streams);",
         "hold: record_stream on torch's memory": "named.declare_to_allocator(memory);",
-        "hold: record_stream on foreign memory": "hold.readers.add_all(named);",
+        "hold: record_stream on foreign memory": "hold.streams.add_all(named);",
     },
     "csrc/cuda/lifetime/stream_set.cpp": {
-        "hold: another thread's stream": ("reader.thread != this_thread()", "false"),
+        "hold: another thread's stream": ("use.thread != this_thread()", "false"),
     },
     "csrc/cuda/helper_streams.cpp": {
         "wait: relay": "C10_CUDA_CHECK(cudaStreamWaitEvent(raw(chosen->own), work.get(), 0));",
@@ -87,8 +87,8 @@ MUTANTS = {
     "csrc/cuda/lifetime/recorded_streams.cpp": {
         "wait: relay of a recorded stream": ("!work.done()", "false"),
     },
-    "csrc/cuda/lifetime/backlog.cpp": {
-        "wait: at the cap": "oldest->pending->readers.wait();",
+    "csrc/cuda/lifetime/pending_releases.cpp": {
+        "wait: at the cap": "oldest->pending->streams.wait();",
     },
     "tensorconv_ext/_kernels/streams.py": {
         "wait: an array's stream after a kernel": "hand_back(taken.tensor, taken.stream)",

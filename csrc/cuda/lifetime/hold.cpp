@@ -3,7 +3,7 @@
 #include "cpu/compat/storage_lease.h"
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/core/callbacks.h"
-#include "cuda/lifetime/backlog.h"
+#include "cuda/lifetime/pending_releases.h"
 #include "cuda/lifetime/recorded_streams.h"
 
 #include <algorithm>
@@ -12,24 +12,24 @@
 namespace tc::cuda {
 namespace {
 
-// Guards the readers of the holds that storages own. Any thread may add to those.
+// Guards the streams of the holds that storages own. Any thread may add to those.
 std::mutex& storage_holds = *new std::mutex;
 
 // Adds a stream that is let go once the program has dropped it. `freed_as` is what catch_up() will
 // be given, or null if it will not be called.
-void add_recorded(StreamSet& readers, LastingStream stream, const void* freed_as) {
-  const OnDevice guard(readers.device());
+void add_recorded(StreamSet& streams, LastingStream stream, const void* freed_as) {
+  const OnDevice guard(streams.device());
   if (!freed_as || !stream.object || stream.handle <= kPerThreadStream ||
       capturing(stream.handle)) {
-    return readers.add(stream);
+    return streams.add(stream);
   }
   const bool ends = call(callbacks.owns_its_stream, {stream.object}).get() == Py_True;
-  readers.add_lasting(watch_stream(freed_as, readers.device(), stream, ends));
+  streams.add_lasting(watch_stream(freed_as, streams.device(), stream, ends));
 }
 
-class DeviceHold final : public Hold, public Pending {
+class DeviceHold final : public Hold, public PendingRelease {
  public:
-  using Pending::Pending;
+  using PendingRelease::PendingRelease;
 
   void keep(Owner owner, const ForeignView& view) override {
     c10::StorageImpl* storage = view.backing.storage;
@@ -59,12 +59,12 @@ class DeviceHold final : public Hold, public Pending {
   void add_stream(LastingStream stream) override {
     // An export that lives long may meet any number of streams, which must be able to end.
     constexpr size_t kMostKeptStreams = 8;
-    readers.size() < kMostKeptStreams ? readers.add(stream) : add_recorded(readers, stream, this);
+    streams.size() < kMostKeptStreams ? streams.add(stream) : add_recorded(streams, stream, this);
   }
 
   void add_torch_streams() override {
-    readers.add_current();
-    torch_reads_ = true;
+    streams.add_current();
+    torch_uses_ = true;
   }
 
   // Null unless the memory was imported.
@@ -73,7 +73,7 @@ class DeviceHold final : public Hold, public Pending {
   }
 
   // The hold of a storage that torch's allocator does not own. Foreign memory that came in through
-  // torch's own functions gets one now, so that readers can be left to it. It needs the GIL.
+  // torch's own functions gets one now, so that streams can be left to it. It needs the GIL.
   static DeviceHold& adopt(c10::StorageImpl& storage) {
     c10::DataPtr& memory = allocation_of(storage);
     if (DeviceHold* known = of(memory)) return *known;
@@ -94,10 +94,10 @@ class DeviceHold final : public Hold, public Pending {
     try {
       DeviceHold* hold = from_context(context);
       if (is_own_thread(hold->device)) return hold->let_go();
-      if (std::exchange(hold->torch_reads_, false)) {
-        hold->readers.add_at_release(current_stream(hold->device));
+      if (std::exchange(hold->torch_uses_, false)) {
+        hold->streams.add_at_release(current_stream(hold->device));
       }
-      queue_release(resume, static_cast<Pending*>(hold));
+      queue_release(resume, static_cast<PendingRelease*>(hold));
     } catch (...) {
       // Leaks the owners, since the device may still use their memory.
     }
@@ -108,7 +108,7 @@ class DeviceHold final : public Hold, public Pending {
     Owner owner;
     AddressRange range;
     Backing backing;
-    bool passed = false;  // whatever frees the memory in the end knows of the readers
+    bool passed = false;  // whatever frees the memory in the end knows of the streams
   };
 
   static DeviceHold* from_context(void* context) {
@@ -116,7 +116,7 @@ class DeviceHold final : public Hold, public Pending {
   }
 
   static DeviceHold* from_pending(void* context) {
-    return static_cast<DeviceHold*>(static_cast<Pending*>(context));
+    return static_cast<DeviceHold*>(static_cast<PendingRelease*>(context));
   }
 
   // Goes on with a drop on a thread that may call CUDA. Any thread may run the queue.
@@ -126,21 +126,21 @@ class DeviceHold final : public Hold, public Pending {
     is_own_thread(hold->device) ? drop(static_cast<Hold*>(hold)) : retry_later(hold, resume);
   }
 
-  // Leaves the readers to whatever will free the storage's memory in the end: torch's allocator, or
+  // Leaves the streams to whatever will free the storage's memory in the end: torch's allocator, or
   // the hold of an import. False if it is neither.
-  bool pass_readers_to(c10::StorageImpl* storage) {
+  bool pass_streams_to(c10::StorageImpl* storage) {
     if (!storage) return false;
     const c10::DataPtr& memory = allocation_of(*storage);
     if (in_torch_allocator(memory)) {
-      if (frees_in_stream_order() && readers.any_captured()) return false;
-      readers.pass_to_allocator(memory, storage->nbytes());
+      if (frees_in_stream_order() && streams.any_captured()) return false;
+      streams.pass_to_allocator(memory, storage->nbytes());
       return true;
     }
     DeviceHold* import = of(memory);
     if (!import) return false;
-    if (pass_readers_to(import->kept_.front().backing.storage)) return true;
+    if (pass_streams_to(import->kept_.front().backing.storage)) return true;
     const std::lock_guard lock(storage_holds);
-    readers.pass_to(import->readers);
+    streams.pass_to(import->streams);
     return true;
   }
 
@@ -148,12 +148,12 @@ class DeviceHold final : public Hold, public Pending {
     const OnDevice guard(device);
     const RelaxedCapture relaxed;
     const Stream current = current_stream(device);
-    if (torch_reads_) readers.add_at_release(current);
+    if (torch_uses_) streams.add_at_release(current);
     catch_up(this);
-    readers.forget_if_idle(current);
+    streams.forget_if_idle(current);
     const Stream captured = captured_stream(current, guard.previous());
-    const Stream only_reader = readers.only_stream();
-    const bool busy = pass_or_mark_readers();
+    const Stream only_stream = streams.only_stream();
+    const bool busy = pass_or_mark_streams();
     if (!busy && captured == kNoStream) return delete_on_a_python_thread();
 
     const auto drop_and_measure = [&] {
@@ -161,38 +161,39 @@ class DeviceHold final : public Hold, public Pending {
         if (kept.passed) {
           kept.owner.reset();
         } else if (captured != kNoStream) {
-          footprints.push_back(measure(kept.range));
-        } else if (const Footprint found =
-                       measure(kept.range, kept.owner, kept.backing, only_reader);
+          blocks.push_back(measure(kept.range));
+        } else if (const HeldBlock found =
+                       measure(kept.range, kept.owner, kept.backing, only_stream);
                    kept.owner) {
-          footprints.push_back(found);
+          blocks.push_back(found);
         }
       }
     };
     if (!try_with_gil(drop_and_measure)) {
-      for (const Kept& kept : kept_) footprints.push_back(measure(kept.range));
+      for (const Kept& kept : kept_) blocks.push_back(measure(kept.range));
     }
     if (captured == kNoStream) return release_under_cap(this, finish);
-    footprints.empty() ? delete_on_a_python_thread() : postpone(captured);
+    blocks.empty() ? delete_on_a_python_thread() : postpone(captured);
   }
 
   // Whether any memory is left that has to wait for work here.
-  bool pass_or_mark_readers() {
+  bool pass_or_mark_streams() {
     std::optional<MayBlock> unlocked;
-    if (!readers.empty()) unlocked.emplace();
+    if (!streams.empty()) unlocked.emplace();
     bool all_passed = true;
     for (Kept& kept : kept_) {
       // Events that this hold has inherited cannot be passed on.
       kept.passed =
-          kept.range.size == 0 || (!readers.marked() && pass_readers_to(kept.backing.storage));
+          kept.range.size == 0 || (!streams.marked() && pass_streams_to(kept.backing.storage));
       all_passed &= kept.passed;
     }
     BusyStreams busy;
-    return !all_passed && !readers.done(busy);
+    return !all_passed && !streams.done(busy);
   }
 
   void delete_on_a_python_thread() {
-    if (!try_with_gil([this] { delete this; })) queue_release(finish, static_cast<Pending*>(this));
+    if (!try_with_gil([this] { delete this; }))
+      queue_release(finish, static_cast<PendingRelease*>(this));
   }
 
   // The stream that torch is capturing on this thread, on the hold's device or on the caller's.
@@ -206,7 +207,7 @@ class DeviceHold final : public Hold, public Pending {
 
   // An owner may free device memory, which would invalidate the capture.
   void postpone(Stream captured) {
-    readers.add_at_release(captured);
+    streams.add_at_release(captured);
     release_later(this, finish);
   }
 
@@ -226,7 +227,7 @@ class DeviceHold final : public Hold, public Pending {
   }
 
   c10::SmallVector<Kept, 1> kept_;
-  bool torch_reads_ = false;
+  bool torch_uses_ = false;
 };
 
 }  // namespace
@@ -250,7 +251,7 @@ void record_stream(const c10::Storage& storage, LastingStream stream) {
   add_recorded(named, stream, &hold);
   const MayBlock unlocked;
   const std::lock_guard lock(storage_holds);
-  hold.readers.add_all(named);
+  hold.streams.add_all(named);
 }
 
 }  // namespace tc::cuda

@@ -2,7 +2,7 @@
 
 #include "cpu/compat/cpython.h"
 #include "cuda/helper_streams.h"
-#include "cuda/lifetime/backlog.h"
+#include "cuda/lifetime/pending_releases.h"
 
 #include <algorithm>
 #include <condition_variable>

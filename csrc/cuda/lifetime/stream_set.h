@@ -40,11 +40,11 @@ class StreamSet {
   bool any_captured() const;
 
   DeviceIndex device() const { return device_; }
-  size_t size() const { return streams_.size(); }
+  size_t size() const { return uses_.size(); }
   bool marked() const { return !marks_.empty(); }
-  bool empty() const { return streams_.empty() && marks_.empty(); }
+  bool empty() const { return uses_.empty() && marks_.empty(); }
 
-  // The one stream that all readers are, before any work is marked. Else kNoStream.
+  // The one stream that all streams are, before any work is marked. Else kNoStream.
   Stream only_stream() const;
 
   // Whether all the work is done. It never blocks.
@@ -68,7 +68,7 @@ class StreamSet {
     Torch,  // torch ran on it, and it will last. Of the legacy stream, only its own work counts.
     AtRelease,  // as Torch, but current only at the release, and so perhaps never used
   };
-  struct Reader {
+  struct Use {
     Stream handle;
     Kind kind;
     uint64_t thread = 0;           // whose per-thread stream it is
@@ -83,12 +83,12 @@ class StreamSet {
   };
 
   void add(LastingStream stream, Kind kind);
-  void insert(Reader reader);
-  Stream stream_to_mark(const Reader& reader) const;
-  Stream stream_for_allocator(const Reader& reader) const;
+  void insert(Use use);
+  Stream stream_to_mark(const Use& use) const;
+  Stream stream_for_allocator(const Use& use) const;
 
   const DeviceIndex device_;
-  c10::SmallVector<Reader, 2> streams_;                // whose work is not marked yet
+  c10::SmallVector<Use, 2> uses_;                      // whose work is not marked yet
   std::vector<Mark> marks_;                            // oldest first
   std::vector<std::shared_ptr<void>> stream_objects_;  // of the marked streams
 };

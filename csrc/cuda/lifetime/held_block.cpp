@@ -1,4 +1,4 @@
-#include "cuda/lifetime/footprint.h"
+#include "cuda/lifetime/held_block.h"
 
 #include <algorithm>
 
@@ -34,42 +34,43 @@ int count_own_references(PyObject* object) {
   return search.count;
 }
 
-Footprint kept_by(PyObject* keeper, Footprint footprint) {
-  footprint.keeper = keeper;
-  if (keeper) footprint.own_references = count_own_references(keeper);
-  return footprint;
+HeldBlock owned_by(PyObject* owner, HeldBlock block) {
+  block.owner = owner;
+  if (owner) block.own_references = count_own_references(owner);
+  return block;
 }
 
 }  // namespace
 
-Footprint measure(AddressRange bytes) {
+HeldBlock measure(AddressRange bytes) {
   const AddressRange whole =
       describe_pointer(reinterpret_cast<const void*>(bytes.begin)).allocation;
-  Footprint footprint{whole.size >= bytes.size && whole.size <= hold_cap() ? whole : bytes};
-  if (whole.size > hold_cap()) footprint.arena = whole.begin;
-  return footprint;
+  HeldBlock block{whole.size >= bytes.size && whole.size <= hold_cap() ? whole : bytes};
+  if (whole.size > hold_cap()) block.arena = whole.begin;
+  return block;
 }
 
-Footprint measure(AddressRange bytes, Owner& owner, const Backing& backing, Stream reader) {
+HeldBlock measure(AddressRange bytes, Owner& view_owner, const Backing& backing,
+                  Stream only_stream) {
   Ref answer;
   if (backing.measure) {
     answer = Ref::steal(PyObject_CallFunction(backing.measure, "OK", backing.array,
-                                              static_cast<unsigned long long>(reader)));
+                                              static_cast<unsigned long long>(only_stream)));
   }
   unsigned long long begin = 0;
   long long size = 0;
-  PyObject *keeper = nullptr, *is_in_use = nullptr;
+  PyObject *owner = nullptr, *is_in_use = nullptr;
   const bool answered = answer && answer.get() != Py_None &&
-                        PyArg_ParseTuple(answer.get(), "KLOO", &begin, &size, &keeper, &is_in_use);
+                        PyArg_ParseTuple(answer.get(), "KLOO", &begin, &size, &owner, &is_in_use);
   if (PyErr_Occurred()) PyErr_WriteUnraisable(backing.measure);
-  const AddressRange block{begin, size};
-  if (!answered || (size > 0 && !block.contains(bytes)))
-    return kept_by(backing.array, measure(bytes));
-  Footprint footprint =
-      kept_by(keeper == Py_None ? nullptr : keeper, size > 0 ? Footprint{block} : measure(bytes));
-  footprint.is_in_use = is_in_use == Py_None ? nullptr : is_in_use;
-  owner = keeper == Py_None ? Owner() : Owner(Ref::borrow(keeper));
-  return footprint;
+  const AddressRange whole{begin, size};
+  if (!answered || (size > 0 && !whole.contains(bytes)))
+    return owned_by(backing.array, measure(bytes));
+  HeldBlock block =
+      owned_by(owner == Py_None ? nullptr : owner, size > 0 ? HeldBlock{whole} : measure(bytes));
+  block.is_in_use = is_in_use == Py_None ? nullptr : is_in_use;
+  view_owner = owner == Py_None ? Owner() : Owner(Ref::borrow(owner));
+  return block;
 }
 
 }  // namespace tc::cuda

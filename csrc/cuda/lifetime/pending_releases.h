@@ -2,34 +2,34 @@
 // Past the cap, the thread that adds one waits for the oldest.
 #pragma once
 
-#include "cuda/lifetime/ledger.h"
+#include "cuda/lifetime/pending_memory.h"
 #include "cuda/lifetime/stream_set.h"
 
 namespace tc::cuda {
 
-struct Pending {
-  explicit Pending(DeviceIndex index) : device(index), readers(index) {}
+struct PendingRelease {
+  explicit PendingRelease(DeviceIndex index) : device(index), streams(index) {}
 
   const DeviceIndex device;
-  StreamSet readers;
-  std::vector<Footprint> footprints;
+  StreamSet streams;
+  std::vector<HeldBlock> blocks;
 };
 
-// Once the readers are done, `release(pending)` runs with the GIL. It makes no call of CUDA.
-void release_later(Pending* pending, ReleaseFn release);
+// Once the streams are done, `release(pending)` runs with the GIL. It makes no call of CUDA.
+void release_later(PendingRelease* pending, ReleaseFn release);
 
-// The same, but it keeps the backlog under the cap, and so may block. The device has to be current,
-// and capture relaxed.
-void release_under_cap(Pending* pending, ReleaseFn release);
+// The same, but it keeps the releases under the cap, and so may block. The device has to be
+// current, and capture relaxed.
+void release_under_cap(PendingRelease* pending, ReleaseFn release);
 
 // Has `release(pending)` queued again in a moment, for another thread to run. It makes no call of
 // CUDA.
-void retry_later(Pending* pending, ReleaseFn release);
+void retry_later(PendingRelease* pending, ReleaseFn release);
 
 // Waits for all that can be waited for. The device has to be current, and capture relaxed.
-void empty_backlog(DeviceIndex device);
+void finish_pending_releases(DeviceIndex device);
 
-// To be called before the first Pending is made.
+// To be called before the first PendingRelease is made.
 void watch_forks();
 
 // False in a forked child, whose copy of the CUDA state is useless, and once the interpreter exits.

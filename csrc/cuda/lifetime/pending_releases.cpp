@@ -1,4 +1,4 @@
-#include "cuda/lifetime/backlog.h"
+#include "cuda/lifetime/pending_releases.h"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -20,66 +20,67 @@ std::atomic<bool> forked{false};
 
 // One device's. It is never destroyed, since its thread is never joined. No Python code runs under
 // its mutex, and nobody waits for the GIL there.
-class Backlog {
+class PendingReleases {
  public:
-  // Returns the keepers' memory that was not held before.
-  Newcomers add(Pending* pending, ReleaseFn release) {
+  // Returns the owners' memory that was not held before.
+  NewOwners add(PendingRelease* pending, ReleaseFn release) {
     const std::lock_guard lock(mutex_);
     entries_.push_back({pending, release});
-    Newcomers newcomers;
-    for (const Footprint& footprint : pending->footprints) {
-      if (ledger_.add(footprint)) newcomers.push_back(footprint.keeper);
+    NewOwners new_owners;
+    for (const HeldBlock& block : pending->blocks) {
+      if (memory_.add(block)) new_owners.push_back(block.owner);
     }
     wake_poller(pending->device);
-    return newcomers;
+    return new_owners;
   }
 
-  void retry(Pending* pending, ReleaseFn release) {
+  void retry(PendingRelease* pending, ReleaseFn release) {
     const std::lock_guard lock(mutex_);
     retries_.push_back({pending, release});
     wake_poller(pending->device);
   }
 
   // Starts to count the memory that only holds keep alive by now. It needs the GIL.
-  void find_abandoned(const std::vector<Footprint>& latest) {
-    const std::vector<Ledger::Question> questions = [&] {
+  void find_abandoned(const std::vector<HeldBlock>& latest) {
+    const std::vector<PendingMemory::Question> questions = [&] {
       const std::lock_guard lock(mutex_);
-      return ledger_.count_abandoned(latest);
+      return memory_.count_abandoned(latest);
     }();
-    for (const auto& [keeper, is_in_use] : questions) {
-      const Ref answer = Ref::steal(PyObject_CallOneArg(is_in_use, keeper.get()));
+    for (const auto& [owner, is_in_use] : questions) {
+      const Ref answer = Ref::steal(PyObject_CallOneArg(is_in_use, owner.get()));
       if (!answer) PyErr_WriteUnraisable(is_in_use);
       const std::lock_guard lock(mutex_);
-      if (answer.get() != Py_True) ledger_.count(keeper.get());
+      if (answer.get() != Py_True) memory_.count(owner.get());
     }
   }
 
   // Waits for the oldest releases that free memory, until what is left fits under the cap.
-  void shrink(const Newcomers& newcomers) {
+  void shrink(const NewOwners& new_owners) {
     const int64_t room = room_on_device();
-    wait_while([&] { return ledger_.over_cap(newcomers) || ledger_.bytes() > room; },
-               [&](const Footprint& footprint) { return ledger_.counts(footprint); });
+    wait_while([&] { return memory_.over_cap(new_owners) || memory_.bytes() > room; },
+               [&](const HeldBlock& block) { return memory_.counts(block); });
   }
 
   void empty() {
-    wait_while([&] { return !is_empty(); }, [](const Footprint&) { return true; });
+    wait_while([&] { return !is_empty(); }, [](const HeldBlock&) { return true; });
   }
 
  private:
   struct Entry {
-    Pending* pending;
+    PendingRelease* pending;
     ReleaseFn release;
   };
 
   bool is_empty() const { return entries_.empty() && retries_.empty(); }
 
   void wake_poller(DeviceIndex device) {
-    if (!std::exchange(polled_, true)) std::thread(&Backlog::poll_for_good, this, device).detach();
+    if (!std::exchange(polled_, true))
+      std::thread(&PendingReleases::poll_for_good, this, device).detach();
     filled_.notify_one();
   }
 
   void settle(const Entry& entry) {
-    for (const Footprint& footprint : entry.pending->footprints) ledger_.remove(footprint);
+    for (const HeldBlock& block : entry.pending->blocks) memory_.remove(block);
   }
 
   void release_finished() {
@@ -88,7 +89,7 @@ class Backlog {
     BusyStreams busy;
     const auto leaves = [&](const Entry& entry) {
       try {
-        if (!may_use_cuda() || !entry.pending->readers.done(busy)) return false;
+        if (!may_use_cuda() || !entry.pending->streams.done(busy)) return false;
         settle(entry);
         queue_release(entry.release, entry.pending);
       } catch (...) {
@@ -102,19 +103,19 @@ class Backlog {
   // Above the cap, the program may be about to allocate the like of what is held, which has to fit.
   int64_t room_on_device() {
     std::unique_lock lock(mutex_);
-    const bool above_cap = ledger_.bytes() > hold_cap();
+    const bool above_cap = memory_.bytes() > hold_cap();
     lock.unlock();
     size_t free = 0, total = 0;
     return above_cap && succeeded(cudaMemGetInfo(&free, &total)) ? free : INT64_MAX;
   }
 
   using TooMuch = c10::function_ref<bool()>;
-  using Helps = c10::function_ref<bool(const Footprint&)>;
+  using Helps = c10::function_ref<bool(const HeldBlock&)>;
 
   void wait_while(TooMuch too_much, Helps helps) {
     while (const std::optional<Entry> oldest = take_excess(too_much, helps)) {
       const MayBlock unlocked;
-      oldest->pending->readers.wait();
+      oldest->pending->streams.wait();
       queue_release(oldest->release, oldest->pending);
     }
     // The pools get their memory back only when the queued releases have run.
@@ -127,9 +128,8 @@ class Backlog {
     if (!too_much()) return std::nullopt;
     // Nothing can wait for a stream that is being captured.
     const auto oldest = std::find_if(entries_.begin(), entries_.end(), [&](const Entry& entry) {
-      const std::vector<Footprint>& footprints = entry.pending->footprints;
-      return std::any_of(footprints.begin(), footprints.end(), helps) &&
-             entry.pending->readers.mark();
+      const std::vector<HeldBlock>& blocks = entry.pending->blocks;
+      return std::any_of(blocks.begin(), blocks.end(), helps) && entry.pending->streams.mark();
     });
     if (oldest == entries_.end()) return std::nullopt;
     const Entry taken = *oldest;
@@ -161,33 +161,33 @@ class Backlog {
   std::condition_variable filled_;
   std::deque<Entry> entries_;  // oldest first
   std::vector<Entry> retries_;
-  Ledger ledger_;
+  PendingMemory memory_;
   bool polled_ = false;
 };
 
-Backlog* const backlogs = new Backlog[C10_COMPILE_TIME_MAX_GPUS];
+PendingReleases* const by_device = new PendingReleases[C10_COMPILE_TIME_MAX_GPUS];
 
 }  // namespace
 
-void release_later(Pending* pending, ReleaseFn release) {
-  backlogs[pending->device].add(pending, release);
+void release_later(PendingRelease* pending, ReleaseFn release) {
+  by_device[pending->device].add(pending, release);
 }
 
-void release_under_cap(Pending* pending, ReleaseFn release) {
-  Backlog& backlog = backlogs[pending->device];
+void release_under_cap(PendingRelease* pending, ReleaseFn release) {
+  PendingReleases& releases = by_device[pending->device];
   // Once it is added, another thread may finish the release.
-  const std::vector<Footprint> footprints = pending->footprints;
-  const Newcomers newcomers = backlog.add(pending, release);
-  try_with_gil([&] { backlog.find_abandoned(footprints); });
-  backlog.shrink(newcomers);
+  const std::vector<HeldBlock> blocks = pending->blocks;
+  const NewOwners new_owners = releases.add(pending, release);
+  try_with_gil([&] { releases.find_abandoned(blocks); });
+  releases.shrink(new_owners);
 }
 
-void retry_later(Pending* pending, ReleaseFn release) {
-  backlogs[pending->device].retry(pending, release);
+void retry_later(PendingRelease* pending, ReleaseFn release) {
+  by_device[pending->device].retry(pending, release);
 }
 
-void empty_backlog(DeviceIndex device) {
-  backlogs[device].empty();
+void finish_pending_releases(DeviceIndex device) {
+  by_device[device].empty();
 }
 
 void watch_forks() {
