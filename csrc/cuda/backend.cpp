@@ -2,9 +2,9 @@
 #include "cpu/core/error.h"
 #include "cuda/event.h"
 #include "cuda/gather/gather.h"
-#include "cuda/helper_streams.h"
 #include "cuda/lifetime/hold.h"
 #include "cuda/lifetime/pending_releases.h"
+#include "cuda/relays.h"
 
 #include <c10/cuda/CUDAFunctions.h>
 
@@ -95,7 +95,7 @@ class Backend final : public Cuda {
     if (cuda::capturing(ours) || cuda::capturing(declared) || blocking(declared)) return;
     const RelaxedCapture relaxed;
     if (ours == kLegacyStream || cuda::capturing(kLegacyStream) || idle(kLegacyStream)) return;
-    order(device, legacy_follower(device), ours);
+    order(device, legacy_relay(device), ours);
   }
 
   void synchronize(DeviceIndex device) override {

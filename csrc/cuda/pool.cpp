@@ -3,9 +3,9 @@
 #include "cpu/compat/modes.h"
 #include "cpu/compat/storage_lease.h"
 #include "cpu/compat/torch_tensors.h"
-#include "cuda/helper_streams.h"
 #include "cuda/lifetime/hold.h"
 #include "cuda/lifetime/pending_releases.h"
+#include "cuda/relays.h"
 
 #include <ATen/ops/empty.h>
 #include <c10/cuda/CUDAGuard.h>

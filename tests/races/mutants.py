@@ -81,7 +81,7 @@ MUTANTS = {
     "csrc/cuda/lifetime/stream_set.cpp": {
         "hold: another thread's stream": ("use.thread != this_thread()", "false"),
     },
-    "csrc/cuda/helper_streams.cpp": {
+    "csrc/cuda/relays.cpp": {
         "wait: relay": "C10_CUDA_CHECK(cudaStreamWaitEvent(raw(chosen->own), work.get(), 0));",
     },
     "csrc/cuda/lifetime/recorded_streams.cpp": {

@@ -18,7 +18,7 @@ namespace tc {
 
 struct StorageLease::Allocation {
   c10::DataPtr memory;
-  std::atomic<int64_t> holders{1};  // the storage and the exports
+  std::atomic<int64_t> users{1};  // the storage and the exports
 };
 
 namespace {
@@ -27,47 +27,47 @@ using Allocation = StorageLease::Allocation;
 
 void drop(void* context) {
   auto* allocation = static_cast<Allocation*>(context);
-  if (--allocation->holders == 0) delete allocation;
+  if (--allocation->users == 0) delete allocation;
 }
 
 // torch reads the context of its own host allocations: it finds a pinned block by it, and makes a
 // lazy clone only if it is the data's address. So that context stays, and this table leads from it
 // to the holder.
-struct HoldersByContext {
+struct AllocationsByContext {
   std::mutex mutex;
-  std::unordered_map<void*, Allocation*> holders;
+  std::unordered_map<void*, Allocation*> allocations;
 };
 
-HoldersByContext& by_context() {
-  static HoldersByContext* const table = [] {
+AllocationsByContext& by_context() {
+  static AllocationsByContext* const table = [] {
     const auto unlock = [] { by_context().mutex.unlock(); };
     pthread_atfork([] { by_context().mutex.lock(); }, unlock, unlock);
-    return new HoldersByContext;
+    return new AllocationsByContext;
   }();
   return *table;
 }
 
 void drop_by_context(void* context) {
   std::unique_lock lock(by_context().mutex);
-  Allocation* allocation = by_context().holders.extract(context).mapped();
+  Allocation* allocation = by_context().allocations.extract(context).mapped();
   lock.unlock();
   drop(allocation);
 }
 
-Allocation* holder_of(const c10::DataPtr& memory) {
+Allocation* shared_allocation_of(const c10::DataPtr& memory) {
   if (memory.get_deleter() == drop) return static_cast<Allocation*>(memory.get_context());
   if (memory.get_deleter() != drop_by_context) return nullptr;
   const std::lock_guard lock(by_context().mutex);
-  return by_context().holders.at(memory.get_context());
+  return by_context().allocations.at(memory.get_context());
 }
 
 // The data's address stays in place throughout, for the threads that are using the storage.
-Allocation* move_to_holder(c10::DataPtr& memory, bool keeps_context) {
+Allocation* share_allocation(c10::DataPtr& memory, bool keeps_context) {
   void *data = memory.get(), *context = memory.get_context();
   auto allocation = std::make_unique<Allocation>();
   if (keeps_context) {
     const std::lock_guard lock(by_context().mutex);
-    by_context().holders[context] = allocation.get();
+    by_context().allocations[context] = allocation.get();
   }
   allocation->memory = std::move(memory);
   memory = keeps_context ? c10::DataPtr(data, context, drop_by_context, c10::kCPU)
@@ -98,13 +98,13 @@ StorageLease::StorageLease(c10::Storage storage) : storage_(std::move(storage)) 
     impl->set_resizable(false);
     return;
   }
-  allocation_ = holder_of(memory);
+  allocation_ = shared_allocation_of(memory);
   if (!allocation_) {
     const bool pinned =
         !plain && memory.get_context() && dynamic_cast<at::HostAllocator*>(impl->allocator());
-    allocation_ = move_to_holder(memory, pinned || plain);
+    allocation_ = share_allocation(memory, pinned || plain);
   }
-  ++allocation_->holders;
+  ++allocation_->users;
 }
 
 StorageLease::~StorageLease() {

@@ -1,8 +1,8 @@
 #include "cuda/lifetime/recorded_streams.h"
 
 #include "cpu/compat/cpython.h"
-#include "cuda/helper_streams.h"
 #include "cuda/lifetime/pending_releases.h"
+#include "cuda/relays.h"
 
 #include <algorithm>
 #include <condition_variable>
@@ -17,7 +17,7 @@ namespace tc::cuda {
 namespace {
 
 // It is never destroyed, since its thread is never joined. No Python code runs under its mutex.
-class Watchlist {
+class RecordedStreams {
  public:
   Stream add(const void* memory, DeviceIndex device, LastingStream stream, bool ends) {
     Ref object = Ref::borrow(stream.object);  // whichever is not kept dies after the lock
@@ -33,7 +33,7 @@ class Watchlist {
     watched.work_when_recorded = std::move(work);
     watched.users.insert(memory);
     if (users_[memory].insert(key).second) ++records_;
-    if (!std::exchange(polled_, true)) std::thread(&Watchlist::poll_for_good, this).detach();
+    if (!std::exchange(polled_, true)) std::thread(&RecordedStreams::poll_for_good, this).detach();
     filled_.notify_one();
     return watched.relay;
   }
@@ -107,7 +107,7 @@ class Watchlist {
   // Nothing announces that the program has dropped an object, so its reference count is polled.
   void poll_for_good() {
     const ReleaseFn drop = [](void* context) {
-      auto& self = *static_cast<Watchlist*>(context);
+      auto& self = *static_cast<RecordedStreams*>(context);
       self.drop_queued_ = false;
       try {
         if (may_use_cuda()) self.drop_ended();
@@ -136,18 +136,18 @@ class Watchlist {
   bool polled_ = false;
 };
 
-Watchlist& watchlist = *new Watchlist;
+RecordedStreams& recorded_streams = *new RecordedStreams;
 
 }  // namespace
 
 Stream watch_stream(const void* memory, DeviceIndex device, LastingStream stream, bool ends) {
   watch_forks();
-  return watchlist.add(memory, device, stream, ends);
+  return recorded_streams.add(memory, device, stream, ends);
 }
 
 void catch_up(const void* memory) noexcept {
   try {
-    if (may_use_cuda()) watchlist.catch_up(memory);
+    if (may_use_cuda()) recorded_streams.catch_up(memory);
   } catch (...) {
     // The device is lost, so nothing can use the memory any more.
   }

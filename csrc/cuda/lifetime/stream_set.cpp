@@ -1,6 +1,6 @@
 #include "cuda/lifetime/stream_set.h"
 
-#include "cuda/helper_streams.h"
+#include "cuda/relays.h"
 
 #include <algorithm>
 
@@ -96,7 +96,7 @@ Stream StreamSet::stream_to_mark(const Use& use) const {
   // Another thread's per-thread stream has no name here, but it is a blocking stream.
   if (use.handle == kPerThreadStream && use.thread != this_thread()) return kLegacyStream;
   const bool own_work = use.handle == kLegacyStream && !use.is_any_blocking_stream();
-  return own_work ? legacy_follower(device_) : use.handle;
+  return own_work ? legacy_relay(device_) : use.handle;
 }
 
 bool StreamSet::mark() {

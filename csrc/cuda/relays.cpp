@@ -1,4 +1,4 @@
-#include "cuda/helper_streams.h"
+#include "cuda/relays.h"
 
 #include <algorithm>
 #include <mutex>
@@ -15,13 +15,13 @@ struct Relay {
   Stream own, source;
 };
 
-struct Helpers {
+struct Relays {
   std::mutex mutex;
-  Stream follower = kNoStream;
+  Stream legacy = kNoStream;
   std::vector<Relay> relays;
   size_t turn = 0;
 };
-Helpers* const helpers = new Helpers[C10_COMPILE_TIME_MAX_GPUS];
+Relays* const relays_by_device = new Relays[C10_COMPILE_TIME_MAX_GPUS];
 
 Stream create_stream(unsigned flags) {
   cudaStream_t stream = nullptr;
@@ -29,39 +29,39 @@ Stream create_stream(unsigned flags) {
   return reinterpret_cast<Stream>(stream);
 }
 
-std::vector<Relay>::iterator take_turn(Helpers& own) {
+std::vector<Relay>::iterator take_turn(Relays& own) {
   if (own.relays.size() == kMostRelays) return own.relays.begin() + own.turn++ % kMostRelays;
   return own.relays.insert(own.relays.end(), {create_stream(cudaStreamNonBlocking), kNoStream});
 }
 
 }  // namespace
 
-Stream legacy_follower(DeviceIndex device) {
-  Helpers& own = helpers[device];
+Stream legacy_relay(DeviceIndex device) {
+  Relays& own = relays_by_device[device];
   const std::lock_guard lock(own.mutex);
-  if (own.follower == kNoStream) own.follower = create_stream(cudaStreamDefault);
-  return own.follower;
+  if (own.legacy == kNoStream) own.legacy = create_stream(cudaStreamDefault);
+  return own.legacy;
 }
 
 Stream relay(DeviceIndex device, Stream source, const Event& work) {
-  const std::lock_guard lock(helpers[device].mutex);
+  const std::lock_guard lock(relays_by_device[device].mutex);
   // Busy sources do not share a relay, so that a slow one keeps back only its own memory.
-  std::vector<Relay>& relays = helpers[device].relays;
+  std::vector<Relay>& relays = relays_by_device[device].relays;
   auto chosen = std::find_if(relays.begin(), relays.end(),
                              [&](const Relay& relay) { return relay.source == source; });
   if (chosen == relays.end()) {
     chosen = std::find_if(relays.begin(), relays.end(),
                           [](const Relay& relay) { return idle(relay.own); });
   }
-  if (chosen == relays.end()) chosen = take_turn(helpers[device]);
+  if (chosen == relays.end()) chosen = take_turn(relays_by_device[device]);
   chosen->source = source;
   C10_CUDA_CHECK(cudaStreamWaitEvent(raw(chosen->own), work.get(), 0));
   return chosen->own;
 }
 
 Stream next_relay(DeviceIndex device) {
-  const std::lock_guard lock(helpers[device].mutex);
-  return take_turn(helpers[device])->own;
+  const std::lock_guard lock(relays_by_device[device].mutex);
+  return take_turn(relays_by_device[device])->own;
 }
 
 void keep_for_good(Stream stream, const std::shared_ptr<void>& stream_object) {
