@@ -24,7 +24,7 @@ void add_recorded(StreamSet& streams, LastingStream stream, const void* freed_as
     return streams.add(stream);
   }
   const bool ends = call(callbacks.owns_its_stream, {stream.object}).get() == Py_True;
-  streams.add_lasting(watch_stream(freed_as, streams.device(), stream, ends));
+  streams.add_permanent(watch_stream(freed_as, streams.device(), stream, ends));
 }
 
 class DeviceHold final : public Hold, public PendingRelease {

@@ -31,48 +31,43 @@ void StreamSet::insert(Use use) {
            other.replaces == use.replaces;
   });
   if (known == uses_.end()) return uses_.push_back(std::move(use));
-  // Of the legacy stream a name covers the most. Of any other, torch's use tells the most.
-  const Kind first = use.handle == kLegacyStream ? Kind::Named : Kind::Torch;
-  if (use.kind == first || known->kind == Kind::AtRelease) known->kind = use.kind;
+  known->kind = std::max(known->kind, use.kind);
   if (!known->object) known->object = std::move(use.object);
 }
 
 void StreamSet::add(LastingStream stream, Kind kind) {
-  Use use{stream.handle, kind, 0, nullptr};
+  Use use{stream.handle, kind};
   if (stream.handle == kPerThreadStream) {
     use.thread = this_thread();
-  } else if (stream.handle != kLegacyStream && stream.object) {
+  } else if (stream.object) {
     use.object = Owner(Ref::borrow(stream.object));
-  } else if (stream.handle != kLegacyStream) {
+  } else {
     // A stream that nobody keeps alive may be gone by the release. The legacy stream covers it if
     // it is a blocking one.
-    use.kind = Kind::Named;
+    use.kind = Kind::Foreign;
     const OnDevice guard(device_);
     if (!capturing(stream.handle) && blocking(stream.handle)) {
-      use = {kLegacyStream, Kind::Named, 0, nullptr, stream.handle};
+      use = {kLegacyStream, Kind::AllBlocking, 0, nullptr, stream.handle};
     }
   }
   insert(std::move(use));
 }
 
 void StreamSet::add(LastingStream stream) {
-  if (stream.handle == kLegacyStream || stream.handle != current_stream(device_)) {
-    return add(stream, Kind::Named);
-  }
-  if (current_is_external(device_)) return add(stream, Kind::Torch);
+  if (stream.handle == kLegacyStream) return insert({kLegacyStream, Kind::AllBlocking});
+  if (stream.handle != current_stream(device_)) return add(stream, Kind::Foreign);
+  if (current_is_external(device_)) return add(stream, Kind::Permanent);
   add_current();
 }
 
 void StreamSet::add_current() {
   const Stream current = current_stream(device_);
-  if (current == kLegacyStream || !current_is_external(device_)) {
-    return add_lasting(current);
-  }
-  add({current, find_stream_object(current, device_).get()}, Kind::Torch);
+  if (current == kLegacyStream || !current_is_external(device_)) return add_permanent(current);
+  add({current, find_stream_object(current, device_).get()}, Kind::Permanent);
 }
 
-void StreamSet::add_lasting(Stream stream) {
-  insert({stream, Kind::Torch, 0, nullptr});
+void StreamSet::add_permanent(Stream stream) {
+  insert({stream, Kind::Permanent});
 }
 
 void StreamSet::add_all(const StreamSet& other) {
@@ -80,12 +75,12 @@ void StreamSet::add_all(const StreamSet& other) {
 }
 
 void StreamSet::add_at_release(Stream current) {
-  insert({current, Kind::AtRelease, current == kPerThreadStream ? this_thread() : 0, nullptr});
+  insert({current, Kind::AtRelease, current == kPerThreadStream ? this_thread() : 0});
 }
 
 void StreamSet::forget_if_idle(Stream current) {
   const auto is_current = [&](const Use& use) {
-    return use.handle == current && use.thread == 0 && !use.is_any_blocking_stream();
+    return use.handle == current && use.thread == 0 && use.kind != Kind::AllBlocking;
   };
   if (std::any_of(uses_.begin(), uses_.end(), is_current) && !capturing(current) && idle(current)) {
     uses_.erase(std::remove_if(uses_.begin(), uses_.end(), is_current), uses_.end());
@@ -95,7 +90,7 @@ void StreamSet::forget_if_idle(Stream current) {
 Stream StreamSet::stream_to_mark(const Use& use) const {
   // Another thread's per-thread stream has no name here, but it is a blocking stream.
   if (use.handle == kPerThreadStream && use.thread != this_thread()) return kLegacyStream;
-  const bool own_work = use.handle == kLegacyStream && !use.is_any_blocking_stream();
+  const bool own_work = use.handle == kLegacyStream && use.kind != Kind::AllBlocking;
   return own_work ? legacy_relay(device_) : use.handle;
 }
 
@@ -117,7 +112,7 @@ bool StreamSet::mark() {
 Stream StreamSet::only_stream() const {
   if (marked() || uses_.size() != 1) return kNoStream;
   const Use& use = uses_.front();
-  return use.is_any_blocking_stream() || use.thread ? kNoStream : use.handle;
+  return use.kind == Kind::AllBlocking || use.thread ? kNoStream : use.handle;
 }
 
 bool StreamSet::any_captured() const {
@@ -151,7 +146,7 @@ Stream StreamSet::stream_for_allocator(const Use& use) const {
     if (!capturing(kLegacyStream) && idle(kLegacyStream)) return kNoStream;
     return use.kind == Kind::AtRelease ? stream : kLegacyStream;
   }
-  const bool torch_keeps_it = use.kind == Kind::Torch ||
+  const bool torch_keeps_it = use.kind == Kind::Permanent ||
                               (stream == current_stream(device_) && !current_is_external(device_));
   if ((!torch_keeps_it || stream == kPerThreadStream) && !capturing(stream)) {
     const Event work(device_, stream);
@@ -169,7 +164,7 @@ void StreamSet::pass_to_allocator(const c10::DataPtr& memory, int64_t bytes) con
     // The allocator cannot be given these external streams, so it cannot see that one is the
     // block's.
     const Stream meant = use.replaces ? use.replaces : use.handle;
-    const bool hidden = use.kind != Kind::Torch || meant == kPerThreadStream;
+    const bool hidden = use.kind != Kind::Permanent || meant == kPerThreadStream;
     if (hidden && bytes >= kWorthAsking && meant == current && current_is_external(device_) &&
         allocated_on(memory, raw(meant)))
       continue;

@@ -23,7 +23,7 @@ class StreamSet {
   void add_current();
 
   // A stream that never ends.
-  void add_lasting(Stream stream);
+  void add_permanent(Stream stream);
 
   void add_all(const StreamSet& other);
 
@@ -63,19 +63,19 @@ class StreamSet {
   void pass_to(StreamSet& heir) const;
 
  private:
+  // From weakest to strongest. A stream that is added twice keeps the stronger kind.
   enum class Kind : uint8_t {
-    Named,  // a consumer's, or bare. The legacy stream then stands for all the blocking streams.
-    Torch,  // torch ran on it, and it will last. Of the legacy stream, only its own work counts.
-    AtRelease,  // as Torch, but current only at the release, and so perhaps never used
+    AtRelease,    // torch's current stream as the hold was dropped, which may never have used it
+    Foreign,      // its handle may be invalid once the hold is gone
+    Permanent,    // its handle stays valid, or is kept valid, so torch's allocator may be given it
+    AllBlocking,  // the legacy stream together with every blocking stream
   };
   struct Use {
     Stream handle;
     Kind kind;
-    uint64_t thread = 0;           // whose per-thread stream it is
-    std::shared_ptr<void> object;  // keeps the handle valid
-    Stream replaces = kNoStream;   // a blocking stream that may be gone, and is only ever compared
-
-    bool is_any_blocking_stream() const { return handle == kLegacyStream && kind == Kind::Named; }
+    uint64_t thread = 0;                // for the per-thread stream, the number of its thread
+    std::shared_ptr<void> object = {};  // keeps the handle valid
+    Stream replaces = kNoStream;        // for AllBlocking, the bare handle. It may be dangling.
   };
   struct Mark {
     Stream stream;
