@@ -1,14 +1,16 @@
 // The CUDA side of the seam.
+#include "cpu/compat/modes.h"
+#include "cpu/compat/storage_lease.h"
+#include "cpu/compat/torch_tensors.h"
 #include "cpu/core/error.h"
-#include "cuda/event.h"
-#include "cuda/gather/gather.h"
+#include "cuda/gather/strided.h"
 #include "cuda/lifetime/hold.h"
 #include "cuda/lifetime/pending_releases.h"
 #include "cuda/relays.h"
 
-#include <c10/cuda/CUDAFunctions.h>
+#include <ATen/ops/empty.h>
+#include <c10/cuda/CUDAGuard.h>
 
-#include <chrono>
 #include <thread>
 
 namespace tc {
@@ -107,7 +109,16 @@ class Backend final : public Cuda {
   void gather(DeviceIndex device, CopyJob job) override {
     const OnDevice guard(device);
     const MayBlock unlocked;
-    cuda::gather(std::move(job), device);
+    if (count_elements(job.shape) == 0) return;
+    job.merge_axes();
+    const int64_t size = item_size(job.from);
+    if (job.moves_bits() && !job.swapped && job.shape.size() == 1 && job.src_strides[0] == size &&
+        job.dst_strides[0] == size) {
+      C10_CUDA_CHECK(cudaMemcpyAsync(job.dst, job.src, job.shape[0] * size, cudaMemcpyDefault,
+                                     raw(cuda::current_stream(device))));
+    } else {
+      gather_strided(job, {c10::kCUDA, device});
+    }
   }
 
   void on_device(DeviceIndex device, c10::function_ref<void()> make) override {
@@ -127,6 +138,41 @@ class Backend final : public Cuda {
 
   void record_stream(const c10::Storage& storage, LastingStream stream) override {
     cuda::record_stream(storage, stream);
+  }
+
+  at::Tensor allocate(DeviceIndex device, Stream stream, int64_t bytes) override {
+    watch_forks();  // for keep_back()
+    const OnDevice guard(device);
+    // The allocator hands a freed block only to the stream that it was allocated on.
+    const c10::cuda::CUDAStreamGuard on_stream(as_torch_stream(stream, device));
+    const BelowModes below;
+    return at::empty({bytes}, at::TensorOptions(c10::kByte).device(c10::kCUDA, device));
+  }
+
+  void keep_stream(LastingStream stream) override {
+    if (remembers_streams()) keep_for_good(stream.handle, Owner(Ref::borrow(stream.object)));
+  }
+
+  void keep_back(const at::Tensor& block, LastingStream stream) override {
+    if (!may_use_cuda()) return;
+    ForeignView view;
+    view.data = static_cast<char*>(block.mutable_data_ptr());
+    view.dtype = ScalarType::Byte;
+    view.shape = {block.numel()};
+    view.strides = {1};
+    view.backing = {impl_of(block.storage())};
+    const Owner owner = cuda::hold(block.device().index());
+    as_hold(owner).add_stream(stream);
+    as_hold(owner).keep(Owner::of(std::make_unique<StorageLease>(block.storage())), view);
+  }
+
+  void delay(DeviceIndex device, Stream stream, std::chrono::milliseconds time) override {
+    const OnDevice guard(device);
+    const auto sleep = [](void* count) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(reinterpret_cast<intptr_t>(count)));
+    };
+    const MayBlock unlocked;
+    C10_CUDA_CHECK(cudaLaunchHostFunc(raw(stream), sleep, reinterpret_cast<void*>(time.count())));
   }
 };
 

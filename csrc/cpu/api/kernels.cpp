@@ -5,7 +5,7 @@
 #include "cpu/compat/modes.h"
 #include "cpu/compat/numpy.h"
 #include "cpu/compat/storage_lease.h"
-#include "cpu/device/pool.h"
+#include "cpu/device/cuda.h"
 #include "cpu/export/exported.h"
 #include "cpu/plan/kernel.h"
 #include "cpu/read/tensor.h"
@@ -118,9 +118,9 @@ Ref allocate_block(PyObject*, Call call) {
   const DeviceIndex device = parse_index(index);
   const Stream stream = parse_handle(handle);
   const int64_t bytes = *parse_integer(size, "size");
-  if (stream_object != Py_None) pool_if_built()->keep_stream({stream, stream_object});
+  if (stream_object != Py_None) cuda_if_built()->keep_stream({stream, stream_object});
   // The allocator may wait for the device, and other threads for the allocator.
-  at::Tensor block = run_aten([&] { return pool_if_built()->allocate(device, stream, bytes); });
+  at::Tensor block = run_aten([&] { return cuda_if_built()->allocate(device, stream, bytes); });
   const Ref owner = lease_storage(block.storage());
   const Ref address = checked(PyLong_FromVoidPtr(block.mutable_data_ptr()));
   return checked(PyTuple_Pack(3, wrap_tensor(std::move(block)).get(), owner.get(), address.get()));
@@ -130,11 +130,11 @@ Ref keep_back(PyObject*, Call call) {
   static const Signature<3> signature("keep_back", 1, 3, {"block", "stream", "stream_object"});
   const auto [object, handle, stream_object] = signature.parse(call);
   const at::Tensor& block = expect_tensor(object, "keep_back");
-  if (!block.is_cuda() || !pool_if_built()) refuse(PyExc_ValueError, "this is no block of a pool");
+  if (!block.is_cuda() || !cuda_if_built()) refuse(PyExc_ValueError, "this is no block of a pool");
   // Without a handle it is torch's current stream.
   const Stream stream =
       handle ? parse_handle(handle) : cuda_if_built()->current_stream(block.device().index());
-  pool_if_built()->keep_back(block, {stream, stream_object});
+  cuda_if_built()->keep_back(block, {stream, stream_object});
   return Ref::borrow(Py_None);
 }
 
@@ -142,7 +142,7 @@ Ref delay_stream(PyObject*, Call call) {
   static const Signature<3> signature("delay_stream", 3, 3, {"device", "stream", "milliseconds"});
   const auto [index, stream, milliseconds] = signature.parse(call);
   const DeviceIndex device = parse_index(index);
-  pool_if_built()->delay(device, parse_handle(stream),
+  cuda_if_built()->delay(device, parse_handle(stream),
                          std::chrono::milliseconds(*parse_integer(milliseconds, "milliseconds")));
   return Ref::borrow(Py_None);
 }

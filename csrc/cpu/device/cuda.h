@@ -6,9 +6,10 @@
 #include "cpu/core/view.h"
 #include "cpu/device/driver_probe.h"
 
-#include <c10/core/Storage.h>
+#include <ATen/core/Tensor.h>
 #include <c10/util/FunctionRef.h>
 
+#include <chrono>
 #include <optional>
 
 namespace tc {
@@ -109,6 +110,20 @@ class Cuda {
 
   // Keeps the storage's memory from being reused before the work on `stream` is done.
   virtual void record_stream(const c10::Storage& storage, LastingStream stream) = 0;
+
+  // Bytes of torch's allocator that are safe to use on `stream` at once.
+  virtual at::Tensor allocate(DeviceIndex device, Stream stream, int64_t bytes) = 0;
+
+  // Keeps a stream of allocations alive for good, if the allocator would use it after their end.
+  // It needs the GIL.
+  virtual void keep_stream(LastingStream stream) = 0;
+
+  // Keeps a block from reuse under the work that `stream` has queued now. It does nothing at
+  // exit or in a forked child.
+  virtual void keep_back(const at::Tensor& block, LastingStream stream) = 0;
+
+  // Makes the stream's later work late, so that a missing wait for it shows.
+  virtual void delay(DeviceIndex device, Stream stream, std::chrono::milliseconds time) = 0;
 
  protected:
   ~Cuda() = default;

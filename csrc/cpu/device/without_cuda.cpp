@@ -1,13 +1,9 @@
 // Built in place of csrc/cuda/.
-#include "cpu/device/pool.h"
+#include "cpu/device/cuda.h"
 
 namespace tc {
 
 Cuda* cuda_if_built() {
-  return nullptr;
-}
-
-Pool* pool_if_built() {
   return nullptr;
 }
 

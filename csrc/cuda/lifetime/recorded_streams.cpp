@@ -141,7 +141,6 @@ RecordedStreams& recorded_streams = *new RecordedStreams;
 }  // namespace
 
 Stream watch_stream(const void* memory, DeviceIndex device, LastingStream stream, bool ends) {
-  watch_forks();
   return recorded_streams.add(memory, device, stream, ends);
 }
 
