@@ -163,7 +163,7 @@ class Backend final : public Cuda {
     view.backing = {impl_of(block.storage())};
     const Owner owner = cuda::hold(block.device().index());
     as_hold(owner).add_stream(stream);
-    as_hold(owner).keep(Owner::of(std::make_unique<StorageLease>(block.storage())), view);
+    as_hold(owner).keep(lease_as_owner(block.storage()), view);
   }
 
   void delay(DeviceIndex device, Stream stream, std::chrono::milliseconds time) override {

@@ -52,12 +52,8 @@ MUTANTS = {
         "wait: to_cupy and to_numba": "order_consumer(view, consumer.handle);",
         "hold: to_cupy and to_numba": "as_hold(view.owner).add_stream(consumer);",
         "hold: unknown consumer on torch's stream": "hold.add_torch_streams();",
-        "hold: unknown consumer on the named stream": (
-            "hold.add_stream({view.stream, find_stream_object(view.stream, device).get()});"
-        ),
-        "hold: unknown consumer on CuPy's stream": (
-            "hold.add_stream({stream, find_stream_object(stream, device).get()});"
-        ),
+        "hold: unknown consumer on the named stream": "hold_for_stream(hold, view.stream, device);",
+        "hold: unknown consumer on CuPy's stream": "hold_for_stream(hold, stream, device);",
         "hold: unknown consumer on a blocking stream": "hold.add_stream({kLegacyStream});",
     },
     "csrc/cpu/export/interfaces.cpp": {
@@ -65,10 +61,7 @@ MUTANTS = {
     },
     "csrc/cpu/export/dlpack.cpp": {
         "wait: DLPack consumer": "order_consumer(view, consumer);",
-        "hold: DLPack consumer": (
-            "as_hold(hold).add_stream("
-            "{consumer, find_stream_object(consumer, device.index()).get()});"
-        ),
+        "hold: DLPack consumer": "hold_for_stream(as_hold(hold), consumer, device.index());",
     },
     "csrc/cuda/lifetime/hold.cpp": {
         "hold: stream of the import": "streams.add_current();",

@@ -116,10 +116,8 @@ StorageLease::~StorageLease() {
   if (allocation_) drop(allocation_);
 }
 
-void* StorageLease::context_if_freed_by(c10::DeleterFnPtr deleter) const {
-  // After a resize the storage has other memory.
-  const c10::DataPtr& memory = allocation_ ? allocation_->memory : allocation_of(*storage());
-  return memory.get_deleter() == deleter ? memory.get_context() : nullptr;
+const c10::DataPtr& StorageLease::memory() const {
+  return allocation_ ? allocation_->memory : allocation_of(*storage());
 }
 
 Ref lease_storage(const c10::Storage& storage) {

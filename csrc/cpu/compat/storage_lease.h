@@ -8,7 +8,7 @@
 // non-resizable instead, until the last export dies.
 #pragma once
 
-#include "cpu/core/python.h"
+#include "cpu/core/owner.h"
 
 #include <c10/core/Storage.h>
 
@@ -25,14 +25,23 @@ class StorageLease {
 
   c10::StorageImpl* storage() const { return storage_.unsafeGetStorageImpl(); }
 
-  // The context of the memory that the lease keeps, if `deleter` frees it. Else null.
-  void* context_if_freed_by(c10::DeleterFnPtr deleter) const;
+  // The leased allocation. After a resize it is no longer the storage's.
+  const c10::DataPtr& memory() const;
 
  private:
   c10::Storage storage_;
   Allocation* allocation_ = nullptr;
   bool frozen_ = false;
 };
+
+inline Owner lease_as_owner(const c10::Storage& storage) {
+  return Owner::of(std::make_unique<StorageLease>(storage));
+}
+
+// The context of an allocation if `deleter` frees it, else null.
+inline void* context_if_freed_by(const c10::DataPtr& memory, c10::DeleterFnPtr deleter) {
+  return memory.get_deleter() == deleter ? memory.get_context() : nullptr;
+}
 
 // A lease as a Python object. Unlike an export it waits for no stream, which is right for the host,
 // and for work on torch's current stream.

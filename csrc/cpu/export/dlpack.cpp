@@ -98,7 +98,7 @@ Ref export_dlpack(PyObject* self, PyObject* stream, PyObject* max_version, PyObj
       hold_for_unknown_consumer(view, as_hold(hold));
     } else {
       order_consumer(view, consumer);
-      as_hold(hold).add_stream({consumer, find_stream_object(consumer, device.index()).get()});
+      hold_for_stream(as_hold(hold), consumer, device.index());
     }
     owner = std::move(hold);
   }

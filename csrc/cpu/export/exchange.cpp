@@ -89,7 +89,7 @@ Ref carry(Managed managed) {
 }  // namespace
 
 Ref make_carrier(const at::Tensor& tensor) {
-  return carry(manage(tensor, Owner::of(std::make_unique<StorageLease>(tensor.storage()))));
+  return carry(manage(tensor, lease_as_owner(tensor.storage())));
 }
 
 }  // namespace tc

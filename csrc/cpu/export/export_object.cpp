@@ -7,6 +7,10 @@
 
 namespace tc {
 
+void hold_for_stream(Hold& hold, Stream stream, DeviceIndex device) {
+  hold.add_stream({stream, find_stream_object(stream, device).get()});
+}
+
 void order_consumer(const ForeignView& view, Stream consumer) {
   if (!sync_enabled(true)) return;
   Cuda& cuda = *cuda_if_built();
@@ -23,7 +27,7 @@ Ref make_export(const at::Tensor& tensor, LastingStream consumer) {
   Ref self = checked(PyType_GenericAlloc(ExportObject::type, 0));
   ForeignView& view = *new (&exported_view(self.get())) ForeignView;
   check_exportable(tensor);
-  view.owner = Owner::of(std::make_unique<StorageLease>(tensor.storage()));
+  view.owner = lease_as_owner(tensor.storage());
   view_tensor(tensor, view);
   if (!find_exported_dtype(view.dtype)) {
     refuse(PyExc_TypeError, "no protocol has ", dtype_name(view.dtype), "; view it as uint8 first");
@@ -66,11 +70,9 @@ void hold_for_unknown_consumer(const ForeignView& view, Hold& hold) {
   hold.add_torch_streams();
   // It may well run on the stream that the interface names.
   const DeviceIndex device = view.device.index();
-  hold.add_stream({view.stream, find_stream_object(view.stream, device).get()});
+  hold_for_stream(hold, view.stream, device);
   // Or it is CuPy, on its current stream.
-  for (const Stream stream : library_streams(device)) {
-    hold.add_stream({stream, find_stream_object(stream, device).get()});
-  }
+  for (const Stream stream : library_streams(device)) hold_for_stream(hold, stream, device);
   // The legacy stream follows every blocking stream, which is what CuPy and Numba make unless told
   // otherwise.
   hold.add_stream({kLegacyStream});

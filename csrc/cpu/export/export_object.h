@@ -14,6 +14,9 @@ Ref make_export(const at::Tensor& tensor, LastingStream consumer = {});
 // Orders `consumer` after torch's work: on the export's stream, and on the one that is current now.
 void order_consumer(const ForeignView& view, Stream consumer);
 
+// Adds a stream to the hold, with the object that keeps its handle valid if a library has one.
+void hold_for_stream(Hold& hold, Stream stream, DeviceIndex device);
+
 // Holds the memory for a consumer that names no stream: for torch's streams, CuPy's current one
 // and all blocking ones.
 void hold_for_unknown_consumer(const ForeignView& view, Hold& hold);

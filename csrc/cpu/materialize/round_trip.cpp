@@ -39,7 +39,8 @@ Owner hold_first_export(const Source& source) {
                                   : as_lease(exported);
   if (!lease) return {};
   constexpr ReleaseFn kDeleter = with_gil<drop_first_export>;
-  if (void* first = lease->context_if_freed_by(kDeleter)) exported = static_cast<PyObject*>(first);
+  if (void* first = context_if_freed_by(lease->memory(), kDeleter))
+    exported = static_cast<PyObject*>(first);
   return Owner(Py_NewRef(exported), kDeleter);
 }
 

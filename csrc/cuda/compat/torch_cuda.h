@@ -32,10 +32,4 @@ void record_stream_with_allocator(const c10::DataPtr& memory, c10::cuda::CUDAStr
 // work of the block's streams. There can be one hook. False for an allocator that cannot do that.
 bool call_before_frees(void (*hook)(const void*));
 
-// The context of an allocation that `deleter` frees, else null. torch leaves both as they were
-// given.
-inline void* context_if_freed_by(const c10::DataPtr& memory, c10::DeleterFnPtr deleter) {
-  return memory.get_deleter() == deleter ? memory.get_context() : nullptr;
-}
-
 }  // namespace tc::cuda

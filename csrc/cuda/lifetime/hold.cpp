@@ -47,7 +47,7 @@ class DeviceHold final : public Hold, public PendingRelease {
     if (!first) return;
     const c10::Storage storage(c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(first));
     kept_.back().backing = {first};
-    kept_.back().owner = Owner::of(std::make_unique<StorageLease>(storage));
+    kept_.back().owner = lease_as_owner(storage);
   }
 
   void keep(Owner owner) override { keep(std::move(owner), {}, {}); }
