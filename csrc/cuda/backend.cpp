@@ -1,4 +1,4 @@
-// The CUDA side of the seam.
+// Implements the Cuda interface of cpu/device/cuda.h.
 #include "cpu/compat/modes.h"
 #include "cpu/compat/storage_lease.h"
 #include "cpu/compat/torch_tensors.h"
@@ -25,8 +25,8 @@ unsigned long long capture_id(Stream stream) {
   return known && status == cudaStreamCaptureStatusActive ? id : 0;
 }
 
-// An event on the legacy stream follows the blocking streams' work. Even an idle device needs a
-// moment to reach it.
+// CUDA does not promise that a query of the legacy stream covers the blocking streams, but an event
+// on it does. Even an idle device needs a moment to reach the event, hence the deadline.
 bool blocking_streams_are_idle(DeviceIndex device) {
   const MayBlock unlocked;
   const Event event(device, kLegacyStream);
@@ -38,7 +38,8 @@ bool blocking_streams_are_idle(DeviceIndex device) {
   return true;
 }
 
-// An event may join two streams of one capture. Across its border it would invalidate it.
+// An event may order two streams of one capture. One that crosses the capture's border would
+// invalidate the capture, so that raises, unless `first` is idle and no event is needed.
 bool needs_event_under_capture(DeviceIndex device, Stream first, Stream then) {
   if (capturing(first)) {
     if (capture_id(first) != 0 && capture_id(first) == capture_id(then)) return true;

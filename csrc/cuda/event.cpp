@@ -55,7 +55,8 @@ Event& Event::operator=(Event&& other) noexcept {
   return *this;
 }
 
-// A wait refers to the work that the event marked at that time, so the event is free right after.
+// cudaStreamWaitEvent takes the event's state at the time of the call, so the event can be reused
+// while that wait is still queued.
 Event::~Event() {
   give_back();
 }

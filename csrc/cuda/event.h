@@ -7,8 +7,8 @@ namespace tc::cuda {
 
 class Event {
  public:
-  // Marks the work now queued on `stream`. That is tried on `device` first, but a producer may name
-  // a stream of another one.
+  // Records an event on `stream`. A producer may name a stream of another device, so the other
+  // devices are tried if `device` refuses.
   Event(DeviceIndex device, Stream stream);
   Event(Event&& other) noexcept
       : event_(std::exchange(other.event_, nullptr)), device_(other.device_) {}

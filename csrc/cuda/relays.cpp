@@ -8,7 +8,7 @@
 namespace tc::cuda {
 namespace {
 
-// Past that many, sources share a relay, which only keeps memory back for longer.
+// Past this many, streams share a relay. That is safe, and only keeps memory back for longer.
 constexpr size_t kMostRelays = 16;
 
 struct Relay {

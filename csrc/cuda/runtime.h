@@ -15,7 +15,7 @@ inline cudaStream_t raw(Stream stream) {
   return reinterpret_cast<cudaStream_t>(stream);
 }
 
-// For a call that may fail. It leaves no error behind for the next one.
+// Whether a call of the runtime succeeded. Clears its error, which torch's next check would report.
 inline bool succeeded(cudaError_t status) {
   if (status != cudaSuccess) static_cast<void>(cudaGetLastError());
   return status == cudaSuccess;
@@ -29,8 +29,8 @@ inline bool capturing(Stream stream) {
   return status != cudaStreamCaptureStatusNone;
 }
 
-// Of the legacy stream, only its own work is certain to count: CUDA does not promise that a query
-// covers the blocking streams. The stream must not be captured.
+// Whether the stream has no work. CUDA does not promise that a query of the legacy stream covers
+// the blocking streams. The stream must not be under capture, which a query would invalidate.
 inline bool idle(Stream stream) {
   return succeeded(cudaStreamQuery(raw(stream)));
 }
@@ -42,9 +42,8 @@ inline bool blocking(Stream stream) {
   return !(flags & cudaStreamNonBlocking);
 }
 
-// A device guard that costs one query where the device is current already. Nearly every other call
-// of the runtime has to be under one: on a thread that has set no device, it would create a context
-// on device 0.
+// A device guard that costs one query if the device is current already. Nearly every runtime call
+// needs one: on a thread that has set no device, it would create a context on device 0.
 class OnDevice {
  public:
   explicit OnDevice(DeviceIndex device)
@@ -61,7 +60,7 @@ class OnDevice {
 };
 
 inline c10::cuda::CUDAStream torch_stream(DeviceIndex device) {
-  // torch's first look at a stream calls the runtime.
+  // torch's first getCurrentCUDAStream() calls the runtime, and so needs the guard.
   [[maybe_unused]] static const bool started = [&] {
     const OnDevice guard(device);
     return c10::cuda::getCurrentCUDAStream(device), true;
@@ -79,7 +78,7 @@ inline Stream current_stream(DeviceIndex device) {
   return handle == 0 ? kLegacyStream : handle;
 }
 
-// Whether torch only wraps its current stream.
+// Whether torch's current stream is a torch.cuda.ExternalStream, which torch does not keep alive.
 inline bool current_is_external(DeviceIndex device) {
   return is_external(torch_stream(device));
 }

@@ -59,14 +59,14 @@ Ref arrow_array(PyObject* self, Call call) {
   return export_arrow_array(self);
 }
 
-// Consumers go by hasattr(), so the method is there only if Arrow can hold the tensor.
+// Consumers test for the method with hasattr(), so it exists only if Arrow can describe the tensor.
 Ref arrow_array_method(PyObject* self) {
   static PyMethodDef definition = method<arrow_array>("__arrow_c_array__", nullptr);
   check_arrow_fits(exported_view(self));
   return checked(PyCFunction_New(&definition, self));
 }
 
-// NumPy gets here for the dtypes that only ml_dtypes has, and for CUDA tensors.
+// NumPy calls __array__ only if the other protocols fail: for ml_dtypes' dtypes, and on CUDA.
 Ref array(PyObject* self, Call arguments) {
   static const Signature<2> signature("__array__", 0, 2, {"dtype", "copy"});
   const auto [dtype, copy] = signature.parse(arguments);
@@ -82,7 +82,7 @@ Ref array(PyObject* self, Call arguments) {
   return call(import_attr("numpy", "array").get(), {shared.get(), target, copy}, keywords);
 }
 
-// In a dict of columns, polars takes what has no length for one object.
+// polars takes a value in a dict of columns for a scalar unless the value has a length.
 Py_ssize_t length(PyObject* self) {
   const Dims& shape = exported_view(self).shape;
   if (!shape.empty()) return shape[0];
@@ -90,7 +90,7 @@ Py_ssize_t length(PyObject* self) {
   return -1;
 }
 
-// Without this, the length would decide.
+// An export is always true. Without this slot, bool() would call length(), which may raise.
 int is_true(PyObject*) {
   return 1;
 }

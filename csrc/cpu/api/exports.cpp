@@ -10,13 +10,14 @@
 namespace tc {
 namespace {
 
-// A registered object stands for its tensor.
+// Converts an object of a registered type to its tensor, and passes all else through.
 Ref as_exportable(PyObject* object) {
   if (is_tensor(object) || !classify(object).has_conversions()) return Ref::borrow(object);
   return convert(object, in_place_request());
 }
 
-// as_tensor() is the way out for data, but it takes no mapping and would stack a list of tensors.
+// Raises for a container, with tree.to_numpy() as the remedy. The usual remedy, as_tensor(), takes
+// no mapping and would stack a list of tensors.
 void refuse_tree(PyObject* object) {
   const bool sequence = PyList_Check(object) || PyTuple_Check(object);
   if (!sequence && !type_defines(Py_TYPE(object), TC_NAME("keys")) &&

@@ -18,7 +18,7 @@ namespace tc {
 
 struct StorageLease::Allocation {
   c10::DataPtr memory;
-  std::atomic<int64_t> users{1};  // the storage and the exports
+  std::atomic<int64_t> users{1};  // the storage and the leases
 };
 
 namespace {
@@ -30,9 +30,9 @@ void drop(void* context) {
   if (--allocation->users == 0) delete allocation;
 }
 
-// torch reads the context of its own host allocations: it finds a pinned block by it, and makes a
-// lazy clone only if it is the data's address. So that context stays, and this table leads from it
-// to the holder.
+// torch reads the context of its own host allocations: it finds a pinned block by the context, and
+// makes a lazy clone only if the context is the data's address. So such a storage keeps its
+// context, and its new deleter finds the Allocation in this table.
 struct AllocationsByContext {
   std::mutex mutex;
   std::unordered_map<void*, Allocation*> allocations;
@@ -61,7 +61,7 @@ Allocation* shared_allocation_of(const c10::DataPtr& memory) {
   return by_context().allocations.at(memory.get_context());
 }
 
-// The data's address stays in place throughout, for the threads that are using the storage.
+// The data's address never changes here, since other threads may be using the storage.
 Allocation* share_allocation(c10::DataPtr& memory, bool keeps_context) {
   void *data = memory.get(), *context = memory.get_context();
   auto allocation = std::make_unique<Allocation>();
@@ -75,7 +75,7 @@ Allocation* share_allocation(c10::DataPtr& memory, bool keeps_context) {
   return allocation.release();
 }
 
-// How many exports each frozen storage has.
+// How many leases each frozen storage has.
 std::unordered_map<c10::StorageImpl*, int64_t>& frozen =
     *new std::unordered_map<c10::StorageImpl*, int64_t>;
 

@@ -1,11 +1,11 @@
-// Keeps a storage's memory where it is for as long as an export of it lives.
+// A lease keeps a storage's memory where it is for as long as an export of it lives.
 //
-// Holding the storage is not enough, since resize_ and share_memory_ free the allocation under it.
-// So the allocation moves into a holder that the storage and its exports share. The holder stays
-// for good: an export may die while another thread resizes the storage, so it only lowers a count.
+// A reference to the storage is not enough, since resize_ and share_memory_ free the allocation
+// under it. So the allocation moves into a counted Allocation that the storage and its leases
+// share. It never moves back: a lease may die while another thread resizes the storage.
 //
-// torch recognises shared-memory and CUDA allocations by their deleter, so those storages are made
-// non-resizable instead, until the last export dies.
+// torch recognises shared-memory and CUDA allocations by their deleter, so those cannot move. Their
+// storage is "frozen" instead: it is not resizable until the last lease dies.
 #pragma once
 
 #include "cpu/core/owner.h"
@@ -14,7 +14,7 @@
 
 namespace tc {
 
-// Made and destroyed with the GIL. It counts as a write to a copy-on-write storage.
+// Made and destroyed with the GIL. Making one counts as a write to a copy-on-write storage.
 class StorageLease {
  public:
   explicit StorageLease(c10::Storage storage);
@@ -43,8 +43,8 @@ inline void* context_if_freed_by(const c10::DataPtr& memory, c10::DeleterFnPtr d
   return memory.get_deleter() == deleter ? memory.get_context() : nullptr;
 }
 
-// A lease as a Python object. Unlike an export it waits for no stream, which is right for the host,
-// and for work on torch's current stream.
+// A lease as a Python object. Unlike an export it has no hold, so use it only for host memory, or
+// for work on torch's current stream.
 Ref lease_storage(const c10::Storage& storage);
 
 // Null for an object that lease_storage() has not made.

@@ -28,8 +28,8 @@ std::atomic<bool> closed{false};
 std::atomic<bool> drain_scheduled{false};
 std::atomic<int> threads_scheduling{0};
 
-// An owner can hold a tensor that holds an owner, to any length. Past this depth the chain goes on
-// through the queue, which keeps the stack bounded.
+// An owner can keep a tensor that keeps another owner, to any depth. Past this depth the releases
+// go through the queue, so that the chain cannot overflow the stack.
 constexpr int kDeepestRelease = 32;
 thread_local int release_depth = 0;
 

@@ -12,14 +12,15 @@ namespace tc {
 
 using ReleaseFn = void (*)(void*);
 
-// Runs `release(context)` once with the GIL held. It may be called on any thread at any time: a
-// thread that Python does not know queues the work, and once the interpreter exits it is dropped.
+// Runs `release(context)` once with the GIL held. Any thread may call it at any time. A thread that
+// Python does not know only queues the work. Once the interpreter exits, the work is skipped.
 void release_with_gil(ReleaseFn release, void* context) noexcept;
 
 // As release_with_gil(), but it only queues the work, and so may be called under a lock.
 void queue_release(ReleaseFn release, void* context) noexcept;
 
-// Runs `work` now, with the GIL, and then the queue. False on a thread that Python does not know.
+// Runs `work` now, with the GIL, and then the queue. Returns false without running it on a thread
+// that Python does not know, at exit, or deep inside a chain of releases.
 bool try_with_gil(c10::function_ref<void()> work) noexcept;
 
 template <ReleaseFn Release>
@@ -57,8 +58,8 @@ inline bool releases_queued() {
   return detail::queued_releases.load(std::memory_order_relaxed) != nullptr;
 }
 
-// Python runs the queue on its main thread only. Calling this on entry to the library keeps the
-// queue short while that thread is blocked.
+// Py_AddPendingCall runs the queue on the main thread only. Each entry to the library calls this,
+// so that the queue stays short while the main thread is blocked.
 inline void run_queued_releases() {
   if (releases_queued()) detail::drain_releases();
 }

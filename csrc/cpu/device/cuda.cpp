@@ -13,14 +13,14 @@ namespace tc {
 
 namespace {
 
-// The functions of a Library record whose library has been met.
+// The stream functions of an imported library's Library record.
 struct StreamLibrary {
   PyObject *stream_object, *current_stream;  // the second may be null
 };
 std::vector<StreamLibrary>& stream_libraries = *new std::vector<StreamLibrary>;
 
-// A library's memory and streams also come in capsules and users' classes, so loading its adapter
-// cannot wait for its array type.
+// Loads the record of each library with streams as soon as the library is imported. Waiting for its
+// array type would be too late, since its memory also arrives in capsules and in users' classes.
 void meet_imported_libraries() {
   PyObject *name = nullptr, *load = nullptr;
   for (Py_ssize_t next = 0; PyDict_Next(callbacks.stream_libraries, &next, &name, &load);) {
@@ -44,7 +44,7 @@ Cuda& start_cuda(PyObject* source) {
   }
   start_device(c10::kCUDA);
   cuda_started_here = true;
-  hold_cap();  // a release could not report a bad setting
+  hold_cap();  // raises here for a bad setting, which a release could not do
   meet_imported_libraries();
   return *cuda;
 }

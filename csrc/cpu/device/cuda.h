@@ -1,5 +1,5 @@
-// The seam between the portable code and CUDA. csrc/cuda/ implements it; without_cuda.cpp stands in
-// where that is not built. No call changes the current device or stream.
+// The seam between the portable code and CUDA. csrc/cuda/ implements it, and without_cuda.cpp is
+// built where that is not. No call changes the current device or stream.
 #pragma once
 
 #include "cpu/copy/job.h"
@@ -28,8 +28,8 @@ inline AddressRange bytes_of(const ForeignView& view) {
   return {reinterpret_cast<uintptr_t>(view.data) + extent.begin, extent.end - extent.begin};
 }
 
-// For calls that may wait for the device. Any call that queues work does once the stream's queue is
-// full, and so may an allocation. A host function in front of that work may need the GIL.
+// Releases the GIL around a call that may block. Any call that queues work blocks once the stream's
+// queue is full, and a host function in that queue may need the GIL. An allocation may block too.
 class MayBlock {
  public:
   MayBlock() {
@@ -46,23 +46,23 @@ struct LastingStream {
   PyObject* object = nullptr;
 };
 
-// Keeps device memory from being reused under its readers. When the hold is dropped, the work that
-// they have queued by then has to finish first. The methods need the GIL.
+// Keeps device memory from reuse until the streams that use it are done. When the hold is dropped,
+// the work that they have queued by then has to finish first. The methods need the GIL.
 class Hold {
  public:
-  // Takes what keeps the view's memory alive.
+  // Takes the owner of the view's memory.
   virtual void keep(Owner owner, const ForeignView& view) = 0;
 
-  // The same for a tensor, which may be exported and imported again any number of times. If the
-  // memory is a storage's, only the first storage of that chain is kept.
+  // As keep(), for a new tensor. If the view is over an earlier import of a storage, this leases
+  // that first storage instead, so that a loop of round trips builds no chain of owners.
   virtual void keep_for_tensor(Owner owner, const ForeignView& view) = 0;
 
-  // Takes what only has to live until the hold is dropped.
+  // Takes an owner that has no device memory to count, such as a stream's object.
   virtual void keep(Owner owner) = 0;
 
   virtual void add_stream(LastingStream stream) = 0;
 
-  // torch's current stream, and the one that is current when the hold is dropped.
+  // Adds torch's current stream, and later the one that is current when the hold is dropped.
   virtual void add_torch_streams() = 0;
 
  protected:
@@ -89,8 +89,8 @@ class Cuda {
   // Raises where that would break a graph capture.
   virtual void order(DeviceIndex device, Stream first, Stream then) = 0;
 
-  // Makes torch's current stream wait for the legacy stream's own work, if there is any that a wait
-  // for `declared` leaves out. It does nothing under graph capture.
+  // Makes torch's current stream wait for the legacy stream's own work too, unless a wait for
+  // `declared` covers that, as it does for a blocking stream. Does nothing under graph capture.
   virtual void follow_default_stream(DeviceIndex device, Stream declared) = 0;
 
   // Blocks the host, without the GIL, until torch's current stream is idle.
@@ -102,27 +102,27 @@ class Cuda {
   // Calls `make` with `device` current.
   virtual void on_device(DeviceIndex device, c10::function_ref<void()> make) = 0;
 
-  // Owns a Hold with no memory and no readers yet.
+  // Owns a new Hold, with no memory and no streams yet.
   virtual Owner hold(DeviceIndex device) = 0;
 
-  // Blocks until the releases that wait for the device have run, except under graph capture.
+  // Blocks until the device's pending releases have run. Does nothing under graph capture.
   virtual void finish_releases(DeviceIndex device) = 0;
 
   // Keeps the storage's memory from being reused before the work on `stream` is done.
   virtual void record_stream(const c10::Storage& storage, LastingStream stream) = 0;
 
-  // Bytes of torch's allocator that are safe to use on `stream` at once.
+  // For the pools of other libraries: bytes of torch's allocator, safe to use on `stream` at once.
   virtual at::Tensor allocate(DeviceIndex device, Stream stream, int64_t bytes) = 0;
 
-  // Keeps a stream of allocations alive for good, if the allocator would use it after their end.
-  // It needs the GIL.
+  // Keeps a stream that was given to allocate() alive for good, if torch's allocator may use its
+  // handle after the blocks are gone. Needs the GIL.
   virtual void keep_stream(LastingStream stream) = 0;
 
-  // Keeps a block from reuse under the work that `stream` has queued now. It does nothing at
-  // exit or in a forked child.
+  // Keeps a block of allocate() from reuse until the work now queued on `stream` is done. Does
+  // nothing at exit or in a forked child.
   virtual void keep_back(const at::Tensor& block, LastingStream stream) = 0;
 
-  // Makes the stream's later work late, so that a missing wait for it shows.
+  // Queues a pause on the stream, so that check_producer() sees a missing wait for it.
   virtual void delay(DeviceIndex device, Stream stream, std::chrono::milliseconds time) = 0;
 
  protected:
@@ -144,31 +144,32 @@ inline thread_local bool cuda_started_here = false;
 // Whether streams are ordered at all: `requested` is the sync argument.
 bool sync_enabled(bool requested);
 
-// The protocols pass only a stream's handle. If it is a library's current stream, which may be
-// dropped before the array is, this finds its object. Else it is null.
+// The object that keeps `stream` valid, if it is a library's current stream. Else null. The
+// protocols pass only a handle, and the program may drop the stream before the array.
 Ref find_stream_object(Stream stream, DeviceIndex device);
 
 // Calls the `current_stream` function of a Library record.
 Stream ask_current_stream(PyObject* function, DeviceIndex device);
 
-// The streams that the libraries with a `stream_object` are working on now.
+// The current stream of each imported library that has one, such as CuPy.
 c10::SmallVector<Stream, 2> library_streams(DeviceIndex device);
 
 // Makes torch's current stream wait for what the producer has queued on the view's memory.
 void wait_for_producer(Cuda& cuda, const ForeignView& view);
 
-// Called before the host reads `data` for a transfer to `target`. If a stream can write there, the
-// host waits for torch's current one, as torch does: it may still be downloading those values.
+// Call before the host reads `data` for an upload to `target`. If `data` is pinned or managed, a
+// download may still be filling it, so the host waits for torch's current stream, as torch does.
 void wait_for_downloads(const void* data, c10::Device target);
 
-// How many bytes of foreign memory on one device may wait for their release. The first call reads
-// the environment, and needs the GIL.
+// The cap: how many bytes the pending releases of one device may keep. The first call reads the
+// environment, and needs the GIL.
 int64_t hold_cap();
 
 // Raises if torch's current stream is being captured, where `what` cannot be done.
 void refuse_under_capture(Cuda& cuda, DeviceIndex device, const char* what);
 
-// Raises where a DLPack producer's own ordering of torch's stream could invalidate a capture.
+// Raises under capture, where the event that a DLPack producer records to order torch's stream
+// could invalidate the capture.
 inline void check_producer_may_order(Cuda& cuda, DeviceIndex device) {
   refuse_under_capture(cuda, device, "ordering a DLPack producer's stream");
 }

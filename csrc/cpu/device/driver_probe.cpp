@@ -37,7 +37,7 @@ PointerFacts describe_pointer(const void* pointer) {
                       kAttributeRangeStart, kAttributeRangeSize};
   void* values[] = {&type, &managed, &facts.device, &facts.allocation.begin,
                     &facts.allocation.size};
-  // A driver that is loaded but not started answers with an error, and stays as it is.
+  // A driver that is loaded but not initialized returns an error, and stays uninitialized.
   if (!query || query(5, attributes, values, reinterpret_cast<uintptr_t>(pointer)) != 0) return {};
   if (type != kMemoryTypeHost && type != kMemoryTypeDevice && !managed) return {};
   facts.kind = managed                   ? MemoryKind::Managed
@@ -53,7 +53,7 @@ bool may_be_one_array(const void* element, const PointerFacts& facts, AddressRan
   void* value = &from_malloc;
   find_query()(1, &attribute, &value, reinterpret_cast<uintptr_t>(element));
   if (from_malloc || facts.kind == MemoryKind::Managed) return false;
-  // Virtual memory and registered host memory can be put together from adjacent pieces.
+  // An array in virtual memory or registered host memory may span several adjacent allocations.
   const auto is_alike = [&](uintptr_t byte) {
     return describe_pointer(reinterpret_cast<const void*>(byte)).kind == facts.kind;
   };

@@ -36,7 +36,8 @@ inline bool host_and_device_reach(const void* pointer) {
   return kind == MemoryKind::Pinned || kind == MemoryKind::Managed;
 }
 
-// Whether an array may cover `bytes`. `facts` are those of one of its elements.
+// False if `bytes` cannot all belong to one array, because they leave the allocation around
+// `element`. `facts` describe `element`.
 bool may_be_one_array(const void* element, const PointerFacts& facts, AddressRange bytes);
 
 }  // namespace tc

@@ -37,8 +37,8 @@ struct Offered : Struct {
   }
 };
 
-// What a structure points to. A consumer may move the child out and release it on its own, on any
-// thread, so each structure has its own.
+// The private data of a structure. A child has private data of its own, since a consumer may move
+// the child out and release it separately, on any thread.
 struct SchemaData {
   std::string format, metadata;
   Offered<ArrowSchema> child;
@@ -84,7 +84,7 @@ void describe(ArrowSchema& schema, const char* format, const char* name, IntArra
   SchemaData& data = attach<SchemaData>(schema);
   schema.format = format;
   schema.name = name;
-  schema.flags = kArrowFlagNullable;  // or the type would differ from the one that Arrow makes
+  schema.flags = kArrowFlagNullable;  // as in pyarrow's own types, which must compare equal
   if (row_shape.empty()) return;
   data.format = "+w:" + std::to_string(count_elements(row_shape));
   data.metadata = tensor_metadata(row_shape);

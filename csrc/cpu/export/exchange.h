@@ -8,8 +8,8 @@
 
 namespace tc {
 
-// An object that offers the API, and can be unloaded once. The tensor is plain, and its dtype has a
-// row.
+// An object that offers the API, and from which a consumer can take the tensor once. The tensor
+// must be plain, and of a dtype that find_dtype() knows.
 Ref make_carrier(const at::Tensor& tensor);
 
 }  // namespace tc

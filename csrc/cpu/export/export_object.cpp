@@ -39,7 +39,7 @@ Ref make_export(const at::Tensor& tensor, LastingStream consumer) {
   view.stream = cuda.current_stream(device);
   Owner hold = cuda.hold(device);
   as_hold(hold).keep(std::move(view.owner), view);
-  // Consumers will wait for that stream, which CuPy may own.
+  // Later consumers will wait for `view.stream`. If CuPy owns that stream, keep it alive.
   if (Ref stream_object = find_stream_object(view.stream, device))
     as_hold(hold).keep(Owner(std::move(stream_object)));
   view.owner = std::move(hold);
@@ -57,7 +57,7 @@ void note_consumer(PyObject* self, Stream named) {
   auto current = library_streams(device);
   current.push_back(cuda_if_built()->current_stream(device));
   for (const Stream stream : current) {
-    // The legacy stream is always waited for, and covers the per-thread ones.
+    // lend() always waits for the legacy stream, which also covers the per-thread ones.
     if (stream <= kPerThreadStream || (named != kNoStream && stream != named)) continue;
     const Ref object = find_stream_object(stream, device);
     const Ref handle = checked(PyLong_FromUnsignedLongLong(stream));
@@ -68,13 +68,12 @@ void note_consumer(PyObject* self, Stream named) {
 
 void hold_for_unknown_consumer(const ForeignView& view, Hold& hold) {
   hold.add_torch_streams();
-  // It may well run on the stream that the interface names.
+  // The consumer may run on the stream that the interface names,
   const DeviceIndex device = view.device.index();
   hold_for_stream(hold, view.stream, device);
-  // Or it is CuPy, on its current stream.
+  // or on a library's current stream, as CuPy does,
   for (const Stream stream : library_streams(device)) hold_for_stream(hold, stream, device);
-  // The legacy stream follows every blocking stream, which is what CuPy and Numba make unless told
-  // otherwise.
+  // or on any blocking stream, which is what CuPy and Numba make unless told otherwise.
   hold.add_stream({kLegacyStream});
 }
 

@@ -8,7 +8,7 @@
 
 namespace tc {
 
-// Given a consumer's stream, it is ordered after torch's work, and the memory is held for it.
+// A `consumer` stream is made to wait for torch's work, and the memory is held for that stream.
 Ref make_export(const at::Tensor& tensor, LastingStream consumer = {});
 
 // Orders `consumer` after torch's work: on the export's stream, and on the one that is current now.
@@ -21,9 +21,9 @@ void hold_for_stream(Hold& hold, Stream stream, DeviceIndex device);
 // and all blocking ones.
 void hold_for_unknown_consumer(const ForeignView& view, Hold& hold);
 
-// For lend(), which has to wait for its consumers. It notes the stream that one has named, or for
-// kNoStream those that it may be using. A stream that is current for no library is left out, since
-// nothing would keep its handle valid.
+// Notes a consumer's stream in an export of lend(), which waits for those streams on exit. For
+// kNoStream it notes every library's current stream. A named stream that is current in no library
+// is left out, since nothing would keep its handle valid.
 void note_consumer(PyObject* self, Stream named);
 
 // Writes the values of a host view as one packed run.

@@ -13,7 +13,7 @@ const at::Tensor& expect_tensor(PyObject* object, const char* function);
 // Raises BufferError unless the tensor is strided memory of the host or of CUDA.
 void check_has_memory(const at::Tensor& tensor);
 
-// Also raises if the tensor's bytes are not its values. Gradients are the caller's to check.
+// As check_has_memory(), and also raises for a conjugate or negative bit, but not for gradients.
 void check_exportable(const at::Tensor& tensor);
 
 // An ndarray over a host view, which `base` keeps alive.

@@ -12,7 +12,7 @@ void set(const Ref& dict, PyObject* key, const Ref& value) {
   checked(PyDict_SetItem(dict.get(), key, value.get()));
 }
 
-// AttributeError makes a consumer go on to the next protocol.
+// The dict of either interface. Raises AttributeError, so that a consumer tries its next protocol.
 Ref interface_of(const ForeignView& view, c10::DeviceType device, const char* protocol) {
   const DType& row = *find_exported_dtype(view.dtype);
   if (view.device.type() != device) {
@@ -64,7 +64,7 @@ Ref export_cuda_array_interface(PyObject* self) {
   const ForeignView& view = exported_view(self);
   Ref dict = interface_of(view, c10::kCUDA, "__cuda_array_interface__");
   const bool sync = sync_enabled(true);
-  // The one stream that the interface names has to stand for all of torch's pending work.
+  // The interface names only one stream, so that one has to wait for torch's current stream too.
   order_consumer(view, view.stream);
   hold_for_unknown_consumer(view, as_hold(view.owner));
   note_consumer(self, kNoStream);

@@ -21,7 +21,7 @@ void DeviceCopier::begin(ForeignView& view) {
     refuse_under_capture(cuda_, device, "copying device memory that has no owner");
     reads->host_waits = true;
   } else if (!reads->host_waits && host_and_device_reach(view.data)) {
-    // No stream orders the host's next write to the source.
+    // The host may write to pinned or managed memory as soon as we return, and no event stops it.
     reads->host_waits =
         sync_enabled(request_.sync) && !cuda_.capturing(device, cuda_.current_stream(device));
   }

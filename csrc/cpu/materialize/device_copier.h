@@ -1,4 +1,5 @@
-// Copies out of foreign device memory, ordered on both sides and without blocking the host.
+// Copies out of foreign device memory. The copy waits for the producer's stream, and that stream
+// then waits for the copy. The host waits only for memory with no owner, or that it can write to.
 #pragma once
 
 #include "cpu/core/request.h"
@@ -25,10 +26,10 @@ class DeviceCopier {
   void finish();
 
  private:
-  // Waits once for each distinct stream, and keeps the view's owner until the reads are done.
+  // Waits for the view's stream, once for each distinct one, and holds its memory for the copy.
   void begin(ForeignView& view);
 
-  // All copies so far, at the price of one release of the GIL.
+  // Queues all copies so far, and releases the GIL only once for them.
   void launch();
 
   struct DeviceReads {

@@ -11,10 +11,11 @@ void drop_first_export(void* exported) {
   Py_DECREF(static_cast<PyObject*>(exported));
 }
 
-// A subclass or a weak reference could do something as the array dies, so such an array is held.
+// Follows the bases of memoryviews and exact ndarrays. Stops at a subclass or an array with a weak
+// reference: its finalizer could free the memory, so the array itself has to stay alive.
 PyObject* behind_plain_arrays(PyObject* object) {
   while (object) {
-    // A memoryview that has been released no longer holds its base.
+    // The attribute `obj` raises for a released memoryview, whose base may be gone.
     if (PyMemoryView_Check(object)) {
       const Ref base = Ref::steal(PyObject_GetAttr(object, TC_NAME("obj")));
       if (!base) PyErr_Clear();

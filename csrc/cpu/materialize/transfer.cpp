@@ -119,7 +119,8 @@ void Download::add(const at::Tensor& tensor, ScalarType dtype) {
 std::vector<at::Tensor> Download::receive(const Request& request) {
   std::vector<at::Tensor> results;
   if (items_.empty()) return results;
-  // All that can fail comes first, since the buffer may not be freed under a queued copy.
+  // Do all that can raise before the first copy is queued. An exception after that would free the
+  // pinned buffer while the device writes to it.
   int64_t bytes = 0;
   std::vector<int64_t> offsets;
   std::vector<ForeignView> staged(items_.size());

@@ -9,7 +9,8 @@
 
 namespace tc {
 
-// Whether the tensor can travel as bytes: those are its values, and nothing has to record the move.
+// Whether a copy of the tensor's bytes gives its values, and neither autograd nor a torch mode has
+// to see the copy.
 bool travels_as_bytes(const at::Tensor& tensor);
 
 // One transfer to a device, for which the host does not wait. The device then copies each array

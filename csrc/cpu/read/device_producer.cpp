@@ -18,7 +18,7 @@ bool take_storage_if_around(ForeignView& view, c10::StorageImpl* storage) {
   return true;
 }
 
-// Something may then happen as the object dies.
+// A weak reference may have a finalizer, so such an object has to stay alive itself.
 bool has_weak_references(PyObject* object) {
   static PyObject* const count = import_attr("weakref", "getweakrefcount").release();
   return checked(PyObject_IsTrue(call(count, {object}).get()));
@@ -64,7 +64,7 @@ void find_backing(ForeignView& view, PyObject* array) {
     if (!is_plain(tensor, c10::DispatchKey::CUDA) ||
         !take_storage_if_around(view, impl_of(tensor.storage())))
       return;
-    // Unlike an export, a tensor can move on to another storage.
+    // Lease the storage too: set_() can give the tensor another one, and free this one.
     view.owner = Owner::of(
         std::make_unique<std::pair<Owner, StorageLease>>(std::move(view.owner), tensor.storage()));
   }

@@ -68,7 +68,8 @@ __device__ void store_as(ScalarType to, char* dst, Value value) {
   });
 }
 
-// Three types hold every value exactly, which keeps the code linear in the number of dtypes.
+// Casts by way of int64, uint64 or complex double, which hold every value exactly. A direct cast
+// would need code for each pair of dtypes.
 __device__ void store_cast(const GatherArgs& args, char* dst, Unit unit) {
   enum { kSigned, kUnsigned, kFloating } kind = kFloating;
   int64_t integer = 0;
@@ -145,7 +146,8 @@ cudaError_t launch_gather(const GatherArgs& args, cudaStream_t stream) {
   const auto blocks =
       static_cast<unsigned>(std::min((args.count - 1) / kPerBlock + 1, kMostBlocks));
   void* arguments[] = {const_cast<GatherArgs*>(&args)};
-  // This form returns the launch's own status, not an earlier error of someone else's.
+  // cudaLaunchKernel returns this launch's own status. After <<<>>>, cudaGetLastError could return
+  // an earlier error of another library.
   return cudaLaunchKernel(args.casts ? gather_kernel<true> : gather_kernel<false>, blocks,
                           kThreadsPerBlock, arguments, 0, stream);
 }

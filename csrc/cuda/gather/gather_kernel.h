@@ -18,10 +18,9 @@ struct GatherArgs {
   int64_t shape[kGatherDims];
   int64_t src_strides[kGatherDims];
   int64_t dst_strides[kGatherDims];
-  int size;      // of a source unit
-  bool aligned;  // every source unit is, to its size
-  unsigned
-      flip;  // byte i of a unit is read from byte i ^ flip: this swaps bytes and reverses lanes
+  int size;       // of a source unit
+  bool aligned;   // whether every source unit is aligned to its size
+  unsigned flip;  // byte i of a unit is read from byte i ^ flip, to swap bytes and reverse lanes
   bool casts;
   c10::ScalarType from;
   c10::ScalarType to;

@@ -1,5 +1,5 @@
-// The part of gather() that a plain memcpy cannot do. A build has one of two implementations:
-// gather_with_kernel.cpp if there is an nvcc, and else gather_with_operators.cpp.
+// The part of Cuda::gather() that a plain memcpy cannot do. A build has one of two implementations:
+// with_kernel.cpp if there is an nvcc, and else with_operators.cpp.
 #pragma once
 
 #include "cpu/copy/job.h"

@@ -36,7 +36,7 @@ void widen(GatherArgs& args) {
   }
 }
 
-// A wheel's binary has the GPUs of whoever built it.
+// A wheel has kernels only for the GPUs that its builder chose. Clears the error if that is it.
 bool lacks_this_gpu(cudaError_t status) {
   return (status == cudaErrorNoKernelImageForDevice || status == cudaErrorUnsupportedPtxVersion) &&
          !succeeded(status);

@@ -12,7 +12,7 @@ namespace {
 // ATen's CUDA kernels take 25 axes, and an element's bytes may add two.
 constexpr size_t kMostAxes = 23;
 
-// A type of that size, whose bits every operator moves unchanged.
+// A dtype of `size` bytes whose bits every operator moves unchanged.
 ScalarType bits_of_size(int64_t size) {
   return size == 16 ? ScalarType::ComplexDouble : find_dtype_by_kind('i', size)->scalar;
 }
@@ -21,14 +21,14 @@ ScalarType bits_of_size(int64_t size) {
 at::Tensor tensor_over(const void* data, IntArrayRef shape, Dims strides, ScalarType dtype,
                        c10::Device device) {
   for (int64_t& stride : strides) stride /= item_size(dtype);
-  // Naming the device keeps torch from asking the driver, which calls pinned memory the host's.
+  // Without the last argument torch asks the driver, which reports pinned memory as the host's.
   return at::from_blob(
       const_cast<void*>(data), shape, strides, [](void*) {}, at::TensorOptions(device).dtype(dtype),
       device);
 }
 
-// The source's elements in their order, aligned and in native byte order, as a type of their size.
-// Only what a tensor cannot describe costs a copy.
+// The source's elements in their order, aligned and in native byte order, as bits_of_size(). Copies
+// only if a tensor cannot describe the source: negative strides, swapped or misaligned bytes.
 at::Tensor read_bits(const CopyJob& job, c10::Device device) {
   const int64_t size = item_size(job.from);
   const char* lowest = job.src;

@@ -5,8 +5,9 @@
 namespace tc::cuda {
 namespace {
 
-// An object in a cycle of its own would seem to be in use for good. The search is short, since a
-// producer's cycles run through its attributes, their bound methods and their closures.
+// Counts the references to `object` that it reaches itself. Without this, an object in a cycle
+// would seem to be in use for good. 64 objects are enough to search, since a producer's cycles run
+// through its attributes, their bound methods and their closures.
 int count_own_references(PyObject* object) {
   struct Search {
     PyObject* wanted;
@@ -24,7 +25,7 @@ int count_own_references(PyObject* object) {
   for (size_t next = 0; next < search.reached.size(); ++next) {
     PyObject* parent = search.reached[next];
     if (!PyObject_IS_GC(parent)) continue;
-    // A function's globals are no part of the object, though they may well name it.
+    // Skip a function's globals: a global that names the object is a real use of it.
     if (PyFunction_Check(parent)) {
       if (PyObject* closure = PyFunction_GetClosure(parent)) visit(closure, &search);
     } else {

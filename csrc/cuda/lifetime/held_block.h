@@ -1,4 +1,4 @@
-// The memory that an owner keeps from its pool, which may be far more than its view shows.
+// The memory that a hold keeps from its pool. A small slice keeps its whole allocation.
 #pragma once
 
 #include "cpu/device/cuda.h"
@@ -7,22 +7,22 @@ namespace tc::cuda {
 
 struct HeldBlock {
   AddressRange buffer;
-  // The start of a driver allocation above the cap that `buffer` lies in, else 0. That is a pool's
-  // arena, or else one huge array of which `buffer` is a slice.
+  // The start of the driver's allocation around `buffer` if that is above the cap, else 0. The
+  // driver cannot tell a pool's arena from one huge array of which `buffer` is a slice.
   uintptr_t arena = 0;
-  // An object that lives for as long as the memory is in use, and to which the owner has exactly
-  // one reference. Null if none is known.
+  // The object that all users of the memory keep alive, and to which the hold has exactly one
+  // reference. Its reference count tells whether the program still has the memory. Null if unknown.
   PyObject* owner = nullptr;
-  int own_references = 0;         // how many references to the owner lie in its own attributes
-  PyObject* is_in_use = nullptr;  // as in the package's Allocation record
+  int own_references = 0;         // references to `owner` from its own attributes
+  PyObject* is_in_use = nullptr;  // the field of the package's Allocation record
 };
 
-// For a view of `bytes`, by the driver's word. Any thread may call it.
+// Asks the driver for the allocation around `bytes`. Any thread may call it.
 HeldBlock measure(AddressRange bytes);
 
-// The same by the word of the view's library, whose owner then takes the place of `owner`. If only
-// `use` reads the memory and its pool reuses it on no other stream, `owner` is dropped. That
-// needs the GIL, and may free device memory.
+// Asks the view's library instead, and replaces `view_owner` by the owner of the whole allocation.
+// Resets `view_owner` if the pool reuses the block only on `only_stream`, where no hold is needed.
+// Needs the GIL, and may free device memory.
 HeldBlock measure(AddressRange bytes, Owner& view_owner, const Backing& backing,
                   Stream only_stream);
 

@@ -12,11 +12,12 @@
 namespace tc::cuda {
 namespace {
 
-// Guards the streams of the holds that storages own. Any thread may add to those.
+// Guards `streams` of each hold that is a storage's deleter. Any thread that has the storage may
+// add to them.
 std::mutex& storage_holds = *new std::mutex;
 
-// Adds a stream that is let go once the program has dropped it. `freed_as` is what catch_up() will
-// be given, or null if it will not be called.
+// Adds a relay in place of the stream where it can, so that the stream may end before the memory
+// does. `freed_as` is the address that catch_up() will be given, or null if nothing will call it.
 void add_recorded(StreamSet& streams, LastingStream stream, const void* freed_as) {
   const OnDevice guard(streams.device());
   if (!freed_as || !stream.object || stream.handle <= kPerThreadStream ||
@@ -57,7 +58,7 @@ class DeviceHold final : public Hold, public PendingRelease {
   }
 
   void add_stream(LastingStream stream) override {
-    // An export that lives long may meet any number of streams, which must be able to end.
+    // A long-lived export may meet any number of streams. Keep only the first few alive.
     constexpr size_t kMostKeptStreams = 8;
     streams.size() < kMostKeptStreams ? streams.add(stream) : add_recorded(streams, stream, this);
   }
@@ -67,13 +68,13 @@ class DeviceHold final : public Hold, public PendingRelease {
     torch_uses_ = true;
   }
 
-  // Null unless the memory was imported.
+  // The hold that is this allocation's deleter, as for an imported tensor. Else null.
   static DeviceHold* of(const c10::DataPtr& memory) {
     return from_context(context_if_freed_by(memory, drop));
   }
 
-  // The hold of a storage that torch's allocator does not own. Foreign memory that came in through
-  // torch's own functions gets one now, so that streams can be left to it. It needs the GIL.
+  // The hold of a storage that torch's allocator does not own. A storage from torch's own
+  // from_dlpack() has none, and is given one here so that streams can be added. Needs the GIL.
   static DeviceHold& adopt(c10::StorageImpl& storage) {
     c10::DataPtr& memory = allocation_of(storage);
     if (DeviceHold* known = of(memory)) return *known;
@@ -81,14 +82,15 @@ class DeviceHold final : public Hold, public PendingRelease {
     const c10::Device device = memory.device();
     auto adopted = std::make_unique<DeviceHold>(device.index());
     adopted->add_torch_streams();
-    if (DeviceHold* known = of(memory)) return *known;  // that ran Python code
+    // That call ran Python code, during which another thread may have adopted the storage.
+    if (DeviceHold* known = of(memory)) return *known;
     adopted->keep(Owner::of(std::make_unique<c10::DataPtr>(std::move(memory))),
                   {reinterpret_cast<uintptr_t>(data), static_cast<int64_t>(storage.nbytes())}, {});
     memory = c10::DataPtr(data, static_cast<Hold*>(adopted.get()), drop, device);
     return *adopted.release();
   }
 
-  // The deleter of the hold's owner. Any thread runs it, with or without the GIL.
+  // The deleter of the Owner that hold() returns. Any thread runs it, with or without the GIL.
   static void drop(void* context) noexcept {
     if (!may_use_cuda()) return;
     try {
@@ -108,7 +110,7 @@ class DeviceHold final : public Hold, public PendingRelease {
     Owner owner;
     AddressRange range;
     Backing backing;
-    bool passed = false;  // whatever frees the memory in the end knows of the streams
+    bool passed = false;  // torch's allocator or another hold waits for the streams instead
   };
 
   static DeviceHold* from_context(void* context) {
@@ -119,15 +121,16 @@ class DeviceHold final : public Hold, public PendingRelease {
     return static_cast<DeviceHold*>(static_cast<PendingRelease*>(context));
   }
 
-  // Goes on with a drop on a thread that may call CUDA. Any thread may run the queue.
+  // Continues a drop() that began on a thread that may not call CUDA. The thread that runs the
+  // queue may be such a thread too, and then tries again later.
   static void resume(void* context) {
     if (!may_use_cuda()) return;
     DeviceHold* hold = from_pending(context);
     is_own_thread(hold->device) ? drop(static_cast<Hold*>(hold)) : retry_later(hold, resume);
   }
 
-  // Leaves the streams to whatever will free the storage's memory in the end: torch's allocator, or
-  // the hold of an import. False if it is neither.
+  // Leaves the wait for the streams to whatever will free the storage's memory in the end: torch's
+  // allocator, or the hold of an import. False if neither can take it over.
   bool pass_streams_to(c10::StorageImpl* storage) {
     if (!storage) return false;
     const c10::DataPtr& memory = allocation_of(*storage);
@@ -144,6 +147,7 @@ class DeviceHold final : public Hold, public PendingRelease {
     return true;
   }
 
+  // Releases the owners now if the streams are done, and else becomes a pending release.
   void let_go() {
     const OnDevice guard(device);
     const RelaxedCapture relaxed;
@@ -176,13 +180,14 @@ class DeviceHold final : public Hold, public PendingRelease {
     blocks.empty() ? delete_on_a_python_thread() : postpone(captured);
   }
 
-  // Whether any memory is left that has to wait for work here.
+  // Passes on what can be passed on, and records events for the rest. True if this hold still has
+  // to wait for some work.
   bool pass_or_mark_streams() {
     std::optional<MayBlock> unlocked;
     if (!streams.empty()) unlocked.emplace();
     bool all_passed = true;
     for (Kept& kept : kept_) {
-      // Events that this hold has inherited cannot be passed on.
+      // Only streams can be passed on, not the events that an export's hold has left to this one.
       kept.passed =
           kept.range.size == 0 || (!streams.marked() && pass_streams_to(kept.backing.storage));
       all_passed &= kept.passed;
@@ -205,7 +210,7 @@ class DeviceHold final : public Hold, public PendingRelease {
     return kNoStream;
   }
 
-  // An owner may free device memory, which would invalidate the capture.
+  // Waits for the end of the capture: an owner may call cudaFree, which would invalidate it.
   void postpone(Stream captured) {
     streams.add_at_release(captured);
     release_later(this, finish);

@@ -1,4 +1,5 @@
-// Keeps memory from reuse until the device is done with it. A pool reuses a freed block at once.
+// Keeps device memory from reuse until the streams that use it are done. Dropping the owner is not
+// safe before that, since a pool hands a freed block out at once. See docs/cuda-lifetimes.md.
 #pragma once
 
 #include "cpu/device/cuda.h"

@@ -29,27 +29,28 @@ HoldCounts& hold_counts = *new HoldCounts;
 }  // namespace
 
 bool PendingMemory::add(const HeldBlock& block) {
-  // That keeps the time linear, and still looks at all claims before much memory is added.
-  affordable_ += 32 + (block.buffer.size >> 16);
-  if (!block.owner) return charge(block), false;
+  // Looking at every owner on every release would take quadratic time. So each release earns a
+  // budget for it, and a large one earns more, so that much memory cannot pile up unseen.
+  scan_budget_ += 32 + (block.buffer.size >> 16);
+  if (!block.owner) return add_bytes(block), false;
   hold_counts.change(block.owner, 1);
   Owned& owned = owned_[block.owner];
   const bool is_new = owned.parts.empty();
   auto& part = owned.parts[{block.buffer.begin, block.buffer.size}];
   if (part.holds++ == 0) {
     part.block = block;
-    if (owned.counted) charge(block);
+    if (owned.counted) add_bytes(block);
   }
   return is_new;
 }
 
 void PendingMemory::remove(const HeldBlock& block) {
-  if (!block.owner) return refund(block);
+  if (!block.owner) return remove_bytes(block);
   hold_counts.change(block.owner, -1);
   Owned& owned = owned_.at(block.owner);
   const auto part = owned.parts.find({block.buffer.begin, block.buffer.size});
   if (--part->second.holds > 0) return;
-  if (owned.counted) refund(part->second.block);
+  if (owned.counted) remove_bytes(part->second.block);
   owned.parts.erase(part);
   if (owned.parts.empty()) owned_.erase(block.owner);
 }
@@ -64,8 +65,8 @@ std::vector<PendingMemory::Question> PendingMemory::count_abandoned(
     if (!any.is_in_use) return count(owner);
     questions.push_back({Ref::borrow(owner), any.is_in_use});
   };
-  if (affordable_ >= std::ssize(owned_)) {
-    affordable_ = 0;
+  if (scan_budget_ >= std::ssize(owned_)) {
+    scan_budget_ = 0;
     for (const auto& [owner, owned] : owned_) look_at(owner, owned);
     return questions;
   }
@@ -79,7 +80,7 @@ std::vector<PendingMemory::Question> PendingMemory::count_abandoned(
 void PendingMemory::count(PyObject* owner) {
   const auto owned = owned_.find(owner);
   if (owned == owned_.end() || std::exchange(owned->second.counted, true)) return;
-  for (const auto& [range, part] : owned->second.parts) charge(part.block);
+  for (const auto& [range, part] : owned->second.parts) add_bytes(part.block);
 }
 
 bool PendingMemory::counts(const HeldBlock& block) const {
@@ -100,13 +101,14 @@ bool PendingMemory::over_cap(const NewOwners& new_owners) const {
       other_arena |= part.block.arena && !arenas_.count(part.block.arena);
     }
   }
-  // Large new_owners would leave no room, and a loop over them would wait for each small temporary.
+  // Ignore large new owners. Otherwise a loop over slices of a large live array would always be
+  // above the cap, and would wait for each small temporary.
   if (added > hold_cap() / 2) added = 0;
   return !buffers_.empty() && buffers > 1 &&
          (bytes_ + added > hold_cap() || arenas_.size() + other_arena > 1);
 }
 
-void PendingMemory::charge(const HeldBlock& block) {
+void PendingMemory::add_bytes(const HeldBlock& block) {
   Buffer& buffer = buffers_[block.buffer.begin];
   const int64_t growth = std::max<int64_t>(block.buffer.size - buffer.size, 0);
   buffer = {buffer.size + growth, buffer.holds + 1};
@@ -114,7 +116,7 @@ void PendingMemory::charge(const HeldBlock& block) {
   if (block.arena) ++arenas_[block.arena];
 }
 
-void PendingMemory::refund(const HeldBlock& block) {
+void PendingMemory::remove_bytes(const HeldBlock& block) {
   if (const auto buffer = buffers_.find(block.buffer.begin); --buffer->second.holds == 0) {
     bytes_ -= buffer->second.size;
     buffers_.erase(buffer);

@@ -1,5 +1,6 @@
-// Counts the foreign memory that waits for its release. A buffer that is held twice counts once.
-// One that the program keeps alive anyway does not count, since its release would free nothing.
+// Counts the memory of one device's pending releases, for the cap. A buffer that is held twice
+// counts once. A buffer that the program still has does not count, since its release would free
+// nothing. Memory is "abandoned" once only holds refer to its owner.
 #pragma once
 
 #include "cuda/lifetime/held_block.h"
@@ -10,24 +11,23 @@
 
 namespace tc::cuda {
 
-// The owners that one release has brought into the ledger.
+// The owners of one release that no other pending release had.
 using NewOwners = c10::SmallVector<PyObject*, 2>;
 
 class PendingMemory {
  public:
-  // True if the block has a owner that the ledger did not know.
+  // True if the block has an owner that is new here.
   bool add(const HeldBlock& block);
   void remove(const HeldBlock& block);
 
-  // A owner that only holds refer to, and the function that knows of its memory's other users.
+  // An abandoned owner whose library has to be asked whether the memory has other users.
   struct Question {
     Ref owner;
     PyObject* is_in_use;
   };
 
-  // Counts the memory of the owners that only holds refer to, and returns those of them whose
-  // library has to be asked first. It looks at the `latest`, and now and then at all. Needs the
-  // GIL.
+  // Starts to count the abandoned owners' memory, but returns those that need a Question. Looks at
+  // the owners of `latest`, and at all owners when the budget allows. Needs the GIL.
   std::vector<Question> count_abandoned(const std::vector<HeldBlock>& latest);
   void count(PyObject* owner);
   bool counts(const HeldBlock& block) const;
@@ -35,8 +35,8 @@ class PendingMemory {
   int64_t bytes() const { return bytes_; }
 
   // A single pending buffer never blocks the host. Buffers from two arenas do, because a small
-  // slice may keep its whole allocation alive. NewOwners take part although they are in use, since
-  // that may be only as the arguments of the call that is under way.
+  // slice may keep its whole allocation alive. The memory of `new_owners` is added although it is
+  // still in use, since its last user may be an argument of the call that is under way.
   bool over_cap(const NewOwners& new_owners) const;
 
  private:
@@ -52,14 +52,14 @@ class PendingMemory {
     bool counted = false;
   };
 
-  void charge(const HeldBlock& block);
-  void refund(const HeldBlock& block);
+  void add_bytes(const HeldBlock& block);
+  void remove_bytes(const HeldBlock& block);
 
   std::unordered_map<PyObject*, Owned> owned_;     // by owner
   std::unordered_map<uintptr_t, Buffer> buffers_;  // those that count
-  std::unordered_map<uintptr_t, int64_t> arenas_;  // with the number of charges in each
+  std::unordered_map<uintptr_t, int64_t> arenas_;  // with the number of counted blocks in each
   int64_t bytes_ = 0;
-  int64_t affordable_ = 0;  // how many claims count_abandoned() may look at
+  int64_t scan_budget_ = 0;  // how many owners count_abandoned() may look at
 };
 
 }  // namespace tc::cuda

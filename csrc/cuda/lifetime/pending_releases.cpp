@@ -18,11 +18,11 @@ constexpr std::chrono::microseconds kShortestPause{100}, kLongestPause{2000}, kL
 
 std::atomic<bool> forked{false};
 
-// One device's. It is never destroyed, since its thread is never joined. No Python code runs under
-// its mutex, and nobody waits for the GIL there.
+// The pending releases of one device. Never destroyed, since the polling thread is never joined. No
+// Python code runs under the mutex, and nobody waits for the GIL there.
 class PendingReleases {
  public:
-  // Returns the owners' memory that was not held before.
+  // Returns the owners that had no pending release before.
   NewOwners add(PendingRelease* pending, ReleaseFn release) {
     const std::lock_guard lock(mutex_);
     entries_.push_back({pending, release});
@@ -40,7 +40,7 @@ class PendingReleases {
     wake_poller(pending->device);
   }
 
-  // Starts to count the memory that only holds keep alive by now. It needs the GIL.
+  // Counts the memory that the program has dropped by now. Needs the GIL.
   void find_abandoned(const std::vector<HeldBlock>& latest) {
     const std::vector<PendingMemory::Question> questions = [&] {
       const std::lock_guard lock(mutex_);
@@ -79,7 +79,7 @@ class PendingReleases {
     filled_.notify_one();
   }
 
-  void settle(const Entry& entry) {
+  void uncount(const Entry& entry) {
     for (const HeldBlock& block : entry.pending->blocks) memory_.remove(block);
   }
 
@@ -90,17 +90,18 @@ class PendingReleases {
     const auto leaves = [&](const Entry& entry) {
       try {
         if (!may_use_cuda() || !entry.pending->streams.done(busy)) return false;
-        settle(entry);
+        uncount(entry);
         queue_release(entry.release, entry.pending);
       } catch (...) {
-        settle(entry);  // leaks the memory, since the device may still use it
+        uncount(entry);  // leaks the memory, since the device may still use it
       }
       return true;
     };
     entries_.erase(std::remove_if(entries_.begin(), entries_.end(), leaves), entries_.end());
   }
 
-  // Above the cap, the program may be about to allocate the like of what is held, which has to fit.
+  // How many bytes may stay pending. A single buffer may exceed the cap, but the program may be
+  // about to allocate another like it, so that much has to be free on the device.
   int64_t room_on_device() {
     std::unique_lock lock(mutex_);
     const bool above_cap = memory_.bytes() > hold_cap();
@@ -112,6 +113,7 @@ class PendingReleases {
   using TooMuch = c10::function_ref<bool()>;
   using Helps = c10::function_ref<bool(const HeldBlock&)>;
 
+  // Waits for the oldest release with a block that `helps`, for as long as there is `too_much`.
   void wait_while(TooMuch too_much, Helps helps) {
     while (const std::optional<Entry> oldest = take_excess(too_much, helps)) {
       const MayBlock unlocked;
@@ -134,7 +136,7 @@ class PendingReleases {
     if (oldest == entries_.end()) return std::nullopt;
     const Entry taken = *oldest;
     entries_.erase(oldest);
-    settle(taken);
+    uncount(taken);
     return taken;
   }
 
@@ -144,7 +146,7 @@ class PendingReleases {
     const RelaxedCapture relaxed;
     Clock::duration last_round{};
     for (auto pause = kShortestPause; may_use_cuda(); pause = std::min(2 * pause, kLongestPause)) {
-      // With thousands of busy streams a round takes long, and keeps others from the mutex.
+      // With thousands of busy streams a round holds the mutex for long, so pause for longer too.
       std::this_thread::sleep_for(std::max<Clock::duration>(pause, 8 * last_round));
       std::unique_lock lock(mutex_);
       const Clock::time_point start = Clock::now();

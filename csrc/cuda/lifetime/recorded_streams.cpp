@@ -16,11 +16,11 @@
 namespace tc::cuda {
 namespace {
 
-// It is never destroyed, since its thread is never joined. No Python code runs under its mutex.
+// Never destroyed, since the polling thread is never joined. No Python code runs under the mutex.
 class RecordedStreams {
  public:
   Stream add(const void* memory, DeviceIndex device, LastingStream stream, bool ends) {
-    Ref object = Ref::borrow(stream.object);  // whichever is not kept dies after the lock
+    Ref object = Ref::borrow(stream.object);  // its destructor has to run outside the lock
     const OnDevice guard(device);
     const MayBlock unlocked;
     Event work(device, stream.handle);
@@ -60,7 +60,7 @@ class RecordedStreams {
     std::optional<Event> work_when_recorded = {};
     std::unordered_set<const void*> users = {};
 
-    // Nobody can queue work on a stream whose object only we have.
+    // Once we have the only reference to a stream's object, nobody can queue more work on it.
     bool is_over() const {
       return users.empty() || (ends && has_no_other_references(object.get()));
     }
@@ -70,7 +70,7 @@ class RecordedStreams {
     const auto [stream, device] = key;
     const OnDevice guard(device);
     const RelaxedCapture relaxed;
-    // An event would become part of a capture, and take the relay in.
+    // An event recorded under capture would pull the relay into the graph, so use the older one.
     std::optional<Event> now;
     if (!capturing(stream)) now.emplace(device, stream);
     const Event& work = now ? *now : *watched.work_when_recorded;
@@ -78,11 +78,11 @@ class RecordedStreams {
   }
 
   void drop_ended() {
-    std::vector<Ref> objects;  // they die after the lock
+    std::vector<Ref> objects;  // their destructors have to run outside the lock
     const std::lock_guard lock(mutex_);
     for (auto entry = streams_.begin(); entry != streams_.end();) {
       auto& [key, watched] = *entry;
-      // A library may free device memory as it destroys a stream, which would end a capture.
+      // A library may call cudaFree as it destroys a stream, which would invalidate a capture.
       const DeviceIndex device = key.second;
       if (!watched.is_over() || !is_own_thread(device) || is_captured(device)) {
         ++entry;

@@ -7,7 +7,7 @@
 namespace tc::cuda {
 namespace {
 
-// Unlike a thread's id, it is never given to another thread.
+// A number for this thread. Unlike a thread's id, it is never given to a later thread.
 uint64_t this_thread() {
   static std::atomic<uint64_t> threads{0};
   thread_local const uint64_t number = ++threads;
@@ -16,7 +16,8 @@ uint64_t this_thread() {
 
 void record_with_allocator(const c10::DataPtr& memory, Stream stream) {
   DeviceIndex device = memory.device().index();
-  // The allocator aborts on a stream of another device than it was told. An event finds that out.
+  // recordStream aborts if the stream is not of the device that it is told. An Event finds the
+  // stream's true device.
   if (stream != kLegacyStream && stream != current_stream(device)) {
     device = Event(device, stream).device();
   }
@@ -42,8 +43,8 @@ void StreamSet::add(LastingStream stream, Kind kind) {
   } else if (stream.object) {
     use.object = Owner(Ref::borrow(stream.object));
   } else {
-    // A stream that nobody keeps alive may be gone by the release. The legacy stream covers it if
-    // it is a blocking one.
+    // Nothing keeps a bare handle valid, so the stream may be gone by the release. If it is a
+    // blocking one, an event on the legacy stream covers its work without naming it.
     use.kind = Kind::Foreign;
     const OnDevice guard(device_);
     if (!capturing(stream.handle) && blocking(stream.handle)) {
@@ -88,7 +89,8 @@ void StreamSet::forget_if_idle(Stream current) {
 }
 
 Stream StreamSet::stream_to_mark(const Use& use) const {
-  // Another thread's per-thread stream has no name here, but it is a blocking stream.
+  // No handle names another thread's per-thread stream. It is a blocking stream, though, so an
+  // event on the legacy stream covers it.
   if (use.handle == kPerThreadStream && use.thread != this_thread()) return kLegacyStream;
   const bool own_work = use.handle == kLegacyStream && use.kind != Kind::AllBlocking;
   return own_work ? legacy_relay(device_) : use.handle;
@@ -99,10 +101,11 @@ bool StreamSet::mark() {
     const Stream stream = stream_to_mark(uses_[i]);
     if (capturing(stream) || capturing(uses_[i].handle)) continue;
     Event event(device_, stream);
-    // A capture that began meanwhile has taken the event in, and a query would invalidate it.
+    // If another thread began a capture meanwhile, the event is part of it, and cudaEventQuery
+    // would invalidate the capture.
     if (capturing(stream)) continue;
     marks_.push_back({stream, std::move(event)});
-    // The object's destructor may run Python code, which must not happen under the callers' locks.
+    // Keep the stream's object: its destructor may run Python code, and callers hold locks.
     if (uses_[i].object) stream_objects_.push_back(std::move(uses_[i].object));
     uses_.erase(uses_.begin() + i);
   }
@@ -137,11 +140,12 @@ void StreamSet::wait() const {
   for (const Mark& mark : marks_) mark.event.wait();
 }
 
-// The allocator records its event only when the block is freed, on a stream that has to exist then.
-// It records none for the stream that the block was allocated on. kNoStream if the work is done.
+// The stream to give to recordStream for `use`, or kNoStream if its work is done. The allocator
+// records its event only when the block is freed, so a stream that may be gone by then is replaced
+// by a relay. It records no event for the stream that the block was allocated on.
 Stream StreamSet::stream_for_allocator(const Use& use) const {
   const Stream stream = stream_to_mark(use);
-  if (stream == kLegacyStream) return kLegacyStream;  // only an event covers the blocking streams
+  if (stream == kLegacyStream) return kLegacyStream;  // a query would miss blocking streams
   if (use.handle == kLegacyStream) {
     if (!capturing(kLegacyStream) && idle(kLegacyStream)) return kNoStream;
     return use.kind == Kind::AtRelease ? stream : kLegacyStream;
@@ -161,8 +165,8 @@ void StreamSet::pass_to_allocator(const c10::DataPtr& memory, int64_t bytes) con
   constexpr int64_t kWorthAsking = 1 << 20;
   const Stream current = current_stream(device_);
   for (const Use& use : uses_) {
-    // The allocator cannot be given these external streams, so it cannot see that one is the
-    // block's.
+    // The allocator is given a relay or the legacy stream in place of such a stream. So it would
+    // keep back even a block of that very stream, whose reuse is safe. Ask, for a large block.
     const Stream meant = use.replaces ? use.replaces : use.handle;
     const bool hidden = use.kind != Kind::Permanent || meant == kPerThreadStream;
     if (hidden && bytes >= kWorthAsking && meant == current && current_is_external(device_) &&
@@ -181,7 +185,7 @@ void StreamSet::declare_to_allocator(const c10::DataPtr& memory) const {
 }
 
 void StreamSet::pass_to(StreamSet& heir) const {
-  // The heir may live long, and inherit many times.
+  // Drop the heir's finished events, or a long-lived import would collect one for each export.
   auto& marks = heir.marks_;
   marks.erase(marks.begin(), std::find_if_not(marks.begin(), marks.end(),
                                               [](const Mark& mark) { return mark.event.done(); }));
@@ -189,7 +193,7 @@ void StreamSet::pass_to(StreamSet& heir) const {
   own.uses_ = uses_;
   own.mark();
   std::move(own.marks_.begin(), own.marks_.end(), std::back_inserter(marks));
-  heir.add_all(own);  // those that are being captured
+  heir.add_all(own);  // the streams under capture, which mark() has left
 }
 
 }  // namespace tc::cuda

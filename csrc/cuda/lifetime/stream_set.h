@@ -1,4 +1,5 @@
-// The streams that may be using some memory, and the work that they had queued when it was let go.
+// The streams that may be using some memory. To "mark" a stream is to record an event on it, which
+// then stands for the work that it had queued.
 #pragma once
 
 #include "cuda/event.h"
@@ -10,7 +11,8 @@
 
 namespace tc::cuda {
 
-// Streams whose oldest polled event is not done. Their later events need no query.
+// Streams on which this round of polling has found an event that is not done. Their later events
+// cannot be done either, and need no query.
 using BusyStreams = std::unordered_set<Stream>;
 
 // add() and add_current() need the GIL. The others need the device current, and capture relaxed.
@@ -19,22 +21,21 @@ class StreamSet {
   explicit StreamSet(DeviceIndex device) : device_(device) {}
 
   void add(LastingStream stream);
-  // torch's current stream.
-  void add_current();
+  void add_current();  // torch's current stream
 
-  // A stream that never ends.
+  // For a stream that is never destroyed: torch's own, or a relay.
   void add_permanent(Stream stream);
 
   void add_all(const StreamSet& other);
 
-  // torch's current stream, at the time of a release. It may belong to another device.
+  // Adds the stream that is current in torch as the hold is dropped. It may be another device's.
   void add_at_release(Stream current);
 
-  // Forgets torch's current stream if it is idle, which saves an event. Other streams are not
-  // asked, since their threads could start a capture at any moment.
+  // Forgets torch's current stream if it is idle, which saves an event. No other stream is queried:
+  // its thread could start a capture at any moment, and a query would invalidate that.
   void forget_if_idle(Stream current);
 
-  // Marks each stream's work by an event. False if a stream is being captured and has to wait.
+  // Marks each stream. False if one is being captured, and so cannot be marked yet.
   bool mark();
 
   bool any_captured() const;
@@ -44,22 +45,23 @@ class StreamSet {
   bool marked() const { return !marks_.empty(); }
   bool empty() const { return uses_.empty() && marks_.empty(); }
 
-  // The one stream that all streams are, before any work is marked. Else kNoStream.
+  // The set's stream if it has exactly one, with a handle that any thread can use, and nothing is
+  // marked yet. Else kNoStream.
   Stream only_stream() const;
 
-  // Whether all the work is done. It never blocks.
+  // Marks the streams, and tells whether all the marked work is done. Never blocks.
   bool done(BusyStreams& busy);
 
   // Blocks until the marked work is done.
   void wait() const;
 
-  // Leaves it to torch's allocator to keep the block from reuse under the work that is queued now.
+  // Has torch's allocator keep the block from reuse until the work that is queued now is done.
   void pass_to_allocator(const c10::DataPtr& memory, int64_t bytes) const;
 
-  // The same for all the work that will have been queued when the block is freed.
+  // As pass_to_allocator(), but for all the work that is queued by the time the block is freed.
   void declare_to_allocator(const c10::DataPtr& memory) const;
 
-  // Leaves it to `heir` to wait for the work that is queued now.
+  // Marks the streams, and gives the events to `heir`, which then waits for them.
   void pass_to(StreamSet& heir) const;
 
  private:
