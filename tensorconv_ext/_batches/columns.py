@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from .. import _C
-from .._libraries import _compat, lazy
+from .._libraries import lazy
 from .column_values import ColumnReader
 
 
@@ -61,7 +61,7 @@ def columns(
     if _is_instance(table, "xarray", "Dataset"):
         return _from_xarray(table, wanted, reader)
     table = _narrowed(table, wanted) if wanted else table
-    if _is_instance(table, "polars", "DataFrame") and lazy.polars.holds_objects(table):
+    if _is_instance(table, "polars", "DataFrame") and lazy.polars_tables.holds_objects(table):
         return _from_polars_objects(table, wanted, reader)
     if hasattr(table, "__arrow_c_stream__") or hasattr(table, "__arrow_c_array__"):
         return _from_arrow(table, wanted, reader)
@@ -139,7 +139,7 @@ def _arrow_column(table: Any, name: Hashable, reader: ColumnReader) -> torch.Ten
 
 def _pandas_column(array: Any, name: Hashable, reader: ColumnReader) -> torch.Tensor:
     """From an ndarray or an extension array."""
-    pandas = lazy.pandas
+    pandas = lazy.pandas_tables
     fills = reader.null_for(name) is not None
     if type(array) is np.ndarray and array.dtype.kind in ("biu" if fills else "biufc"):
         return _C.as_tensor(pandas.read_only(array), None, reader.device)
@@ -155,7 +155,7 @@ def _pandas_column(array: Any, name: Hashable, reader: ColumnReader) -> torch.Te
 def _from_pandas(frame: Any, wanted: list[Any] | None, reader: ColumnReader) -> dict[Any, Any]:
     every = frame.columns.tolist()
     return {
-        every[i]: _pandas_column(_compat.column_array(frame, i), every[i], reader)
+        every[i]: _pandas_column(lazy.pandas_tables.column_array(frame, i), every[i], reader)
         for i in _choose(frame, every, wanted)
     }
 
@@ -193,7 +193,7 @@ def _from_polars_objects(
     result = {}
     for number in _choose(frame, frame.columns, wanted):
         series = frame.to_series(number)
-        if lazy.polars.holds_objects(series):
+        if lazy.polars_tables.holds_objects(series):
             result[series.name] = reader.convert(series.name, series.to_numpy())
         else:
             result[series.name] = _arrow_column(series.to_frame(), series.name, reader)

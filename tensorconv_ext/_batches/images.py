@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import torch
 
 from .. import _C
-from .._libraries import pillow
+from .._libraries.pillow import images as pillow
 
 if TYPE_CHECKING:
     from .._C import _Device

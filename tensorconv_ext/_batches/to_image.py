@@ -10,7 +10,7 @@ import numpy.typing as npt
 import torch
 
 from .. import _C
-from .._libraries import pillow
+from .._libraries.pillow import images as pillow
 from .._memory_errors import raises_memory_error
 
 _BY_CHANNELS = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from . import jax, pandas, polars, pyarrow
+    from . import jax, pyarrow
     from .cupy import arrays as cupy_arrays
     from .cupy import kernels as cupy_kernels
     from .cupy import pool as cupy_pool
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from .numba import kernels as numba_kernels
     from .numba import pool as numba_pool
     from .numba import streams as numba_streams
+    from .pandas import tables as pandas_tables
+    from .polars import tables as polars_tables
     from .tvm import whole as tvm_whole
 else:
 
@@ -44,8 +46,8 @@ __all__ = [
     "numba_kernels",
     "numba_pool",
     "numba_streams",
-    "pandas",
-    "polars",
+    "pandas_tables",
+    "polars_tables",
     "pyarrow",
     "tvm_whole",
 ]

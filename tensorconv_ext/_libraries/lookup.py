@@ -43,11 +43,11 @@ def _of_class(package: str, name: str) -> Library | None:
         case "numba", "ManagedNDArray" | "MappedNDArray":
             from .numba.host_arrays import LIBRARY
         case "pandas", "DataFrame" | "ExtensionArray" | "Index" | "Series":
-            from .pandas import LIBRARY
+            from .pandas.tables import LIBRARY
         case "pint", "PlainQuantity" | "Quantity":  # pint before 0.20 has only Quantity
             from .pint import LIBRARY
         case "polars", "DataFrame" | "Series":
-            from .polars import LIBRARY
+            from .polars.tables import LIBRARY
         case "pyarrow", _:
             from .pyarrow import LIBRARY
         case "scipy", "_spbase" | "spmatrix":  # SciPy before 1.11 has only spmatrix

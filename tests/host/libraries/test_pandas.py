@@ -8,7 +8,7 @@ import torch
 from support.arrays import assert_values, shares
 
 import tensorconv_ext as tc
-from tensorconv_ext._libraries import _compat
+from tensorconv_ext._libraries.pandas import _compat
 
 DTYPES = [
     "int64",

@@ -10,7 +10,7 @@ from support.arrays import REAL_DTYPES, assert_values, sample
 from support.processes import run_python
 
 import tensorconv_ext as tc
-from tensorconv_ext._libraries import _compat
+from tensorconv_ext._libraries.polars import _compat
 
 
 def test_short_frames_have_the_dtype_and_the_values_that_arrow_gives():
@@ -61,7 +61,7 @@ def test_a_series_of_many_chunks_is_joined_and_never_written(dtype, cuts):
 def test_a_forked_process_needs_none_of_polars_threads():
     code = """
         import os, signal, warnings, polars as pl
-        from tensorconv_ext._libraries.polars import _MOST_JOINED, _SHORT_COLUMN as rows
+        from tensorconv_ext._libraries.polars.tables import _MOST_JOINED, _SHORT_COLUMN as rows
         warnings.simplefilter("ignore")
         torch.set_num_threads(1)
         pl.DataFrame({"a": np.random.rand(200_000)}).sort("a")
@@ -78,4 +78,4 @@ def test_a_forked_process_needs_none_of_polars_threads():
 def test_the_private_names_of_dtypes():
     kinds = [pl.Float32, pl.UInt8, pl.Int64, pl.Object]
     frame = pl.DataFrame({str(kind): pl.Series([1], dtype=kind) for kind in kinds})
-    assert _compat.polars_dtype_names(frame) == ["f32", "u8", "i64", "object"]
+    assert _compat.dtype_names(frame) == ["f32", "u8", "i64", "object"]

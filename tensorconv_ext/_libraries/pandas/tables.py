@@ -10,13 +10,13 @@ import numpy.typing as npt
 import pandas as pd
 import torch
 
-from .. import _C, _floors
-from . import _compat, frames
-from .records import Adapted, Library, Table
-
-_floors.require("pandas")
+from ... import _C
+from .. import frames
+from ..records import Adapted, Library, Table
+from . import _compat
 
 PROTOCOL = "pandas"
+column_array = _compat.column_array
 _NULLABLE = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
 # NumpyExtensionArray, which had another name before pandas 2.1.
 _WRAPPED = type(pd.Series([0]).array)

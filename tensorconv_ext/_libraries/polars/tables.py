@@ -9,11 +9,10 @@ import numpy as np
 import polars as pl
 import torch
 
-from .. import _C, _floors
-from . import _compat, frames
-from .records import Adapted, Library, Table
-
-_floors.require("polars")
+from ... import _C
+from .. import frames
+from ..records import Adapted, Library, Table
+from . import _compat
 
 PROTOCOL = "polars"
 _NUMBERS = {
@@ -32,7 +31,7 @@ _MOST_JOINED = 1 << 19 if int(pl.__version__.partition(".")[0]) >= 2 else 0
 def holds_objects(data: Any) -> bool:
     if isinstance(data, pl.Series):
         return type(data.dtype) is pl.Object
-    return "object" in _compat.polars_dtype_names(data)
+    return "object" in _compat.dtype_names(data)
 
 
 def objects_as_array(data: Any) -> Any:
@@ -122,7 +121,7 @@ def adapt(data: Any, dtype: torch.dtype | None) -> Adapted | None:
     try:
         if not isinstance(data, pl.DataFrame):
             return _from_series(data)
-        names, rows = _compat.polars_dtype_names(data), data.height
+        names, rows = _compat.dtype_names(data), data.height
         short = rows <= _SHORT_COLUMN and 0 < rows * len(names) <= _MOST_JOINED
         if short and (joined := _join_short(data, rows, names, dtype)) is not None:
             return Adapted(PROTOCOL, joined, True)

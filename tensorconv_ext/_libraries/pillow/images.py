@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from .. import _C, _floors
+from ... import _C, _floors
 
 _WORTH_IT = 128 * 128  # pixels
 PALETTE_MODES = ("P", "PA")

@@ -1,4 +1,4 @@
-"""What the adapters use of pandas and polars beyond their public interfaces.
+"""What we use of pandas beyond its public interface.
 
 The public ways to a frame's values and dtypes either copy them, or cost more for each column.
 """
@@ -41,9 +41,3 @@ def array_of(series_or_index: Any) -> Any:
 def values_and_nulls(nullable: Any) -> tuple[npt.NDArray[Any], npt.NDArray[np.bool_]]:
     """Of an IntegerArray, a FloatingArray or a BooleanArray."""
     return nullable._data, nullable._mask
-
-
-def polars_dtype_names(frame: Any) -> list[str]:
-    """Of each column, as a printed frame abbreviates it: "f64", "object"."""
-    names: list[str] = frame._df.dtype_strings()
-    return names

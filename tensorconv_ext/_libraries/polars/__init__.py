@@ -1,0 +1,5 @@
+"""polars."""
+
+from ... import _floors
+
+_floors.require("polars")
