@@ -21,7 +21,6 @@ from ._batches.collate import collate
 from ._batches.columns import columns
 from ._batches.images import image_to_tensor
 from ._batches.padding import pad
-from ._batches.to_image import to_image
 from ._C import (
     as_tensor,
     asarray,
@@ -42,7 +41,7 @@ from ._C import (
     to_numpy,
     to_tvm,
 )
-from ._exports import to_cupy, to_jax, to_numba
+from ._exports import to_cupy, to_image, to_jax, to_numba
 from ._kernels.lending import lend
 from ._kernels.pointers import from_pointer
 from ._kernels.streams import borrow, record_stream

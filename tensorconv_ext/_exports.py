@@ -1,4 +1,4 @@
-"""Tensors as the arrays of CuPy, Numba and JAX."""
+"""Tensors as the arrays of CuPy, Numba and JAX, and as Pillow's images."""
 
 from __future__ import annotations
 
@@ -86,3 +86,31 @@ def to_jax(t: torch.Tensor) -> Any:
     t = _unpacked_tensor(t, "to_jax")
     refuse_under_capture(t, "to_jax()", "convert before the capture starts")
     return lazy.jax.convert(t)
+
+
+@raises_memory_error
+def to_image(t: object, mode: str | None = None) -> Any:
+    """Turn a (C, H, W) or (H, W) tensor into a new Pillow image, and (N, C, H, W) into a list.
+
+    It undoes `image_to_tensor` exactly, given the image's mode. For a mode of 8 bits, floats from
+    0 to 1 become the nearest of 0 to 255, and those beyond are clamped. Other values are kept.
+
+    Args:
+        t: A tensor on any device, with or without gradients, or any other array.
+        mode: One of Pillow's. By default it is "L", "LA", "RGB" or "RGBA", by the number of
+            channels. One channel of bool is "1", of uint16 "I;16", and of other integers but uint8
+            "I". In "1" any integer but 0 is white. A "P" image has no palette yet.
+
+    Raises:
+        ValueError: The axes or channels fit no image or not the mode, the mode is unknown, or the
+            values have NaN.
+        OverflowError: Values that are kept do not fit the mode.
+        TypeError: The values are complex, or floats for a palette, or `t` is an image already.
+        ImportError: Pillow is not installed.
+
+    Example:
+        >>> image = tc.to_image(torch.full((3, 4, 6), 0.2))
+        >>> image.mode, image.size, image.getpixel((0, 0))
+        ('RGB', (6, 4), (51, 51, 51))
+    """
+    return lazy.pillow_modes.to_image(t, mode)

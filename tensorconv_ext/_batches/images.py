@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import torch
 
 from .. import _C
-from .._libraries.pillow import images as pillow
 
 if TYPE_CHECKING:
     from .._C import _Device
@@ -28,20 +28,6 @@ def _through_methods(pixels: torch.Tensor, dtype: torch.dtype | None) -> torch.T
         return planes
     # By a Python number, torch's CUDA kernel would multiply with the reciprocal.
     return planes.div_(torch.full((), 255, dtype=dtype, device=planes.device))
-
-
-def _scales(dtype: torch.dtype | None) -> bool:
-    return getattr(dtype, "is_floating_point", dtype is None)
-
-
-def _pixels_in_list(image: object, index: int, dtype: torch.dtype | None) -> object:
-    if not pillow.is_image(image):
-        return image
-    if _scales(dtype):
-        pillow.refuse_palette(image, index)
-    if dtype is None and pillow.is_one_bit(image):
-        return _C.as_tensor(image, torch.get_default_dtype(), "cpu")
-    return pillow.own_pixels(image)
 
 
 def image_to_tensor(
@@ -69,16 +55,13 @@ def image_to_tensor(
         >>> tc.image_to_tensor([np.zeros((4, 6, 3), np.uint8)] * 2).shape
         torch.Size([2, 3, 4, 6])
     """
+    each_one: Sequence[object] = (image,)
     if isinstance(image, list | tuple) and not _C.is_tensor_like(image):
-        pillow.refuse_mixed_modes(image)
-        each_one = [_pixels_in_list(each, index, dtype) for index, each in enumerate(image)]
-        return _C.image_planes(each_one, dtype, device)
-    if _is_subclass(image) and (pixels := _C.as_tensor(image, device=device)).ndim in (2, 3, 4):
+        each_one = image = list(image)
+    elif _is_subclass(image) and (pixels := _C.as_tensor(image, device=device)).ndim in (2, 3, 4):
         return _through_methods(pixels, dtype)
-    if not pillow.is_image(image):
-        return _C.image_planes(image, dtype, device)
-    if _scales(dtype):
-        pillow.refuse_palette(image)
-    if dtype is None and pillow.is_one_bit(image):
-        dtype = torch.get_default_dtype()
-    return _C.image_planes(pillow.own_pixels(image), dtype, device)
+    for each in each_one:
+        if find_pixels := _C.library_of(each).pixels:
+            image, dtype = find_pixels(image, dtype)
+            break
+    return _C.image_planes(image, dtype, device)

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, Literal
 import torch
 
 from .. import _C
-from .._libraries import awkward
+from .._libraries.records import PackedRows
 
 if TYPE_CHECKING:
     from .._C import _Device
 
 
 def _rows_of_jagged(nested: torch.Tensor) -> object:
-    """Its unbind() makes each row in Python."""
+    """A jagged tensor's unbind() makes each row in Python, which split() does in C++."""
     jagged: Any = nested
     if not isinstance(nested.shape[1], torch.SymInt) or jagged.lengths() is not None:
         return nested
@@ -24,7 +24,7 @@ def _rows_of_jagged(nested: torch.Tensor) -> object:
 
 
 def _rows_of(items: Any) -> object:
-    """A Series offers Arrow's interface, which is of no use if it holds objects."""
+    """A library may give another library's column, whose own record then has a say."""
     if type(items) is list:
         return items
     if isinstance(items, ValuesView):
@@ -74,6 +74,6 @@ def pad(
     """
     if side not in ("left", "right"):
         raise ValueError(f"side is {side!r}, but it must be 'left' or 'right'")
-    packed = awkward.values_and_lengths(items) if awkward.is_array(items) else None
-    rows, lengths = packed or (_rows_of(items), None)
+    found = _rows_of(items)
+    rows, lengths = found if type(found) is PackedRows else (found, None)
     return _C.pad(rows, value, side == "left", multiple_of, dtype, device, pin_memory, lengths)

@@ -3,49 +3,15 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from .. import _C
-from .._libraries import awkward
 from .containers import open_for_tensors
 
 TEXT = (str, bytes, os.PathLike)
-_ARROW_TEXT = (
-    *("string", "large_string", "string_view"),
-    *("binary", "large_binary", "binary_view", "fixed_size_binary"),
-)
-_COLUMN_LIBRARIES = ("pandas", "polars", "pyarrow", "awkward")
-
-
-def _is_arrow_text(kind: Any) -> bool:
-    while hasattr(kind, "value_type"):  # of a list, a dictionary or a run
-        kind = kind.value_type
-    return str(kind).partition("[")[0] in _ARROW_TEXT
-
-
-def _is_polars_text(kind: Any) -> bool:
-    polars = sys.modules["polars"]
-    while hasattr(kind, "inner"):
-        kind = kind.inner
-    return kind in (polars.String, polars.Binary, polars.Categorical, polars.Enum)
-
-
-def _is_pandas_text(column: Any) -> bool:
-    if hasattr(column.dtype, "pyarrow_dtype"):
-        return _is_arrow_text(column.dtype.pyarrow_dtype)
-    values = getattr(column.dtype, "categories", column)
-    found = sys.modules["pandas"].api.types.infer_dtype(values)
-    return found in ("string", "bytes") or (found == "mixed" and are_text_rows(values))
-
-
-def _is_text_feature(feature: Any) -> bool:
-    while hasattr(feature, "feature"):  # of a list
-        feature = feature.feature
-    return getattr(feature, "dtype", None) in _ARROW_TEXT
 
 
 def is_missing(item: object) -> bool:
@@ -77,9 +43,9 @@ def _find_text(
             inside = item.flat if isinstance(item, np.ndarray) else item
             inner = depth < _C.max_depth and _find_text(inside, seen, repeats, depth + 1)
             seen[id(item)] = item
-        elif type(item).__module__.partition(".")[0] in _COLUMN_LIBRARIES:
+        elif (library := _C.library_of(item)).tabular and library.has_no_numbers:
             is_empty = hasattr(item, "__len__") and len(item) == 0
-            inner = holds_text(item) or (None if is_empty else False)
+            inner = library.has_no_numbers(item) or (None if is_empty else False)
         else:
             return False
         if inner is False:
@@ -97,32 +63,9 @@ def are_text_rows(rows: Iterable[Any]) -> bool:
     return bool(found)
 
 
-def holds_text(column: Any) -> bool:
-    """Whether it is one column, or one value, of text."""
-    library = type(column).__module__.partition(".")[0]
-    if library == "pyarrow":
-        return hasattr(column, "type") and _is_arrow_text(column.type)
-    if awkward.is_array(column):
-        return awkward.holds_text(column)
-    if library == "datasets":
-        return _is_text_feature(getattr(column, "features", None))
-    dtype = getattr(column, "dtype", None)
-    if library == "polars":
-        return dtype is not None and _is_polars_text(dtype)
-    if library == "pandas":
-        return not hasattr(column, "columns") and _is_pandas_text(column)
-    kind = getattr(dtype, "kind", None)
-    if kind != "O":
-        return kind in ("U", "S", "T")
-    return are_text_rows([np.asarray(column)])
-
-
 def has_no_numbers(leaf: Any) -> bool:
-    """Whether it is text, an HDF5 dataset of references or without values, or JAX's random key."""
-    library = type(leaf).__module__.partition(".")[0]
-    if library == "h5py" and hasattr(leaf, "id"):
-        is_ragged = isinstance((leaf.dtype.metadata or {}).get("vlen"), np.dtype)
-        return leaf.shape is None or (leaf.dtype.kind in "OST" and not is_ragged)
-    if library in ("jax", "jaxlib") and hasattr(leaf, "dtype"):
-        return str(leaf.dtype).startswith("key<")
-    return holds_text(leaf)
+    """Whether it is one column or one value of text, or what its library counts as such."""
+    if ask_library := _C.library_of(leaf).has_no_numbers:
+        return ask_library(leaf)
+    kind = getattr(getattr(leaf, "dtype", None), "kind", None)
+    return are_text_rows([np.asarray(leaf)]) if kind == "O" else kind in ("U", "S", "T")

@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
+import awkward as ak
 import numpy as np
-import numpy.typing as npt
 
-from .records import Library
-
-
-def is_array(value: object) -> bool:
-    library = sys.modules.get("awkward")
-    return library is not None and isinstance(value, getattr(library, "Array", ()))
+from .records import Library, PackedRows
 
 
-def holds_text(array: Any) -> bool:
+def _holds_text(array: Any) -> bool:
     """Whether its values, under any lists and options, are strings or bytes."""
     kind = array.type.content
     while kind.parameter("__array__") not in ("string", "bytestring"):
@@ -26,16 +20,15 @@ def holds_text(array: Any) -> bool:
     return True
 
 
-def values_and_lengths(array: Any) -> tuple[npt.NDArray[Any], npt.NDArray[np.int64]] | None:
-    """The items of all rows along one axis. None unless it is a host array of lists of numbers."""
-    ak = sys.modules["awkward"]
+def _rows(array: Any) -> object:
+    """PackedRows for a host array of lists of numbers. Any other array comes back as it is."""
     if array.ndim < 2 or ak.backend(array) != "cpu" or array.fields:
-        return None
+        return array
     lengths, items = ak.num(array, axis=1), ak.flatten(array, axis=1)
     try:
         values = ak.to_numpy(items)
     except (TypeError, ValueError):  # they are ragged themselves, and the rows' errors say where
-        return None
+        return array
     lengths = ak.to_numpy(lengths)
     nulls = sum(np.count_nonzero(getattr(each, "mask", False)) for each in (lengths, values))
     if nulls:
@@ -44,8 +37,8 @@ def values_and_lengths(array: Any) -> tuple[npt.NDArray[Any], npt.NDArray[np.int
             "with ak.fill_none(), or leave them out with ak.drop_none()"
         )
     if values.dtype.kind not in "biufc":
-        return None
-    return np.asarray(values), np.asarray(lengths, np.int64)
+        return array
+    return PackedRows(np.asarray(values), np.asarray(lengths, np.int64))
 
 
-LIBRARY = Library(tabular=True)
+LIBRARY = Library(tabular=True, rows=_rows, has_no_numbers=_holds_text)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import torch
 
 from .. import _C
-from . import sequences
+from . import frames, sequences
 from .records import Adapted, Library
 
 _FEW_ROWS = 64  # more are read block by block
@@ -54,4 +54,13 @@ def _blocks(column: Any) -> Iterable[object] | None:
     return (_as_objects(column[start : start + step]) for start in range(0, len(column), step))
 
 
-LIBRARY = Library(adapt, blocks=_blocks, rows=_rows)
+def _holds_text(column: Any) -> bool:
+    feature = column.features
+    while hasattr(feature, "feature"):  # of a list
+        feature = feature.feature
+    return frames.is_arrow_text(getattr(feature, "dtype", None))
+
+
+LIBRARY = Library(
+    adapt, blocks=_blocks, rows=_rows, has_no_numbers=_holds_text, runs_user_code=True
+)

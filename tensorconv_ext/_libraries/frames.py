@@ -19,6 +19,17 @@ Array = npt.NDArray[Any]
 # short ones itself. Such a copy has at most MOST_JOINED values, unless it is the result.
 SHORT_CHUNK = 1 << 14  # values
 MOST_JOINED = 1 << 22
+_ARROW_TEXT = (
+    *("string", "large_string", "string_view"),
+    *("binary", "large_binary", "binary_view", "fixed_size_binary"),
+)
+
+
+def is_arrow_text(kind: Any) -> bool:
+    """For a type of pyarrow, or for its name."""
+    while hasattr(kind, "value_type"):  # of a list, a dictionary or a run
+        kind = kind.value_type
+    return str(kind).partition("[")[0] in _ARROW_TEXT
 
 
 @functools.cache

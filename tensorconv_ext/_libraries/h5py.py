@@ -34,6 +34,11 @@ def _is_plain(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "iuf" and not dtype.metadata
 
 
+def _is_ragged(dtype: np.dtype[Any]) -> bool:
+    """Whether its objects are arrays of numbers, and not text or references."""
+    return dtype.metadata is not None and isinstance(dtype.metadata.get("vlen"), np.dtype)
+
+
 def _read(identifier: Any, values: npt.NDArray[Any], part: Any = h5s.ALL) -> npt.NDArray[Any]:
     """Indexing would look shape and type up again. HDF5 raises if `values` has another size."""
     space, kind = _memory_layout(values.shape, values.dtype)
@@ -95,7 +100,7 @@ def adapt(dataset: Any, dtype: torch.dtype | None) -> Adapted | None:
             if values.dtype.kind in "biufc":
                 return Adapted(PROTOCOL, values, True)
     stored = dataset.id.dtype
-    if stored.kind == "O" and not isinstance((stored.metadata or {}).get("vlen"), np.dtype):
+    if stored.kind == "O" and not _is_ragged(stored):
         why = f"the dataset {dataset.name} holds text or references, which are no numbers"
         return Adapted(PROTOCOL, refusal=TypeError(why))
     if stored.kind == "O" or stored.subdtype:
@@ -105,4 +110,8 @@ def adapt(dataset: Any, dtype: torch.dtype | None) -> Adapted | None:
     return Adapted(PROTOCOL, lazy=lazy)
 
 
-LIBRARY = Library(adapt)
+def _has_no_numbers(dataset: Any) -> bool:
+    return dataset.shape is None or (dataset.dtype.kind in "OST" and not _is_ragged(dataset.dtype))
+
+
+LIBRARY = Library(adapt, has_no_numbers=_has_no_numbers)

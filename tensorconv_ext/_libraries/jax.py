@@ -77,7 +77,12 @@ def convert(t: torch.Tensor) -> Any:
     return _copy_on_device(t) if t.is_cuda else _take_on_host(exported)
 
 
+def _is_random_key(array: Any) -> bool:
+    return str(getattr(array, "dtype", "")).startswith("key<")
+
+
 LIBRARY = Library(
+    has_no_numbers=_is_random_key,
     # Its CUDA interface has no stream, and asking a host array for it costs a C++ exception.
     skipped_protocols=("__cuda_array_interface__", "__array_interface__"),
     protocols_agree=True,

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .numba import pool as numba_pool
     from .numba import streams as numba_streams
     from .pandas import tables as pandas_tables
+    from .pillow import modes as pillow_modes
     from .polars import tables as polars_tables
     from .tvm import whole as tvm_whole
 else:
@@ -47,6 +48,7 @@ __all__ = [
     "numba_pool",
     "numba_streams",
     "pandas_tables",
+    "pillow_modes",
     "polars_tables",
     "pyarrow",
     "tvm_whole",

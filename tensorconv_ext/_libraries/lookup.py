@@ -44,6 +44,8 @@ def _of_class(package: str, name: str) -> Library | None:
             from .numba.host_arrays import LIBRARY
         case "pandas", "DataFrame" | "ExtensionArray" | "Index" | "Series":
             from .pandas.tables import LIBRARY
+        case "PIL", "Image":
+            from .pillow.images import LIBRARY
         case "pint", "PlainQuantity" | "Quantity":  # pint before 0.20 has only Quantity
             from .pint import LIBRARY
         case "polars", "DataFrame" | "Series":

@@ -9,7 +9,7 @@ import pyarrow as pa
 import torch
 
 from .. import _C, _floors
-from .frames import MOST_JOINED, SHORT_CHUNK, joined_lazily, may_join
+from .frames import MOST_JOINED, SHORT_CHUNK, is_arrow_text, joined_lazily, may_join
 from .records import Adapted, Library
 
 _floors.require("pyarrow")
@@ -23,6 +23,10 @@ _WIDE = frozenset(key for key, kind in _DTYPES.items() if not np.can_cast(kind, 
 _EXPORTS_CHUNKS = hasattr(pa.ChunkedArray, "__arrow_c_stream__")  # from pyarrow 16 on
 _MANY_CHUNKS = 8
 _SHORT_BATCH = 384  # rows
+
+
+def _has_no_numbers(data: Any) -> bool:
+    return hasattr(data, "type") and is_arrow_text(data.type)
 
 
 def exportable(data: Any) -> Any:
@@ -118,4 +122,6 @@ def adapt(data: Any, dtype: torch.dtype | None) -> Adapted | None:
 
 
 # Its legacy DLPack capsules cannot say read-only, and its buffers do not.
-LIBRARY = Library(adapt, never_written=True, tabular=True, rows=plain_lists)
+LIBRARY = Library(
+    adapt, never_written=True, tabular=True, rows=plain_lists, has_no_numbers=_has_no_numbers
+)

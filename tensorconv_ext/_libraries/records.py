@@ -41,6 +41,13 @@ class Adapted(NamedTuple):
     refusal: Exception | None = None
 
 
+class PackedRows(NamedTuple):
+    """Rows that follow each other along the first axis of one host array."""
+
+    values: npt.NDArray[Any]
+    lengths: npt.NDArray[np.int64]
+
+
 class Allocation(NamedTuple):
     """The block of device memory that an array keeps alive."""
 
@@ -68,12 +75,19 @@ class Library(NamedTuple):
     unit: Callable[[Any], object] | None = None
     # From a sequence to runs of its items, as lists or arrays, or None if it has to be iterated.
     blocks: Callable[[Any], Iterable[object] | None] | None = None
+    # Reading one of its objects may call the user's code, which may change other items of a list.
+    runs_user_code: bool = False
     # Its arrays must not be written to, whatever their protocols say.
     never_written: bool = False
     # Its arrays are tables or columns, whose values must fit the dtype that they are cast to.
     tabular: bool = False
-    # From a column to the object that pad() takes its rows from. That may have a record too.
+    # From a column to PackedRows, or to the object that pad() takes the rows from in its place.
     rows: Callable[[Any], object] | None = None
+    # Whether an object holds text or the like, which a tree leaves alone as it does a string.
+    has_no_numbers: Callable[[Any], bool] | None = None
+    # From an image, or a list with such images, and the requested dtype to the pixels that
+    # image_to_tensor() reads and the dtype that it gives them.
+    pixels: Callable[[Any, torch.dtype | None], tuple[object, torch.dtype | None]] | None = None
     # From a pointer to its address, its number of bytes if that is known, and its read-only flag.
     locate: Callable[[Any], tuple[int, int | None, bool]] | None = None
 

@@ -51,4 +51,4 @@ def blocks(sequence: Sequence[Any]) -> Iterable[object] | None:
     return itertools.chain([block], rest)
 
 
-LIBRARY = Library(blocks=blocks)
+LIBRARY = Library(blocks=blocks, runs_user_code=True)

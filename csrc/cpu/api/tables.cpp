@@ -137,6 +137,13 @@ Ref library_of(PyObject*, Call call) {
   return Ref::borrow(record_of(*classify(signature.parse(call)[0]).library));
 }
 
+Ref library_of_type(PyObject*, Call call) {
+  static const Signature<1> signature("library_of_type", 1, 1, {"cls"});
+  PyObject* cls = signature.parse(call)[0];
+  TORCH_CHECK_TYPE(PyType_Check(cls), "cls must be a class");
+  return Ref::borrow(record_of(*classify(reinterpret_cast<PyTypeObject*>(cls)).library));
+}
+
 }  // namespace
 
 PyMethodDef* table_functions() {
@@ -150,6 +157,7 @@ PyMethodDef* table_functions() {
           "may_have_rounded",
           "Whether an ndarray has doubles so large that they may be rounded integers."),
       method<library_of>("library_of", "The record of the object's library, or NO_QUIRKS."),
+      method<library_of_type>("library_of_type", "What library_of() gives for its instances."),
       {}};
   return table;
 }

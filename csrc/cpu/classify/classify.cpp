@@ -138,8 +138,7 @@ void follow_abstract_classes() {
 
 }  // namespace
 
-TypeInfo classify(PyObject* object) {
-  PyTypeObject* type = Py_TYPE(object);
+TypeInfo classify(PyTypeObject* type) {
   if (abc_token && PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) && type != tensor_type()) {
     follow_abstract_classes();
   }

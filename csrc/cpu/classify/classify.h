@@ -31,7 +31,11 @@ struct TypeInfo {
   bool has_conversions() const { return registered && !registered->conversions.empty(); }
 };
 
-TypeInfo classify(PyObject* object);
+TypeInfo classify(PyTypeObject* type);
+
+inline TypeInfo classify(PyObject* object) {
+  return classify(Py_TYPE(object));
+}
 
 // The registry has changed. `any` says whether it has entries, and `abstract` whether one is for an
 // abstract base class, whose subclasses can change without a change to any type.

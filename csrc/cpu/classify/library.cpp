@@ -23,6 +23,7 @@ Library parse_library(PyObject* record) {
   library.unit = field(TC_NAME("unit"));
   library.blocks = field(TC_NAME("blocks"));
   library.protocols_agree = flag(TC_NAME("protocols_agree"));
+  library.runs_user_code = flag(TC_NAME("runs_user_code"));
   library.never_written = flag(TC_NAME("never_written"));
   library.tabular = flag(TC_NAME("tabular"));
   library.launches_on_default_stream = flag(TC_NAME("launches_on_default_stream"));

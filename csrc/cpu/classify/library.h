@@ -23,6 +23,7 @@ struct Library {
   PyObject* blocks = nullptr;
   ProtocolSet skipped_protocols;
   bool protocols_agree = false;
+  bool runs_user_code = false;
   bool never_written = false;
   bool tabular = false;
   bool launches_on_default_stream = false;

@@ -13,8 +13,7 @@ bool runs_user_code(PyObject* object) {
   const TypeInfo info = classify(object);
   if (info.registered || info.kind == Kind::Iterator) return true;
   if (info.kind == Kind::Tensor || info.kind == Kind::Ndarray) return false;
-  // A library that gives `blocks` stands for all subclasses of Sequence, whoever wrote them.
-  if (info.library != &kNoQuirks && !info.library->blocks) return false;
+  if (info.library != &kNoQuirks && !info.library->runs_user_code) return false;
   if (!info.declared.empty() && !info.declared.has_only(Protocol::Buffer))
     return Py_TYPE(object) != ExportObject::type;
   return !PyList_Check(object) && !PyTuple_Check(object) &&

@@ -11,6 +11,7 @@ import pandas as pd
 import torch
 
 from ... import _C
+from ..._batches.text import are_text_rows
 from .. import frames
 from ..records import Adapted, Library, Table
 from . import _compat
@@ -227,4 +228,14 @@ def adapt(data: Any, dtype: torch.dtype | None) -> Adapted:
         return Adapted(PROTOCOL, refusal=error)
 
 
-LIBRARY = Library(adapt, tabular=True, rows=column_of)
+def _holds_text(data: Any) -> bool:
+    if isinstance(data, pd.DataFrame):
+        return False
+    if is_arrow(data):
+        return frames.is_arrow_text(data.dtype.pyarrow_dtype)
+    values = getattr(data.dtype, "categories", data)
+    found = pd.api.types.infer_dtype(values)
+    return found in ("string", "bytes") or (found == "mixed" and are_text_rows(values))
+
+
+LIBRARY = Library(adapt, tabular=True, rows=column_of, has_no_numbers=_holds_text)

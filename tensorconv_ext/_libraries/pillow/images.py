@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-import numpy.typing as npt
+import torch
+from PIL import Image
 
-from ... import _C, _floors
+from ... import _C
+from ..records import Library
 
 _WORTH_IT = 128 * 128  # pixels
 PALETTE_MODES = ("P", "PA")
@@ -21,20 +20,18 @@ class _ArrowOnly:
         self.__arrow_c_array__ = image.__arrow_c_array__
 
 
-def own_pixels(image: Any) -> object:
+def _own_pixels(image: Any) -> object:
     """Pillow's memory as (H, W, C), which saves the copy that its array interface makes.
 
-    Anything else comes back as it is.
-
-    Its Arrow export is right only for 8-bit pixels of four bytes in one unpadded block of its own.
-    The result changes with the image, so it is only a source to copy from.
+    Pillow's Arrow export is right only for 8-bit pixels of four bytes in one unpadded block of the
+    image's own. Any other image comes back as it is. The result changes with the image, so it is
+    only a source to copy from.
     """
-    pillow = sys.modules.get("PIL.Image")
-    if not pillow or not isinstance(image, pillow.Image) or not hasattr(image, "__arrow_c_array__"):
+    if not hasattr(image, "__arrow_c_array__"):
         return image
     image.load()
     width, height = image.size
-    if image.mode not in ("RGB", "RGBA") or image.readonly or pillow.core.get_alignment() != 1:
+    if image.mode not in ("RGB", "RGBA") or image.readonly or Image.core.get_alignment() != 1:
         return image
     if width * height < _WORTH_IT:
         return image
@@ -45,18 +42,9 @@ def own_pixels(image: Any) -> object:
     return padded.reshape(height, width, 4)[..., : len(image.mode)]
 
 
-def is_image(value: object) -> bool:
-    pillow = sys.modules.get("PIL.Image")
-    return pillow is not None and isinstance(value, pillow.Image)
-
-
-def is_one_bit(image: object) -> bool:
-    return getattr(image, "mode", None) == "1"
-
-
-def refuse_palette(image: Any, index: int | None = None) -> None:
-    """For pixels that are about to be scaled. `index` is the image's position in a list."""
-    if image.mode in PALETTE_MODES:
+def _refuse_palette(image: Any, dtype: torch.dtype | None, index: int | None = None) -> None:
+    """Indices must not be scaled, as a float dtype would. `index` is the position in a list."""
+    if image.mode in PALETTE_MODES and getattr(dtype, "is_floating_point", dtype is None):
         name = "this image" if index is None else f"image[{index}]"
         colors = "RGBA" if image.mode == "PA" or "transparency" in image.info else "RGB"
         raise ValueError(
@@ -65,11 +53,11 @@ def refuse_palette(image: Any, index: int | None = None) -> None:
         )
 
 
-def refuse_mixed_modes(images: Sequence[Any]) -> None:
+def _refuse_mixed_modes(images: list[Any]) -> None:
     """Modes that differ in their number of channels are left to the check of the shapes."""
     first = None
     for index, image in enumerate(images):
-        if not hasattr(image, "mode") or not is_image(image):
+        if not isinstance(image, Image.Image):
             continue
         first = index if first is None else first
         mode, expected = image.mode, images[first].mode
@@ -82,24 +70,24 @@ def refuse_mixed_modes(images: Sequence[Any]) -> None:
             )
 
 
-def describe_mode(mode: str) -> tuple[int, np.dtype[Any]]:
-    """Its number of channels, and the dtype of each."""
-    from PIL import Image, ImageMode
-
-    try:
-        described = ImageMode.getmode(mode)  # an old Pillow has more modes than MODES lists
-    except (KeyError, TypeError):
-        known = ", ".join(Image.MODES)
-        raise ValueError(f"mode is {mode!r}, but it must be one of {known}") from None
-    if not hasattr(described, "typestr"):
-        _floors.require("PIL")
-    return len(described.bands), np.dtype(described.typestr)
+def _pixels_in_list(image: Any, index: int, dtype: torch.dtype | None) -> object:
+    if not isinstance(image, Image.Image):
+        return image
+    _refuse_palette(image, dtype, index)
+    if dtype is None and image.mode == "1":
+        return _C.as_tensor(image, torch.get_default_dtype(), "cpu")
+    return _own_pixels(image)
 
 
-def from_pixels(pixels: npt.NDArray[Any], mode: str) -> Any:
-    """A copy of a C-contiguous (H, W, C) array that is as describe_mode() says."""
-    from PIL import Image
+def _pixels(given: Any, dtype: torch.dtype | None) -> tuple[object, torch.dtype | None]:
+    if isinstance(given, list):
+        _refuse_mixed_modes(given)
+        return [_pixels_in_list(each, index, dtype) for index, each in enumerate(given)], dtype
+    _refuse_palette(given, dtype)
+    if dtype is None and given.mode == "1":
+        dtype = torch.get_default_dtype()
+    return _own_pixels(given), dtype
 
-    height, width, _ = pixels.shape
-    layout = "1;8" if mode == "1" else mode  # a byte for each bit
-    return Image.frombytes(mode, (width, height), pixels.reshape(-1).view(np.uint8), "raw", layout)
+
+# An image loads its pixels when they are first read, from a file object that may be the user's.
+LIBRARY = Library(pixels=_pixels, runs_user_code=True)

@@ -130,10 +130,18 @@ def adapt(data: Any, dtype: torch.dtype | None) -> Adapted | None:
         return Adapted(PROTOCOL, refusal=error)
 
 
+def _holds_text(data: Any) -> bool:
+    kind: Any = getattr(data, "dtype", None)  # a frame has none
+    while hasattr(kind, "inner"):
+        kind = kind.inner
+    return kind in (pl.String, pl.Binary, pl.Categorical, pl.Enum)
+
+
 # A missing attribute takes polars microseconds to report.
 LIBRARY = Library(
     adapt,
     tabular=True,
+    has_no_numbers=_holds_text,
     rows=objects_as_array,
     skipped_protocols=("__cuda_array_interface__", "__array_interface__", "__arrow_c_array__"),
 )

@@ -1,4 +1,4 @@
-"""to_image()."""
+"""to_image(): a tensor's values in one of Pillow's modes."""
 
 from __future__ import annotations
 
@@ -8,13 +8,32 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 import torch
+from PIL import Image, ImageMode
 
-from .. import _C
-from .._libraries.pillow import images as pillow
-from .._memory_errors import raises_memory_error
+from ... import _C, _floors
+from .images import PALETTE_MODES
 
 _BY_CHANNELS = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _ONE_CHANNEL = {torch.bool: "1", torch.uint8: "L", torch.uint16: "I;16"}
+
+
+def _describe_mode(mode: str) -> tuple[int, np.dtype[Any]]:
+    """Its number of channels, and the dtype of each."""
+    try:
+        described = ImageMode.getmode(mode)  # an old Pillow has more modes than MODES lists
+    except (KeyError, TypeError):
+        known = ", ".join(Image.MODES)
+        raise ValueError(f"mode is {mode!r}, but it must be one of {known}") from None
+    if not hasattr(described, "typestr"):
+        _floors.require("PIL")
+    return len(described.bands), np.dtype(described.typestr)
+
+
+def _from_pixels(pixels: npt.NDArray[Any], mode: str) -> Any:
+    """A copy of a C-contiguous (H, W, C) array that is as _describe_mode() says."""
+    height, width, _ = pixels.shape
+    layout = "1;8" if mode == "1" else mode  # a byte for each bit
+    return Image.frombytes(mode, (width, height), pixels.reshape(-1).view(np.uint8), "raw", layout)
 
 
 def _default_mode(channels: int, dtype: torch.dtype) -> str:
@@ -67,32 +86,8 @@ def _stored_pixels(planes: torch.Tensor, stored: np.dtype[Any], mode: str) -> np
     return pixels.astype(stored, copy=False)
 
 
-@raises_memory_error
-def to_image(t: object, mode: str | None = None) -> Any:
-    """Turn a (C, H, W) or (H, W) tensor into a new Pillow image, and (N, C, H, W) into a list.
-
-    It undoes `image_to_tensor` exactly, given the image's mode. For a mode of 8 bits, floats from
-    0 to 1 become the nearest of 0 to 255, and those beyond are clamped. Other values are kept.
-
-    Args:
-        t: A tensor on any device, with or without gradients, or any other array.
-        mode: One of Pillow's. By default it is "L", "LA", "RGB" or "RGBA", by the number of
-            channels. One channel of bool is "1", of uint16 "I;16", and of other integers but uint8
-            "I". In "1" any integer but 0 is white. A "P" image has no palette yet.
-
-    Raises:
-        ValueError: The axes or channels fit no image or not the mode, the mode is unknown, or the
-            values have NaN.
-        OverflowError: Values that are kept do not fit the mode.
-        TypeError: The values are complex, or floats for a palette, or `t` is an image already.
-        ImportError: Pillow is not installed.
-
-    Example:
-        >>> image = tc.to_image(torch.full((3, 4, 6), 0.2))
-        >>> image.mode, image.size, image.getpixel((0, 0))
-        ('RGB', (6, 4), (51, 51, 51))
-    """
-    if pillow.is_image(t[0] if isinstance(t, list | tuple) and t else t):
+def to_image(t: object, mode: str | None) -> Any:
+    if isinstance(t[0] if isinstance(t, list | tuple) and t else t, Image.Image):
         raise TypeError("to_image() takes a tensor, but got an image; its convert() sets the mode")
     given = t if isinstance(t, torch.Tensor) else _C.as_tensor(t, device="cpu")
     if given.ndim not in (2, 3, 4):
@@ -105,8 +100,8 @@ def to_image(t: object, mode: str | None = None) -> Any:
     planes = given.detach()[(None,) * (4 - given.ndim)]
     if mode is None:
         mode = _default_mode(planes.shape[1], planes.dtype)
-    channels, stored = pillow.describe_mode(mode)
-    if mode in pillow.PALETTE_MODES and planes.is_floating_point():
+    channels, stored = _describe_mode(mode)
+    if mode in PALETTE_MODES and planes.is_floating_point():
         raise TypeError(
             f"mode {mode!r} holds indices into a palette, but the tensor is {planes.dtype}; pass "
             "the indices as integers, or leave the mode out and call quantize() on the image"
@@ -116,5 +111,5 @@ def to_image(t: object, mode: str | None = None) -> Any:
             f"mode {mode!r} has {channels} channel(s), but the shape {tuple(given.shape)} has "
             f"{planes.shape[1]}; leave the mode out, and call convert({mode!r}) on the image"
         )
-    images = [pillow.from_pixels(each, mode) for each in _stored_pixels(planes, stored, mode)]
+    images = [_from_pixels(each, mode) for each in _stored_pixels(planes, stored, mode)]
     return images if given.ndim == 4 else images[0]
