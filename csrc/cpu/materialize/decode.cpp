@@ -118,12 +118,8 @@ struct Decoder {
   }
 
   static void runs(const Encoding& encoding, int64_t first, int64_t entries, T* dst) {
-    const Indices& ends = encoding.indices;
-    const int64_t width = encoding.width, end = encoding.first + first + entries;
-    int64_t reached = encoding.first + first;
-    for (int64_t run = ends.first_above(reached, encoding.values.view.shape[0]); reached < end;
-         ++run) {
-      const int64_t repeats = std::min(ends[run], end) - reached;
+    const int64_t width = encoding.width, count = encoding.values.view.shape[0];
+    const auto repeat = [&](int64_t run, int64_t repeats) {
       values(encoding.values, run * width, width, dst);
       if (width == 1) {
         std::fill_n(dst, repeats, T{*dst});
@@ -131,8 +127,8 @@ struct Decoder {
         for (int64_t i = 1; i < repeats; ++i) std::copy_n(dst, width, dst + i * width);
       }
       dst += repeats * width;
-      reached += repeats;
-    }
+    };
+    encoding.indices.for_each_run(count, encoding.first + first, entries, repeat);
   }
 };
 

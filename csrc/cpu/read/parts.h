@@ -32,14 +32,25 @@ struct Indices {
     return index;
   }
 
-  // Of `count` rising ones, the position of the first above `value`, or else `count`.
-  int64_t first_above(int64_t value, int64_t count) const {
-    int64_t first = 0;
-    for (int64_t above = count; first < above;) {
-      const int64_t middle = first + (above - first) / 2;
-      (*this)[middle] > value ? above = middle : first = middle + 1;
+  // For the ends of `count` runs. Calls `visitor(run, repeats)` for each run that has some of the
+  // `rows` rows from `first` on. False if the ends do not rise to the last of those rows.
+  template <class Visitor>
+  bool for_each_run(int64_t count, int64_t first, int64_t rows, Visitor&& visitor) const {
+    int64_t run = 0;
+    for (int64_t above = count; run < above;) {
+      const int64_t middle = run + (above - run) / 2;
+      (*this)[middle] > first ? above = middle : run = middle + 1;
     }
-    return first;
+    const int64_t end = first + rows;
+    visit([&](auto tag) {
+      for (; first < end && run < count; ++run) {
+        const auto reached =
+            std::min<int64_t>(load_at<typename decltype(tag)::type>(data, run), end);
+        if (reached <= first) return;
+        visitor(run, reached - std::exchange(first, reached));
+      }
+    });
+    return first == end;
   }
 };
 

@@ -194,3 +194,11 @@ def test_chunks_that_share_a_dictionary_or_have_their_own_get_their_own_values()
     assert tc.columns(pa.table({"a": nulls}), null=-1)["a"].tolist() == [-1, 0] * 3
     with pytest.raises(ValueError, match="has 3 null"):
         tc.as_tensor(nulls, torch.int8)
+
+
+def test_chunks_of_list_views_ignore_a_fault_in_items_that_no_list_uses():
+    items = pa.array([*map(decimal.Decimal, range(100)), decimal.Decimal(1000)])
+    order = np.random.default_rng(0).permutation(100)
+    views = pa.LargeListViewArray.from_arrays(order, np.ones_like(order), items)
+    chunks = pa.chunked_array([views[start : start + 10] for start in range(0, 100, 10)])
+    assert tc.as_tensor(chunks, torch.int8)[:, 0].tolist() == order.tolist()

@@ -35,8 +35,7 @@ void read_table(Source& source, std::unique_ptr<ArrowChunks> chunks, const Arrow
       // A table of one column of arrays stands for that column.
       if (width == 1)
         return describe_column(source, std::move(blocks), Owner::of(std::move(chunks)));
-      refuse(PyExc_TypeError,
-             ArrowColumn(origin, column_name(origin, chunks->schema, i), {}).what(),
+      refuse(PyExc_TypeError, ArrowColumn(origin, column_name(origin, chunks->schema, i)).what(),
              " holds lists; convert it on its own, or use columns()");
     }
     add_strips(*parts, i, width, std::move(blocks));
@@ -48,7 +47,7 @@ void read_table(Source& source, std::unique_ptr<ArrowChunks> chunks, const Arrow
 
 // A table is exported as a struct that cannot be null. An array of records is one that can.
 bool is_table(const Source& source, const ArrowSchema& schema) {
-  return has_columns(schema) && metadata_value(schema.metadata, "ARROW:extension:name").empty() &&
+  return has_columns(schema) && extension_of(schema).empty() &&
          (!(schema.flags & kArrowFlagNullable) ||
           optional_attr(source.object(), TC_NAME("columns")));
 }
@@ -56,7 +55,8 @@ bool is_table(const Source& source, const ArrowSchema& schema) {
 void read_chunks(Source& source, std::unique_ptr<ArrowChunks> chunks, const ArrowOptions& options) {
   source.checked = CheckedCast{options.dtype};
   if (is_table(source, chunks->schema)) return read_table(source, std::move(chunks), options);
-  std::vector<Block> blocks = read_only_column(source.origin.get(), *chunks, options).blocks;
+  std::vector<Block> blocks =
+      ArrowTable(source.origin.get(), *chunks, options, false).read_column(-1).blocks;
   describe_column(source, std::move(blocks), Owner::of(std::move(chunks)));
 }
 

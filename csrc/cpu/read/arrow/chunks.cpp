@@ -64,11 +64,11 @@ std::string_view python_exception_in(std::string_view message) {
 }
 
 bool has_list_views(const ArrowSchema* schema, int depth = 0) {
-  if (!schema || !schema->format || depth >= kMaxDims) return false;
+  if (!schema || depth >= kMaxDims) return false;
   for (int64_t i = 0; schema->children && i < schema->n_children; ++i) {
     if (has_list_views(schema->children[i], depth + 1)) return true;
   }
-  return std::string_view(schema->format).starts_with("+v");
+  return type_of(*schema).kind == ArrowType::ListViews;
 }
 
 std::unique_ptr<ArrowChunks> drain(const Source& source, PyObject* method,
@@ -78,7 +78,7 @@ std::unique_ptr<ArrowChunks> drain(const Source& source, PyObject* method,
   AutoRelease<ArrowArrayStream> stream;
   take(source, call(method).get(), "arrow_array_stream", stream);
   const auto fetch = [&](auto callback, auto* out) {
-    if (!callback) ArrowColumn(type_name(source.origin.get())).malformed("a callback is missing");
+    if (!callback) ArrowColumn(source.origin.get()).malformed("a callback is missing");
     // The producer may wait for threads that need the GIL.
     const int status = (GilRelease(), park_on_shutdown([&] { return callback(&stream, out); }));
     if (status == 0) return;

@@ -1,9 +1,6 @@
 #include "cpu/read/arrow/column.h"
 
-#include "cpu/copy/fit.h"
 #include "cpu/core/error.h"
-
-#include <charconv>
 
 namespace tc {
 namespace {
@@ -19,44 +16,6 @@ int64_t count_nulls(Validity validity, int64_t length) {
   return nulls;
 }
 
-// "d:precision,scale", perhaps with ",bits".
-std::optional<DecimalFormat> parse_decimal(std::string_view format) {
-  int32_t fields[] = {0, 0, 128};
-  const char *next = format.data() + 1, *last = format.data() + format.size();
-  int count = 0;
-  for (; count < 3 && next != last && (count == 0 || *next == ','); ++count) {
-    const auto [end, error] = std::from_chars(next + 1, last, fields[count]);
-    if (error != std::errc()) return std::nullopt;
-    next = end;
-  }
-  const int32_t bits = fields[2];
-  if (count < 2 || next != last || (bits != 32 && bits != 64 && bits != 128 && bits != 256))
-    return std::nullopt;
-  return DecimalFormat{bits / 8, fields[1]};
-}
-
-struct TimeFormat {
-  std::string_view prefix;  // a timestamp's is followed by its zone, and its counts are UTC's
-  ScalarType stored;
-  int64_t nanoseconds;
-};
-
-const TimeFormat* find_time_format(std::string_view format) {
-  constexpr ScalarType k32 = ScalarType::Int, k64 = ScalarType::Long;
-  constexpr int64_t kMicro = 1000, kMilli = 1000 * kMicro, kSecond = 1000 * kMilli;
-  static constexpr TimeFormat kFormats[] = {{"tdD", k32, 86400 * kSecond}, {"tdm", k64, kMilli},
-                                            {"tts", k32, kSecond},         {"ttm", k32, kMilli},
-                                            {"ttu", k64, kMicro},          {"ttn", k64, 1},
-                                            {"tss:", k64, kSecond},        {"tsm:", k64, kMilli},
-                                            {"tsu:", k64, kMicro},         {"tsn:", k64, 1},
-                                            {"tDs", k64, kSecond},         {"tDm", k64, kMilli},
-                                            {"tDu", k64, kMicro},          {"tDn", k64, 1}};
-  for (const TimeFormat& row : kFormats) {
-    if (format.substr(0, row.prefix.size()) == row.prefix) return &row;
-  }
-  return nullptr;
-}
-
 Block packed_block(ScalarType dtype, int64_t length) {
   Block block;
   block.view.dtype = dtype;
@@ -67,29 +26,8 @@ Block packed_block(ScalarType dtype, int64_t length) {
 
 }  // namespace
 
-ScalarType primitive_dtype(std::string_view format) {
-  constexpr std::string_view kLetters = "gflibcCsSILe";
-  using S = ScalarType;
-  constexpr S kTypes[] = {S::Double, S::Float, S::Long,   S::Int,    S::Bool,   S::Char,
-                          S::Byte,   S::Short, S::UInt16, S::UInt32, S::UInt64, S::Half};
-  for (size_t i = 0; format.size() == 1 && i < kLetters.size(); ++i) {
-    if (kLetters[i] == format[0]) return kTypes[i];
-  }
-  return S::Undefined;
-}
-
-int64_t value_bits(std::string_view format) {
-  if (format == "b") return 1;
-  if (format == "_pli128" || format == "_plu128") return 128;
-  if (format.starts_with("d:")) return parse_decimal(format).value_or(DecimalFormat{0}).bytes * 8;
-  const TimeFormat* time = find_time_format(format);
-  const ScalarType dtype = time ? time->stored : primitive_dtype(format);
-  return dtype == ScalarType::Undefined ? 0 : item_size(dtype) * 8;
-}
-
 std::string ArrowColumn::what() const {
-  if (!origin_) return what_;
-  return (name_ ? text("column '", name_, "' of this ") : "this ") + type_name(origin_);
+  return text(part_, name_ ? text("column '", name_, "' of this ") : "this ", type_name(origin_));
 }
 
 void ArrowColumn::malformed(const char* fault) const {
@@ -102,31 +40,31 @@ void ArrowColumn::refuse_nulls() const {
          " null(s), which a tensor cannot express; fill them first with fill_null(value)");
 }
 
-void ArrowColumn::refuse_type(std::string_view format) const {
+void ArrowColumn::refuse_type(const Rows& rows) const {
   const char* holds = "values that are no numbers";
   const char* way_out = "cast it to numbers";
-  if (format == "u" || format == "U" || format == "vu") {
+  if (rows.type.kind == ArrowType::Text) {
     holds = "text";
     way_out = "encode it as numbers";
-  } else if (format == "+s") {
+  } else if (rows.type.kind == ArrowType::Records) {
     holds = "records";
     way_out = "give each field a column";
-  } else if (find_time_format(format)) {
+  } else if (rows.type.kind == ArrowType::Times) {
     holds = "dates or times";
     way_out = options_.by_column ? "pass time_unit=, such as 's'"
               : name_ ? "cast it to numbers, use columns() with time_unit="
                       : "cast it to numbers, put it in a table for columns() with time_unit=";
-  } else if (format.substr(0, 2) == "d:") {
+  } else if (rows.type.kind == ArrowType::Decimals) {
     holds = "decimals";
     way_out = "pass a dtype to convert them to";
   }
-  refuse(PyExc_TypeError, what(), " holds ", holds, " (Arrow format '", format, "'); ", way_out,
-         ", or leave it out", options_.by_column ? " of names=" : "");
+  refuse(PyExc_TypeError, what(), " holds ", holds, " (Arrow format '", rows.schema.format, "'); ",
+         way_out, ", or leave it out", options_.by_column ? " of names=" : "");
 }
 
-Validity ArrowColumn::enter_nullable(const ArrowArray* chunk, int64_t start, int64_t length,
-                                     int64_t buffers, int64_t children) {
+Validity ArrowColumn::enter(const ArrowArray* chunk, Span span, int64_t buffers, int64_t children) {
   if (!chunk) return {};
+  const auto [start, length] = span;
   constexpr int64_t kLongest = int64_t{1} << 56;  // so that no byte offset overflows
   if (chunk->length < 0 || chunk->length > kLongest) malformed("its length is out of range");
   if (chunk->offset < 0 || chunk->offset > kLongest) malformed("its offset is out of range");
@@ -152,11 +90,6 @@ Validity ArrowColumn::enter_nullable(const ArrowArray* chunk, int64_t start, int
   return found > 0 ? validity : Validity();
 }
 
-void ArrowColumn::enter(const ArrowArray* chunk, int64_t start, int64_t length, int64_t buffers,
-                        int64_t children) {
-  enter_nullable(chunk, start, length, buffers, children);
-}
-
 Block ArrowColumn::encode(Encoding::Kind kind, Block values, int64_t length) const {
   Block block;
   ForeignView& view = block.view;
@@ -179,8 +112,8 @@ void ArrowColumn::cover_nulls(Block& block, Validity validity) const {
   block.encoding->validity = validity;
 }
 
-Block ArrowColumn::read_numbers(const Rows& rows, ScalarType dtype, Validity& validity) {
-  validity = enter_nullable(rows.chunk, rows.start, rows.length, 2, 0);
+Block ArrowColumn::read_numbers(const Rows& rows) const {
+  const ScalarType dtype = rows.type.stored;
   Block block = packed_block(dtype, rows.length);
   if (rows.length == 0) return block;
   const char* values = static_cast<const char*>(rows.chunk->buffers[1]);
@@ -192,17 +125,19 @@ Block ArrowColumn::read_numbers(const Rows& rows, ScalarType dtype, Validity& va
   return block;
 }
 
-Block ArrowColumn::read_decimals(const Rows& rows, DecimalFormat format, bool integers,
-                                 Validity& validity) {
-  if (!integers && !options_.dtype && !options_.by_column) refuse_type(rows.schema.format);
+Block ArrowColumn::read_decimals(const Rows& rows, Validity validity) const {
+  const DecimalFormat format = rows.type.decimal;
+  const bool integers = rows.type.kind == ArrowType::WideIntegers;
+  if (format.bytes == 0) malformed("its decimal format has no scale, or an unknown width");
+  if (!integers && !options_.dtype && !options_.by_column) refuse_type(rows);
   ScalarType wanted = options_.dtype.value_or(integers ? ScalarType::Long : ScalarType::Double);
-  // An integer has to lie in the range of a narrow float, and is checked as it is cast to that.
+  // float16 and the float8 types have a smaller range than int64. Integers for them are read as
+  // int64, and the checked cast then refuses those that do not fit.
   if (integers && !c10::isIntegralType(wanted, true) && find_dtype(wanted) &&
-      !Fit(ScalarType::Long, wanted).always())
+      swap_unit(wanted) < 4 && wanted != ScalarType::BFloat16)
     wanted = ScalarType::Long;
   // An integer would lose digits on the way through a double.
   const bool exact = c10::isIntegralType(wanted, false);
-  validity = enter_nullable(rows.chunk, rows.start, rows.length, 2, 0);
   Block block = packed_block(exact ? wanted : ScalarType::Double, rows.length);
   if (rows.length == 0) return block;
   const char* data = static_cast<const char*>(rows.chunk->buffers[1]) + rows.first() * format.bytes;
@@ -228,10 +163,11 @@ Block ArrowColumn::read_decimals(const Rows& rows, DecimalFormat format, bool in
   return block;
 }
 
-Block ArrowColumn::read_times(const Rows& rows, ScalarType stored, int64_t unit,
-                              Validity& validity) {
-  const int64_t wanted = options_.time_unit;
-  Block counts = read_numbers(rows, stored, validity);
+Block ArrowColumn::read_times(const Rows& rows, Validity validity) const {
+  const int64_t unit = rows.type.nanoseconds, wanted = options_.time_unit;
+  if (wanted == 0) refuse_type(rows);
+  const ScalarType stored = rows.type.stored;
+  Block counts = read_numbers(rows);
   if (stored == ScalarType::Long && unit == wanted) return counts;
   const int64_t multiplier = std::max<int64_t>(unit / wanted, 1);
   const Indices values{counts.view.data, stored};
@@ -249,49 +185,43 @@ Block ArrowColumn::read_times(const Rows& rows, ScalarType stored, int64_t unit,
 }
 
 Block ArrowColumn::read_scalars(const Rows& rows) {
-  const std::string_view format = rows.schema.format;
-  Validity validity;
-  Block block = [&] {
-    if (const ScalarType dtype = primitive_dtype(format); dtype != ScalarType::Undefined)
-      return read_numbers(rows, dtype, validity);
-    if (format == "n") {
-      if (rows.length < 0 || __builtin_add_overflow(nulls_, rows.length, &nulls_))
-        malformed("its length is out of range");
-      return encode(Encoding::Nulls, packed_block(ScalarType::Double, 0), rows.length);
-    }
-    if (format.substr(0, 2) == "d:") {
-      const std::optional<DecimalFormat> decimal = parse_decimal(format);
-      if (!decimal) malformed("its decimal format has no scale, or an unknown width");
-      return read_decimals(rows, *decimal, false, validity);
-    }
-    // These two are polars' own.
-    if (format == "_pli128" || format == "_plu128")
-      return read_decimals(rows, {16, 0, format[3] == 'i'}, true, validity);
-    const TimeFormat* time = find_time_format(format);
-    if (!time || options_.time_unit == 0) refuse_type(format);
-    return read_times(rows, time->stored, time->nanoseconds, validity);
-  }();
+  const Validity validity = enter(rows.chunk, rows, 2, 0);
+  Block block = rows.type.kind == ArrowType::Numbers ? read_numbers(rows)
+                : rows.type.kind == ArrowType::Times ? read_times(rows, validity)
+                                                     : read_decimals(rows, validity);
   cover_nulls(block, validity);
   return block;
 }
 
 Block ArrowColumn::read_storage(const Rows& rows) {
   if (rows.schema.dictionary) return read_dictionary(rows);
-  if (rows.schema.format[0] != '+') return read_scalars(rows);
-  const std::string_view format = rows.schema.format;
-  if (format.substr(0, 3) == "+w:") return read_fixed_list(rows);
-  if (format == "+l" || format == "+L" || format == "+vl" || format == "+vL")
-    return read_list(rows);
-  if (format == "+r") return read_runs(rows);
-  refuse_type(format);
+  switch (rows.type.kind) {
+    case ArrowType::Numbers:
+    case ArrowType::Decimals:
+    case ArrowType::WideIntegers:
+    case ArrowType::Times:
+      return read_scalars(rows);
+    case ArrowType::Nulls:
+      if (rows.length < 0 || __builtin_add_overflow(nulls_, rows.length, &nulls_))
+        malformed("its length is out of range");
+      return encode(Encoding::Nulls, packed_block(ScalarType::Double, 0), rows.length);
+    case ArrowType::FixedLists:
+      return read_fixed_list(rows);
+    case ArrowType::Lists:
+    case ArrowType::ListViews:
+      return read_list(rows);
+    case ArrowType::Runs:
+      return read_runs(rows);
+    default:
+      refuse_type(rows);
+  }
 }
 
-Block ArrowColumn::read(const ArrowSchema& schema, const ArrowArray* chunk, int64_t start,
-                        int64_t length, int depth) {
+Block ArrowColumn::read(const ArrowSchema& schema, const ArrowArray* chunk, Span span, int depth) {
   if (!schema.format) malformed("its format is missing");
   if (depth >= kMaxDims - 1) malformed("it is nested too deeply");
-  const Rows rows{schema, chunk, start, length, depth};
-  const std::string_view extension = metadata_value(schema.metadata, "ARROW:extension:name");
+  const Rows rows{span, schema, type_of(schema), chunk, depth};
+  const std::string_view extension = extension_of(schema);
   return extension.empty() ? read_storage(rows) : read_extension(rows, extension);
 }
 

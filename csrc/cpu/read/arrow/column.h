@@ -1,9 +1,11 @@
-// One Arrow column as blocks. arrow_column.cpp reads numbers, arrow_nested.cpp the types that have
-// children, and arrow_extensions.cpp the extension types.
+// One Arrow column as blocks. column.cpp reads numbers, nested.cpp the types that have children,
+// and extensions.cpp the extension types.
 #pragma once
 
-#include "cpu/core/arrow_abi.h"
+#include "cpu/read/arrow/format.h"
 #include "cpu/read/parts.h"
+
+#include <c10/util/FunctionRef.h>
 
 #include <map>
 #include <optional>
@@ -17,38 +19,44 @@ struct ArrowOptions {
   int64_t time_unit = 0;   // in nanoseconds
 };
 
-// The dtype of a format of plain numbers or bools, or Undefined.
-ScalarType primitive_dtype(std::string_view format);
+// Adjacent rows of an Arrow array. `start` does not count the array's own offset.
+struct Span {
+  int64_t start = 0, length = 0;
 
-// The size of one value of such a format, or of one of decimals or times. Else 0.
-int64_t value_bits(std::string_view format);
+  int64_t end() const { return start + length; }
+};
 
 class ArrowColumn {
  public:
-  // `what` names the column in errors.
-  explicit ArrowColumn(std::string what) : what_(std::move(what)) {}
-
-  // The column `name` of `origin`, or with no name all of it. Both must outlive the reader.
-  ArrowColumn(PyObject* origin, const char* name, const ArrowOptions& options)
+  // The column `name` of `origin`, or with no name all of `origin`. Both must outlive this object.
+  explicit ArrowColumn(PyObject* origin, const char* name = nullptr,
+                       const ArrowOptions& options = {})
       : origin_(origin), name_(name), options_(options) {}
 
-  // Rows [start, start + length) of a chunk. The block has no owner.
-  // With no chunk, the block is empty and tells the dtype and the shape of a row.
-  Block read(const ArrowSchema& schema, const ArrowArray* chunk, int64_t start, int64_t length,
+  // Some rows of a chunk. The block has no owner. With no chunk, the block is empty and tells the
+  // dtype and the shape of a row.
+  Block read(const ArrowSchema& schema, const ArrowArray* chunk = nullptr, Span span = {},
              int depth = 0);
 
-  // As read(), for the items of lists that begin at `starts`, counted from `start`. A null that
-  // lies between those lists does not count.
-  Block read_items(const ArrowSchema& schema, const ArrowArray* chunk, int64_t start,
-                   int64_t length, IntArrayRef starts, IntArrayRef lengths);
+  // Rows whose nulls have not been added to the column's, since no list or index may point to them.
+  struct Items {
+    Block values;
+    bool has_nulls = false;
+  };
+  Items read_items(const ArrowSchema& schema, const ArrowArray* chunk, Span span, int depth);
 
-  // Checks the fields that every array has, and counts the nulls among those rows.
-  void enter(const ArrowArray* chunk, int64_t start, int64_t length, int64_t buffers,
-             int64_t children);
+  // Adds the nulls of those items that are in a list. `list_at` gives the span of each list.
+  void count_nulls_of_lists(const ArrowSchema& schema, const ArrowArray* chunk, int depth,
+                            int64_t lists, c10::function_ref<Span(int64_t)> list_at);
 
-  // As enter(), and tells where the nulls are.
-  Validity enter_nullable(const ArrowArray* chunk, int64_t start, int64_t length, int64_t buffers,
-                          int64_t children);
+  // Checks the fields that every array has, counts the nulls in the span, and tells where they are.
+  Validity enter(const ArrowArray* chunk, Span span, int64_t buffers, int64_t children);
+
+  // As enter(), for lists with offsets.
+  Validity enter_lists(const ArrowSchema& schema, const ArrowArray* chunk, Span span);
+
+  // For a run-end encoded chunk that has been entered.
+  Indices run_ends(const ArrowSchema& schema, const ArrowArray& chunk, int depth);
 
   // Has the block's rows that are null decoded as the fill value.
   void cover_nulls(Block& block, Validity validity) const;
@@ -57,22 +65,26 @@ class ArrowColumn {
   int64_t nulls() const { return nulls_; }
   void refuse_nulls() const;
 
-  // Whether a chunk had only null lists, before any chunk had told how long a list is. Reading it
-  // again gives it the length that later chunks have told.
+  // Whether a chunk had only null lists, before any chunk had told how long a list is. Reading that
+  // chunk again gives it the length that later chunks have told.
   bool guessed_a_length() const { return guessed_; }
 
+  // The column, as errors name it.
   std::string what() const;
   [[noreturn]] void malformed(const char* fault) const;
 
+  // The items of `count` lists of one length. Raises if that overflows.
+  int64_t items_in(int64_t count, int64_t length) const;
+
  private:
   // The arguments of read().
-  struct Rows {
+  struct Rows : Span {
     const ArrowSchema& schema;
+    ArrowType type;
     const ArrowArray* chunk;
-    int64_t start, length;
     int depth;
 
-    int64_t first() const { return chunk->offset + start; }
+    int64_t first() const { return chunk ? chunk->offset + start : 0; }
     const ArrowArray* child(int i) const { return chunk ? chunk->children[i] : nullptr; }
   };
 
@@ -80,13 +92,6 @@ class ArrowColumn {
   struct TensorType {
     const char* metadata = nullptr;
     Dims shape, permutation;  // a length that varies is -1
-  };
-
-  // A dictionary that has been read. Many chunks may share a large one.
-  struct Dictionary {
-    Block values;
-    bool has_nulls;
-    bool is_ragged = false;  // it has no `values` then, since they depend on the entries in use
   };
 
   // The entries of a dictionary that the rows of a chunk point to.
@@ -97,25 +102,21 @@ class ArrowColumn {
   };
 
   Block read_storage(const Rows& rows);
-  Block read_numbers(const Rows& rows, ScalarType dtype, Validity& validity);
-  Block read_decimals(const Rows& rows, DecimalFormat format, bool integers, Validity& validity);
-  Block read_times(const Rows& rows, ScalarType stored, int64_t unit, Validity& validity);
   Block read_scalars(const Rows& rows);
-  [[noreturn]] void refuse_type(std::string_view format) const;
+  Block read_numbers(const Rows& rows) const;
+  Block read_decimals(const Rows& rows, Validity validity) const;
+  Block read_times(const Rows& rows, Validity validity) const;
+  [[noreturn]] void refuse_type(const Rows& rows) const;
 
   Block read_fixed_list(const Rows& rows);
-  Block read_list(const Rows& rows, const Uses* uses = nullptr);
-  Block read_scattered_lists(const Rows& rows, Indices offsets, Indices sizes, Validity validity,
-                             const Uses* uses);
+  Block read_list(const Rows& rows);
+  Block read_scattered_lists(const Rows& rows, Validity validity, const Uses* uses = nullptr);
   Block read_dictionary(const Rows& rows);
-  Dictionary read_entries(const Rows& rows, const ArrowArray* entries);
-  Dictionary read_used_lists(const Rows& rows, const Uses& uses);
+  std::optional<Items> read_whole(const ArrowSchema& schema, const ArrowArray& array, int depth);
   Block read_runs(const Rows& rows);
-  void expect_children(const ArrowSchema& schema, int64_t count, const char* fault) const;
-  void split_rows(ForeignView& view, int64_t lists, int64_t length) const;
+  Block split_rows(Block items, int64_t lists, int64_t length) const;
   int64_t& list_length(int depth);
-  int64_t nulls_in(const ArrowSchema& schema, const ArrowArray* chunk, int64_t start,
-                   int64_t length, int depth);
+  int64_t nulls_in(const ArrowSchema& schema, const ArrowArray* chunk, Span span, int depth);
 
   Block read_extension(const Rows& rows, std::string_view name);
   Block read_shaped_rows(const Rows& rows, IntArrayRef permutation);
@@ -125,15 +126,52 @@ class ArrowColumn {
   // A block of `length` rows like those of `values`, which its encoding takes over.
   Block encode(Encoding::Kind kind, Block values, int64_t length) const;
 
-  std::string what_;
-  PyObject* origin_ = nullptr;
-  const char* name_ = nullptr;
+  PyObject* origin_;
+  const char* name_;
+  const char* part_ = "";  // what errors put in front of the column's name
   ArrowOptions options_;
   int64_t nulls_ = 0;
   Dims list_lengths_;  // by depth, as last seen, or -1
   bool guessed_ = false;
+  uint64_t items_of_views_ = 0;  // how many items the list views of all chunks so far have spanned
   TensorType tensor_type_;
-  std::map<std::vector<intptr_t>, Dictionary> dictionaries_;  // by where their values lie
+  std::map<std::vector<intptr_t>, std::optional<Items>> whole_arrays_;  // by where their values lie
+};
+
+// Where the items of each list lie in the child, for a chunk that has been entered and has rows.
+class ListSpans {
+ public:
+  // Rows are counted from the entry `first` of the chunk's buffers.
+  ListSpans(const ArrowColumn& column, const ArrowType& type, const ArrowArray& chunk,
+            int64_t first)
+      : column_(column), wide_(type.stored == ScalarType::Long) {
+    const auto buffer = [&](int i) {
+      return Indices{static_cast<const char*>(chunk.buffers[i]) + first * (wide_ ? 8 : 4),
+                     type.stored};
+    };
+    offsets = buffer(1);
+    if (type.kind == ArrowType::ListViews) sizes = buffer(2);
+  }
+
+  // Not for a row that is null, whose offset and size may be anything.
+  Span operator[](int64_t row) const {
+    const int64_t start = load(offsets, row);
+    int64_t end = sizes.data ? load(sizes, row) : load(offsets, row + 1);
+    if (start < 0 || (end < 0 && !sizes.data)) column_.malformed("a list offset is negative");
+    if ((sizes.data && __builtin_add_overflow(start, end, &end)) || end < start)
+      column_.malformed("a list size is out of range");
+    return {start, end - start};
+  }
+
+  Indices offsets, sizes;  // only list views have sizes
+
+ private:
+  int64_t load(Indices numbers, int64_t i) const {
+    return wide_ ? load_at<int64_t>(numbers.data, i) : load_at<int32_t>(numbers.data, i);
+  }
+
+  const ArrowColumn& column_;
+  const bool wide_;
 };
 
 }  // namespace tc

@@ -46,7 +46,7 @@ Ref integers_in_pickle(PyObject* pickle) {
   return integers;
 }
 
-// Null if it is neither JSON nor such a pickle.
+// Null if the metadata is neither JSON nor a pickle of integers.
 Ref parse_metadata(std::string_view metadata) {
   if (metadata.empty()) return checked(PyDict_New());
   const Ref bytes = checked(PyBytes_FromStringAndSize(metadata.data(), metadata.size()));
@@ -59,7 +59,7 @@ Ref parse_metadata(std::string_view metadata) {
   }
 }
 
-// Whatever is no size becomes -1.
+// An item that is no size becomes -1.
 Dims sizes_in(PyObject* list) {
   Dims sizes;
   for (Py_ssize_t i = 0; list && PyList_Check(list) && i < PyList_GET_SIZE(list); ++i) {
@@ -111,14 +111,15 @@ void ArrowColumn::shape_as_tensor(ForeignView& view, IntArrayRef shape,
 }
 
 Block ArrowColumn::read_shaped_rows(const Rows& rows, IntArrayRef permutation) {
-  if (std::string_view(rows.schema.format) != "+s") malformed("its tensors are no records");
-  expect_children(rows.schema, 2, "its tensors need data and a shape");
-  // A null has no shape, so these are not filled.
-  if (enter_nullable(rows.chunk, rows.start, rows.length, 1, 2).bits) refuse_nulls();
-  const int64_t first = rows.chunk ? rows.first() : 0;
+  if (rows.type.kind != ArrowType::Records) malformed("its tensors are no records");
+  if (!has_children(rows.schema, 2)) malformed("its tensors need data and a shape");
+  // A null tensor has no shape, so it cannot be filled.
+  if (enter(rows.chunk, rows, 1, 2).bits) refuse_nulls();
+  const Span fields{rows.first(), rows.length};
+  ArrowColumn of_shapes(origin_, name_);
+  of_shapes.part_ = "the shapes of ";
   const Block shapes =
-      ArrowColumn("the shapes of " + what())
-          .read(*rows.schema.children[1], rows.child(1), first, rows.length, rows.depth + 1);
+      of_shapes.read(*rows.schema.children[1], rows.child(1), fields, rows.depth + 1);
   if (shapes.encoding || shapes.view.shape.size() != 2 ||
       !c10::isIntegralType(shapes.view.dtype, false))
     malformed("its tensor shapes are no plain integers");
@@ -140,7 +141,7 @@ Block ArrowColumn::read_shaped_rows(const Rows& rows, IntArrayRef permutation) {
            Remedy::Pad);
   }
   list_length(rows.depth + 1) = count_elements(shape);
-  Block block = read(*rows.schema.children[0], rows.child(0), first, rows.length, rows.depth + 1);
+  Block block = read(*rows.schema.children[0], rows.child(0), fields, rows.depth + 1);
   shape_as_tensor(block.view, shape, permutation);
   return block;
 }

@@ -2,16 +2,10 @@
 #include "cpu/core/error.h"
 #include "cpu/read/arrow/column.h"
 
-#include <charconv>
+#include <c10/util/ScopeExit.h>
 
 namespace tc {
 namespace {
-
-bool is_plain_list(const ArrowSchema& schema) {
-  const std::string_view format = schema.format ? schema.format : "";
-  return (format == "+l" || format == "+L" || format == "+vl" || format == "+vL") &&
-         !schema.dictionary && metadata_value(schema.metadata, "ARROW:extension:name").empty();
-}
 
 // Whether the integers count up from the first in steps of `step`, without overflowing.
 bool count_up(Indices numbers, int64_t length, int64_t step) {
@@ -35,7 +29,7 @@ bool count_up(Indices numbers, int64_t length, int64_t step) {
   return even;
 }
 
-// The index of a null may be anything.
+// Whether each index is from 0 to below `limit`. The index of a null may be anything.
 bool all_below(Indices indices, Validity validity, int64_t length, int64_t limit) {
   bool inside = true;
   indices.visit([&](auto tag) {
@@ -56,7 +50,7 @@ bool all_below(Indices indices, Validity validity, int64_t length, int64_t limit
   return inside;
 }
 
-// Appends all that the values of an array depend on. Nothing of it has been checked yet.
+// Appends all that the values of an array depend on. No field of the array has been checked yet.
 void identify(const ArrowArray* array, int depth, std::vector<intptr_t>& key) {
   if (!array || depth >= kMaxDims) return key.push_back(-1);
   key.insert(key.end(), {array->length, array->offset, array->null_count != 0, array->n_buffers,
@@ -70,19 +64,18 @@ void identify(const ArrowArray* array, int depth, std::vector<intptr_t>& key) {
 
 }  // namespace
 
-void ArrowColumn::expect_children(const ArrowSchema& schema, int64_t count,
-                                  const char* fault) const {
-  if (schema.n_children != count || !schema.children) malformed(fault);
-  for (int64_t i = 0; i < count; ++i) {
-    if (!schema.children[i]) malformed(fault);
-  }
+int64_t ArrowColumn::items_in(int64_t count, int64_t length) const {
+  if (__builtin_mul_overflow(count, length, &count)) malformed("its list size overflows");
+  return count;
 }
 
-void ArrowColumn::split_rows(ForeignView& view, int64_t lists, int64_t length) const {
+Block ArrowColumn::split_rows(Block items, int64_t lists, int64_t length) const {
+  ForeignView& view = items.view;
   view.shape[0] = length;
   view.shape.insert(view.shape.begin(), lists);
   if (!size_fits(view.shape, item_size(view.dtype))) malformed("its list size overflows");
   view.strides.insert(view.strides.begin(), length * view.strides[0]);
+  return items;
 }
 
 int64_t& ArrowColumn::list_length(int depth) {
@@ -90,237 +83,215 @@ int64_t& ArrowColumn::list_length(int depth) {
   return list_lengths_[depth];
 }
 
-// Counts them without adding them to the column's.
-int64_t ArrowColumn::nulls_in(const ArrowSchema& schema, const ArrowArray* chunk, int64_t start,
-                              int64_t length, int depth) {
+ArrowColumn::Items ArrowColumn::read_items(const ArrowSchema& schema, const ArrowArray* chunk,
+                                           Span span, int depth) {
   const int64_t before = nulls_;
-  read(schema, chunk, start, length, depth);
+  const auto restore = c10::make_scope_exit([&] { nulls_ = before; });
+  return {read(schema, chunk, span, depth), nulls_ > before};
+}
+
+// Counts the nulls without adding them to the column's.
+int64_t ArrowColumn::nulls_in(const ArrowSchema& schema, const ArrowArray* chunk, Span span,
+                              int depth) {
+  const int64_t before = nulls_;
+  // This runs for each row, and making a block would cost more than the count.
+  if (!schema.dictionary && type_of(schema).kind == ArrowType::Numbers) {
+    enter(chunk, span, 2, 0);
+  } else {
+    read(schema, chunk, span, depth);
+  }
   return std::exchange(nulls_, before) - before;
 }
 
-Block ArrowColumn::read_items(const ArrowSchema& schema, const ArrowArray* chunk, int64_t start,
-                              int64_t length, IntArrayRef starts, IntArrayRef lengths) {
-  const int64_t before = nulls_;
-  Block values = read(schema, chunk, start, length, 1);
-  const bool has_nulls = std::exchange(nulls_, before) > before;
-  for (size_t row = 0; has_nulls && row < starts.size(); ++row) {
-    if (lengths[row] > 0) nulls_ += nulls_in(schema, chunk, start + starts[row], lengths[row], 1);
+void ArrowColumn::count_nulls_of_lists(const ArrowSchema& schema, const ArrowArray* chunk,
+                                       int depth, int64_t lists,
+                                       c10::function_ref<Span(int64_t)> list_at) {
+  for (int64_t i = 0; i < lists; ++i) {
+    if (const Span list = list_at(i); list.length > 0)
+      nulls_ += nulls_in(schema, chunk, list, depth);
   }
-  return values;
+}
+
+// Reading some types takes a pass over the values. This makes that pass once for an array that many
+// chunks share. Empty if the array is refused: the fault may be in rows that no chunk uses, so the
+// caller then reads only the rows in use, which raises any error that counts.
+std::optional<ArrowColumn::Items> ArrowColumn::read_whole(const ArrowSchema& schema,
+                                                          const ArrowArray& array, int depth) {
+  std::vector<intptr_t> key{reinterpret_cast<intptr_t>(&schema)};
+  identify(&array, depth, key);
+  const auto clone = [](const std::optional<Items>& items) {
+    return items ? std::optional(Items{items->values.clone(), items->has_nulls}) : std::nullopt;
+  };
+  if (const auto known = whole_arrays_.find(key); known != whole_arrays_.end())
+    return clone(known->second);
+  const bool guessed_before = std::exchange(guessed_, false);
+  std::optional<Items> items;
+  try {
+    items = read_items(schema, &array, {0, array.length}, depth);
+  } catch (const Refusal&) {
+  }
+  if (!guessed_) whole_arrays_[std::move(key)] = clone(items);
+  guessed_ |= guessed_before;
+  return items;
 }
 
 Block ArrowColumn::read_fixed_list(const Rows& rows) {
-  expect_children(rows.schema, 1, "a list needs one child");
-  const Validity validity = enter_nullable(rows.chunk, rows.start, rows.length, 1, 1);
-  const std::string_view size = rows.schema.format + 3;
-  int64_t length = 0, first = 0, count = 0;
-  const auto [end, error] = std::from_chars(size.data(), size.data() + size.size(), length);
-  if (error != std::errc() || *end || length < 0) malformed("its list size is no number");
-  if (rows.chunk && __builtin_mul_overflow(rows.first(), length, &first))
-    malformed("its offset overflows");
-  if (__builtin_mul_overflow(rows.length, length, &count)) malformed("its list size overflows");
-  const int64_t before = nulls_;
-  Block block = read(*rows.schema.children[0], rows.child(0), first, count, rows.depth + 1);
+  if (!has_children(rows.schema, 1)) malformed("a list needs one child");
+  const Validity validity = enter(rows.chunk, rows, 1, 1);
+  const int64_t length = rows.type.list_size, before = nulls_;
+  if (length < 0) malformed("its list size is no number");
+  const Span items{items_in(rows.first(), length), items_in(rows.length, length)};
+  Block block = split_rows(read(*rows.schema.children[0], rows.child(0), items, rows.depth + 1),
+                           rows.length, length);
   // The items of a null list are not counted again.
   if (validity.bits) nulls_ = before;
-  split_rows(block.view, rows.length, length);
   cover_nulls(block, validity);
   return block;
 }
 
-// With `uses`, only those lists are looked at, and no other row of the block may be decoded.
-Block ArrowColumn::read_list(const Rows& rows, const Uses* uses) {
-  const int64_t before = nulls_;
-  expect_children(rows.schema, 1, "a list needs one child");
-  const bool views = rows.schema.format[1] == 'v';
-  const ScalarType dtype =
-      rows.schema.format[1 + views] == 'l' ? ScalarType::Int : ScalarType::Long;
-  const Validity validity = enter_nullable(rows.chunk, rows.start, rows.length, 2 + views, 1);
-  if (uses) nulls_ = before;
-  int64_t first = 0, length = std::max<int64_t>(list_length(rows.depth), 0), count = 0;
+Validity ArrowColumn::enter_lists(const ArrowSchema& schema, const ArrowArray* chunk, Span span) {
+  if (!has_children(schema, 1)) malformed("a list needs one child");
+  return enter(chunk, span, type_of(schema).kind == ArrowType::ListViews ? 3 : 2, 1);
+}
+
+Block ArrowColumn::read_list(const Rows& rows) {
+  const Validity validity = enter_lists(rows.schema, rows.chunk, rows);
+  if (validity.bits) return read_scattered_lists(rows, validity);
+  Span first{0, std::max<int64_t>(list_length(rows.depth), 0)};
   if (rows.length > 0) {
-    const auto buffer = [&](int i) {
-      const char* data = static_cast<const char*>(rows.chunk->buffers[i]);
-      return Indices{data + rows.first() * item_size(dtype), dtype};
-    };
-    const Indices offsets = buffer(1), sizes = views ? buffer(2) : Indices();
-    first = offsets[0];
-    length = views ? sizes[0] : first >= 0 && offsets[1] >= first ? offsets[1] - first : -1;
-    const bool in_a_row = !uses && !validity.bits && first >= 0 && length >= 0 &&
-                          count_up(offsets, rows.length + !views, length) &&
-                          (!views || count_up(sizes, rows.length, 0));
-    if (!in_a_row) return read_scattered_lists(rows, offsets, sizes, validity, uses);
-    if (__builtin_mul_overflow(rows.length, length, &count)) malformed("its list size overflows");
-    list_length(rows.depth) = length;
+    const ListSpans lists(*this, rows.type, *rows.chunk, rows.first());
+    first = lists[0];
+    const bool in_a_row = count_up(lists.offsets, rows.length + !lists.sizes.data, first.length) &&
+                          (!lists.sizes.data || count_up(lists.sizes, rows.length, 0));
+    if (!in_a_row) return read_scattered_lists(rows, validity);
+    list_length(rows.depth) = first.length;
   }
   // A dictionary may have no list to measure, and still give the shape of rows that are null.
   guessed_ |= list_length(rows.depth) < 0;
-  Block block = read(*rows.schema.children[0], rows.child(0), first, count, rows.depth + 1);
-  split_rows(block.view, rows.length, length);
-  return block;
+  const Span items{first.start, items_in(rows.length, first.length)};
+  return split_rows(read(*rows.schema.children[0], rows.child(0), items, rows.depth + 1),
+                    rows.length, first.length);
 }
 
-// For lists that are null, out of order, apart or ragged. Without sizes, each ends at the next.
-Block ArrowColumn::read_scattered_lists(const Rows& rows, Indices offsets, Indices sizes,
-                                        Validity validity, const Uses* uses) {
+// For lists that are null, out of order, apart or ragged. With `uses`, only those lists are looked
+// at, and no other row of the block may be decoded.
+Block ArrowColumn::read_scattered_lists(const Rows& rows, Validity validity, const Uses* uses) {
+  const ListSpans lists(*this, rows.type, *rows.chunk, rows.first());
   const int64_t used = uses ? uses->rows : rows.length;
-  // The list that a row has, or -1 for a null.
-  const auto list_of = [&](int64_t row) {
+  // A null has the length -1.
+  const auto list_at = [&](int64_t row) {
     const int64_t list = !uses ? row : uses->validity.is_null(row) ? -1 : uses->indices[row];
-    return list < 0 || validity.is_null(list) ? -1 : list;
+    return list < 0 || validity.is_null(list) ? Span{0, -1} : lists[list];
   };
   int64_t model = -1, length = 0, begin = 0, end = 0;
   for (int64_t row = 0; row < used; ++row) {
-    const int64_t list = list_of(row);
-    if (list < 0) continue;
-    const int64_t offset = offsets[list];
-    if (offset < 0 || (!sizes.data && offsets[list + 1] < 0))
-      malformed("a list offset is negative");
-    const int64_t size = sizes.data ? sizes[list] : offsets[list + 1] - offset;
-    int64_t stop = 0;
-    if (size < 0 || __builtin_add_overflow(offset, size, &stop))
-      malformed("a list size is out of range");
-    if (model < 0) model = row, length = size, begin = offset;
-    if (size != length) {
+    const Span list = list_at(row);
+    if (list.length < 0) continue;
+    if (model < 0) model = row, length = list.length, begin = list.start;
+    if (list.length != length) {
       if (!options_.by_column) refuse_nulls();
-      refuse(PyExc_ValueError, "ragged input: list ", row, " of ", what(), " has length ", size,
-             ", but list ", model, " has length ", length, Remedy::Pad,
+      refuse(PyExc_ValueError, "ragged input: list ", row, " of ", what(), " has length ",
+             list.length, ", but list ", model, " has length ", length, Remedy::Pad,
              "pad() takes such a column");
     }
-    begin = std::min(begin, offset);
-    end = std::max(end, stop);
+    begin = std::min(begin, list.start);
+    end = std::max(end, list.end());
   }
   if (model >= 0) list_length(rows.depth) = length;
   guessed_ |= list_length(rows.depth) < 0;
   length = std::max<int64_t>(list_length(rows.depth), 0);
 
-  const ArrowSchema& items = *rows.schema.children[0];
-  const int64_t before = nulls_;
-  Block values = read(items, rows.child(0), begin, end - begin, rows.depth + 1);
-  // A null that lies between the lists is in none of them.
-  if (std::exchange(nulls_, before) > before) {
-    for (int64_t row = 0; row < used; ++row) {
-      const int64_t list = list_of(row);
-      if (list < 0) continue;
-      const int64_t found = nulls_in(items, rows.child(0), offsets[list], length, rows.depth + 1);
-      nulls_ += found;
-    }
-  }
-  int64_t count = 0;
-  if (__builtin_mul_overflow(rows.length, length, &count)) malformed("its list size overflows");
-  Block block = encode(Encoding::Gather, std::move(values), count);
+  const ArrowSchema& schema = *rows.schema.children[0];
+  const ArrowArray& child = *rows.child(0);
+  // The views of each chunk may lie all over one child, which would be read again for each chunk.
+  const bool repeats = lists.sizes.data && end <= child.length &&
+                       (items_of_views_ += end - begin) > static_cast<uint64_t>(child.length);
+  std::optional<Items> items = repeats ? read_whole(schema, child, rows.depth + 1) : std::nullopt;
+  const int64_t first = items ? 0 : begin;
+  if (!items) items = read_items(schema, &child, {begin, end - begin}, rows.depth + 1);
+  if (items->has_nulls) count_nulls_of_lists(schema, &child, rows.depth + 1, used, list_at);
+  Block block = encode(Encoding::Gather, std::move(items->values), items_in(rows.length, length));
   Encoding& gather = *block.encoding;
   gather.width *= length;
-  gather.first = begin;
-  gather.indices = offsets;
+  gather.first = first;
+  gather.indices = lists.offsets;
   gather.validity = validity;
-  split_rows(block.view, rows.length, length);
-  return block;
-}
-
-// Reading some types takes a pass over the values, which is made once for a long dictionary.
-ArrowColumn::Dictionary ArrowColumn::read_entries(const Rows& rows, const ArrowArray* entries) {
-  const int64_t size = entries ? entries->length : 0;
-  std::vector<intptr_t> key;
-  if (size > rows.length) {
-    key.push_back(reinterpret_cast<intptr_t>(rows.schema.dictionary));
-    identify(entries, rows.depth, key);
-    if (const auto known = dictionaries_.find(key); known != dictionaries_.end())
-      return {known->second.values.clone(), known->second.has_nulls, known->second.is_ragged};
-  }
-  const int64_t before = nulls_;
-  const bool guessed_before = std::exchange(guessed_, false);
-  Block values;
-  bool is_ragged = false;
-  try {
-    values = read(*rows.schema.dictionary, entries, 0, size, rows.depth + 1);
-  } catch (const Refusal& refusal) {
-    // If the fault is in a list that is used, reading those lists raises it again.
-    if (refusal.type != PyExc_ValueError || !entries || !is_plain_list(*rows.schema.dictionary))
-      throw;
-    is_ragged = true;
-  }
-  const bool has_nulls = std::exchange(nulls_, before) > before;
-  if (!key.empty() && !guessed_)
-    dictionaries_[std::move(key)] = {values.clone(), has_nulls, is_ragged};
-  guessed_ |= guessed_before;
-  return {std::move(values), has_nulls, is_ragged};
-}
-
-// A filtered column keeps its whole dictionary, whose other lists may have any length.
-ArrowColumn::Dictionary ArrowColumn::read_used_lists(const Rows& rows, const Uses& uses) {
-  const ArrowArray* entries = rows.chunk->dictionary;
-  if (rows.depth + 1 >= kMaxDims - 1) malformed("it is nested too deeply");
-  const int64_t before = nulls_;
-  Block values =
-      read_list({*rows.schema.dictionary, entries, 0, entries->length, rows.depth + 1}, &uses);
-  return {std::move(values), std::exchange(nulls_, before) > before || entries->null_count != 0};
+  return split_rows(std::move(block), rows.length, length);
 }
 
 Block ArrowColumn::read_dictionary(const Rows& rows) {
-  ArrowSchema plain = rows.schema;
-  plain.dictionary = nullptr;
-  plain.metadata = nullptr;
-  if (std::strlen(plain.format) != 1 || !std::strchr("cCsSiIlL", plain.format[0]))
-    malformed("its dictionary indices are no integers");
-  const Block codes = read(plain, rows.chunk, rows.start, rows.length, rows.depth);
-  const Validity validity = codes.encoding ? codes.encoding->validity : Validity();
-  const Indices indices{(codes.encoding ? codes.encoding->values : codes).view.data,
-                        codes.view.dtype};
-
+  if (!rows.type.is_integer()) malformed("its dictionary indices are no integers");
+  const Validity validity = enter(rows.chunk, rows, 2, 0);
+  const Indices indices{read_numbers(rows).view.data, rows.type.stored};
   if (rows.chunk && !rows.chunk->dictionary) malformed("its dictionary is missing");
-  const ArrowArray* entries = rows.chunk ? rows.chunk->dictionary : nullptr;
-  const int64_t size = entries ? entries->length : 0;
-  Dictionary dictionary = read_entries(rows, entries);
-  if (!all_below(indices, validity, rows.length, size))
+  const ArrowSchema& schema = *rows.schema.dictionary;
+  const ArrowArray* array = rows.chunk ? rows.chunk->dictionary : nullptr;
+  const Span all{0, array ? array->length : 0};
+  const int depth = rows.depth + 1;
+  const ArrowType type = type_of(schema);
+  const bool has_lists = all.length > 0 && type.has_offsets() && !schema.dictionary &&
+                         extension_of(schema).empty() && depth < kMaxDims - 1;
+  const bool is_long = array && all.length > rows.length;
+  std::optional<Items> entries =
+      has_lists || is_long ? read_whole(schema, *array, depth) : std::nullopt;
+  if (!entries && !has_lists) entries = read_items(schema, array, all, depth);
+  if (!all_below(indices, validity, rows.length, all.length))
     malformed("a dictionary index is out of range");
-  if (dictionary.is_ragged) dictionary = read_used_lists(rows, {indices, validity, rows.length});
-  // An entry that is null counts as often as it is used.
-  if (dictionary.has_nulls) {
-    std::vector<int64_t> known(std::min(size, rows.length), -1);
-    for (int64_t row = 0; row < rows.length; ++row) {
-      if (validity.is_null(row)) continue;
-      const int64_t index = indices[row];
-      int64_t unkept = -1;
-      int64_t& found = static_cast<size_t>(index) < known.size() ? known[index] : unkept;
-      if (found < 0) found = nulls_in(*rows.schema.dictionary, entries, index, 1, rows.depth + 1);
-      nulls_ += found;
-    }
+  // A filtered column keeps its whole dictionary, whose unused lists may have any length.
+  if (!entries) {
+    const int64_t before = nulls_;
+    const Validity of_lists = enter_lists(schema, array, all);
+    const Uses uses{indices, validity, rows.length};
+    nulls_ = before;
+    entries = Items{read_scattered_lists({all, schema, type, array, depth}, of_lists, &uses),
+                    std::exchange(nulls_, before) > before || of_lists.bits};
   }
-  Block block = encode(Encoding::Gather, std::move(dictionary.values), rows.length);
+  // An entry that is null counts as often as it is used.
+  std::vector<int64_t> known(entries->has_nulls ? std::min(all.length, rows.length) : 0, -1);
+  for (int64_t row = 0; entries->has_nulls && row < rows.length; ++row) {
+    if (validity.is_null(row)) continue;
+    const int64_t index = indices[row];
+    int64_t unkept = -1;
+    int64_t& found = static_cast<size_t>(index) < known.size() ? known[index] : unkept;
+    if (found < 0) found = nulls_in(schema, array, {index, 1}, depth);
+    nulls_ += found;
+  }
+  Block block = encode(Encoding::Gather, std::move(entries->values), rows.length);
   block.encoding->indices = indices;
   block.encoding->validity = validity;
   return block;
 }
 
-Block ArrowColumn::read_runs(const Rows& rows) {
-  expect_children(rows.schema, 2, "run-end encoding needs two children");
-  enter(rows.chunk, rows.start, rows.length, 0, 2);
-  const ArrowSchema& items = *rows.schema.children[1];
-  if (rows.length == 0) return read(items, rows.child(1), 0, 0, rows.depth + 1);
-
-  const int64_t runs = rows.child(0)->length;
-  const Block all = read(*rows.schema.children[0], rows.child(0), 0, runs, rows.depth + 1);
+Indices ArrowColumn::run_ends(const ArrowSchema& schema, const ArrowArray& chunk, int depth) {
+  const ArrowArray* ends = chunk.children[0];
+  const Block all = read(*schema.children[0], ends, {0, ends->length}, depth + 1);
   if (all.encoding || all.view.shape.size() != 1 || !c10::isIntegralType(all.view.dtype, false))
     malformed("its run ends are no plain integers");
-  const Indices ends{all.view.data, all.view.dtype};
-  const int64_t begin = rows.first(), end = begin + rows.length;
-  const int64_t first = ends.first_above(begin, runs);
-  int64_t last = first;
-  for (int64_t reached = begin; reached < end; reached = ends[last++]) {
-    if (last == runs || ends[last] <= reached) malformed("its run ends do not rise to its length");
-  }
+  return {all.view.data, all.view.dtype};
+}
 
-  const int64_t before = nulls_;
-  Block values = read(items, rows.child(1), first, last - first, rows.depth + 1);
-  const bool has_nulls = std::exchange(nulls_, before) > before;
-  for (int64_t run = first, reached = begin; has_nulls && run < last; reached = ends[run++]) {
-    if (nulls_in(items, rows.child(1), run, 1, rows.depth + 1) > 0)
-      nulls_ += std::min(ends[run], end) - reached;
+Block ArrowColumn::read_runs(const Rows& rows) {
+  if (!has_children(rows.schema, 2)) malformed("run-end encoding needs two children");
+  enter(rows.chunk, rows, 0, 2);
+  const ArrowSchema& schema = *rows.schema.children[1];
+  if (rows.length == 0) return read(schema, rows.child(1), {}, rows.depth + 1);
+
+  const Indices ends = run_ends(rows.schema, *rows.chunk, rows.depth);
+  const auto for_each_run = [&](auto visit) {
+    if (!ends.for_each_run(rows.child(0)->length, rows.first(), rows.length, visit))
+      malformed("its run ends do not rise to its length");
+  };
+  Span used;
+  for_each_run([&](int64_t run, int64_t) { used = {run - used.length, used.length + 1}; });
+  Items items = read_items(schema, rows.child(1), used, rows.depth + 1);
+  if (items.has_nulls) {
+    for_each_run([&](int64_t run, int64_t repeats) {
+      if (nulls_in(schema, rows.child(1), {run, 1}, rows.depth + 1) > 0) nulls_ += repeats;
+    });
   }
-  Block block = encode(Encoding::Runs, std::move(values), rows.length);
-  block.encoding->first = begin;
-  block.encoding->indices = {ends.data + first * item_size(ends.dtype), ends.dtype};
+  Block block = encode(Encoding::Runs, std::move(items.values), rows.length);
+  block.encoding->first = rows.first();
+  block.encoding->indices = {ends.data + used.start * item_size(ends.dtype), ends.dtype};
   return block;
 }
 

@@ -13,7 +13,9 @@ struct ColumnBlocks {
 };
 
 // Whether the schema is that of a table, or of an array of records.
-bool has_columns(const ArrowSchema& schema);
+inline bool has_columns(const ArrowSchema& schema) {
+  return type_of(schema).kind == ArrowType::Records;
+}
 
 // The name of a column of such a schema. Raises if the column is missing.
 const char* column_name(PyObject* origin, const ArrowSchema& schema, int64_t column);
@@ -24,11 +26,13 @@ void check_column_type(PyObject* origin, const ArrowSchema& schema, int64_t colu
 
 class ArrowTable {
  public:
-  // Checks what all columns have in common. `origin` is named in errors.
-  ArrowTable(PyObject* origin, const ArrowChunks& chunks, const ArrowOptions& options);
+  // Checks what all columns have in common. `origin` is named in errors. Without `has_columns`, the
+  // chunks are themselves the only column, whose number is -1.
+  ArrowTable(PyObject* origin, const ArrowChunks& chunks, const ArrowOptions& options,
+             bool has_columns = true);
 
   int64_t rows() const { return rows_; }
-  ColumnBlocks read_column(int64_t column) const;
+  ColumnBlocks read_column(int64_t number) const;
 
  private:
   PyObject* origin_;
@@ -37,10 +41,6 @@ class ArrowTable {
   int64_t rows_ = 0, null_rows_ = 0;
   c10::SmallVector<Validity, 1> validities_;  // of each chunk's rows
 };
-
-// For chunks that are read as one column.
-ColumnBlocks read_only_column(PyObject* origin, const ArrowChunks& chunks,
-                              const ArrowOptions& options);
 
 // Makes the source a View if one plain block has all the values, and else Parts.
 void describe_column(Source& source, std::vector<Block> blocks, Owner owner);

@@ -1,0 +1,81 @@
+#include "cpu/read/arrow/format.h"
+
+#include <charconv>
+
+namespace tc {
+namespace {
+
+// "d:precision,scale", perhaps with ",bits".
+DecimalFormat parse_decimal(std::string_view format) {
+  int32_t fields[] = {0, 0, 128};
+  const char *next = format.data() + 1, *last = format.data() + format.size();
+  int count = 0;
+  for (; count < 3 && next != last && (count == 0 || *next == ','); ++count) {
+    const auto [end, error] = std::from_chars(next + 1, last, fields[count]);
+    if (error != std::errc()) return {0};
+    next = end;
+  }
+  const int32_t bits = fields[2];
+  if (count < 2 || next != last || (bits != 32 && bits != 64 && bits != 128 && bits != 256))
+    return {0};
+  return {bits / 8, fields[1]};
+}
+
+struct TimeFormat {
+  std::string_view prefix;  // a timestamp's is followed by its zone, and its counts are UTC's
+  ScalarType stored;
+  int64_t nanoseconds;
+};
+
+const TimeFormat* find_time_format(std::string_view format) {
+  constexpr ScalarType k32 = ScalarType::Int, k64 = ScalarType::Long;
+  constexpr int64_t kMicro = 1000, kMilli = 1000 * kMicro, kSecond = 1000 * kMilli;
+  static constexpr TimeFormat kFormats[] = {{"tdD", k32, 86400 * kSecond}, {"tdm", k64, kMilli},
+                                            {"tts", k32, kSecond},         {"ttm", k32, kMilli},
+                                            {"ttu", k64, kMicro},          {"ttn", k64, 1},
+                                            {"tss:", k64, kSecond},        {"tsm:", k64, kMilli},
+                                            {"tsu:", k64, kMicro},         {"tsn:", k64, 1},
+                                            {"tDs", k64, kSecond},         {"tDm", k64, kMilli},
+                                            {"tDu", k64, kMicro},          {"tDn", k64, 1}};
+  for (const TimeFormat& row : kFormats) {
+    if (format.substr(0, row.prefix.size()) == row.prefix) return &row;
+  }
+  return nullptr;
+}
+
+int64_t parse_list_size(std::string_view digits) {
+  int64_t size = -1;
+  const char* last = digits.data() + digits.size();
+  return std::from_chars(digits.data(), last, size).ptr == last ? size : -1;
+}
+
+}  // namespace
+
+ArrowType type_of(const ArrowSchema& schema) {
+  using S = ScalarType;
+  constexpr std::string_view kLetters = "gflibcCsSILe";
+  constexpr S kNumbers[] = {S::Double, S::Float, S::Long,   S::Int,    S::Bool,   S::Char,
+                            S::Byte,   S::Short, S::UInt16, S::UInt32, S::UInt64, S::Half};
+  const std::string_view format = schema.format ? schema.format : "";
+  for (size_t i = 0; format.size() == 1 && i < kLetters.size(); ++i) {
+    if (kLetters[i] == format[0]) return {ArrowType::Numbers, kNumbers[i]};
+  }
+  const S offsets = format.ends_with('l') ? S::Int : S::Long;
+  if (format == "+s") return {ArrowType::Records};
+  if (format == "+l" || format == "+L") return {ArrowType::Lists, offsets};
+  if (format == "+vl" || format == "+vL") return {ArrowType::ListViews, offsets};
+  if (format.starts_with("+w:"))
+    return {.kind = ArrowType::FixedLists, .list_size = parse_list_size(format.substr(3))};
+  if (format == "+r") return {ArrowType::Runs};
+  if (format == "n") return {ArrowType::Nulls};
+  if (format == "u" || format == "U" || format == "vu") return {ArrowType::Text};
+  if (format.starts_with("d:"))
+    return {.kind = ArrowType::Decimals, .decimal = parse_decimal(format)};
+  if (format == "_pli128" || format == "_plu128")
+    return {.kind = ArrowType::WideIntegers, .decimal = {16, 0, format[3] == 'i'}};
+  const TimeFormat* time = find_time_format(format);
+  if (!time) return {};
+  return {.kind = ArrowType::Times, .stored = time->stored, .nanoseconds = time->nanoseconds};
+}
+
+}  // namespace tc
