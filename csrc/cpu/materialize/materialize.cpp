@@ -25,7 +25,7 @@ Owner take_for_sharing(ForeignView& view) {
 
 at::Tensor share_host(Source& source, const Request& request) {
   ForeignView& view = source.view;
-  Owner first = source.fresh || source.form != Form::View ? Owner() : hold_first_export(source);
+  Owner first = source.fresh || source.form != Form::View ? Owner() : first_export_as_owner(source);
   at::Tensor tensor = wrap_memory(view, first ? std::move(first) : take_for_sharing(view));
   if (view.readonly && request.protect_readonly) {
     copy_on_first_write(*impl_of(tensor.storage()));

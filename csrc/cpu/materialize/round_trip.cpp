@@ -32,7 +32,7 @@ PyObject* behind_plain_arrays(PyObject* object) {
 
 }  // namespace
 
-Owner hold_first_export(const Source& source) {
+Owner first_export_as_owner(const Source& source) {
   PyObject* exported = behind_plain_arrays(source.object());
   if (!exported) return {};
   const StorageLease* lease = Py_TYPE(exported) == ExportObject::type

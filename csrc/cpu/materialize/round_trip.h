@@ -8,6 +8,6 @@ namespace tc {
 // An owner for the source's view, if its object is an export or an ndarray of to_numpy(). Else
 // null. Keeping that object would chain each tensor of a loop such as `t = as_tensor(to_numpy(t))`
 // to all the earlier ones. This owner keeps only the first export of the loop.
-Owner hold_first_export(const Source& source);
+Owner first_export_as_owner(const Source& source);
 
 }  // namespace tc

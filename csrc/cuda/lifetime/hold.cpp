@@ -95,7 +95,7 @@ class DeviceHold final : public Hold, public PendingRelease {
     if (!may_use_cuda()) return;
     try {
       DeviceHold* hold = from_context(context);
-      if (is_own_thread(hold->device)) return hold->let_go();
+      if (thread_may_call_cuda(hold->device)) return hold->let_go();
       if (std::exchange(hold->torch_uses_, false)) {
         hold->streams.add_at_release(current_stream(hold->device));
       }
@@ -126,7 +126,7 @@ class DeviceHold final : public Hold, public PendingRelease {
   static void resume(void* context) {
     if (!may_use_cuda()) return;
     DeviceHold* hold = from_pending(context);
-    is_own_thread(hold->device) ? drop(static_cast<Hold*>(hold)) : retry_later(hold, resume);
+    thread_may_call_cuda(hold->device) ? drop(static_cast<Hold*>(hold)) : retry_later(hold, resume);
   }
 
   // Leaves the wait for the streams to whatever will free the storage's memory in the end: torch's
@@ -220,7 +220,7 @@ class DeviceHold final : public Hold, public PendingRelease {
     if (!may_use_cuda()) return;
     DeviceHold* hold = from_pending(context);
     try {
-      if (!is_own_thread(hold->device)) return retry_later(hold, finish);
+      if (!thread_may_call_cuda(hold->device)) return retry_later(hold, finish);
       const OnDevice guard(hold->device);
       const RelaxedCapture relaxed;
       const Stream captured = hold->captured_stream(current_stream(hold->device), guard.previous());

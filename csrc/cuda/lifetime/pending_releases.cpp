@@ -200,7 +200,7 @@ bool may_use_cuda() {
   return !forked && !releases_closed();
 }
 
-bool is_own_thread(DeviceIndex device) {
+bool thread_may_call_cuda(DeviceIndex device) {
   thread_local const bool is_main = gettid() == getpid();
   return ((cuda_started_here || is_main) && PyGILState_GetThisThreadState()) ||
          current_is_external(device);

@@ -39,6 +39,6 @@ bool may_use_cuda();
 // False on a thread that might be running a stream's host function, where no call of CUDA is
 // allowed. CUDA cannot be asked that. So only the main thread passes, or one that has converted
 // device memory or set an external stream in torch.
-bool is_own_thread(DeviceIndex device);
+bool thread_may_call_cuda(DeviceIndex device);
 
 }  // namespace tc::cuda

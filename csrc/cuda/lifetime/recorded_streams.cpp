@@ -84,7 +84,7 @@ class RecordedStreams {
       auto& [key, watched] = *entry;
       // A library may call cudaFree as it destroys a stream, which would invalidate a capture.
       const DeviceIndex device = key.second;
-      if (!watched.is_over() || !is_own_thread(device) || is_captured(device)) {
+      if (!watched.is_over() || !thread_may_call_cuda(device) || is_captured(device)) {
         ++entry;
         continue;
       }
