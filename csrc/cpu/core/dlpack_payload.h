@@ -11,6 +11,12 @@ inline DLDevice dl_device_of(c10::Device device) {
 }
 
 template <class Managed>
+void call_deleter(void* payload) {
+  auto* managed = static_cast<Managed*>(payload);
+  if (managed->deleter) managed->deleter(managed);
+}
+
+template <class Managed>
 struct Payload {
   Managed managed{};
   Dims shape, strides;

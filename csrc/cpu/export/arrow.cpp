@@ -1,4 +1,5 @@
 // An export's __arrow_c_array__.
+#include "cpu/copy/engine.h"
 #include "cpu/core/arrow_abi.h"
 #include "cpu/core/error.h"
 #include "cpu/export/export_object.h"
@@ -100,7 +101,7 @@ ForeignView as_arrow_values(PyObject* self) {
   const bool bools = view.dtype == ScalarType::Bool;
   if (view.c_contiguous() && !bools) return view.borrowed_from(self);
   ForeignView packed = owning_view(allocate_staging(view.shape, view.dtype, c10::kCPU, {}));
-  copy_in_c_order(view, packed.data);
+  copy_on_host(copy_job(view, packed.data, view.dtype));
   const int64_t count = bools ? count_elements(view.shape) : 0;
   if (count == 0) return packed;
   ForeignView bits =

@@ -13,8 +13,7 @@ Ref make_capsule(const ForeignView& view, Owner owner, bool copied) {
   auto payload = make_payload<Managed>(view, std::move(owner), copied);
   Ref capsule = checked(PyCapsule_New(&payload->managed, kName, [](PyObject* self) {
     if (!PyCapsule_IsValid(self, kName)) return;  // a consumer has taken it
-    auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(self, kName));
-    unused->deleter(unused);
+    call_deleter<Managed>(PyCapsule_GetPointer(self, kName));
   }));
   payload.release();
   return capsule;

@@ -10,25 +10,19 @@
 namespace tc {
 namespace {
 
-struct CallDeleter {
-  void operator()(DLManagedTensorVersioned* managed) const {
-    if (managed->deleter) managed->deleter(managed);
-  }
-};
-using Managed = std::unique_ptr<DLManagedTensorVersioned, CallDeleter>;
-using Carrier = Box<Managed>;
+using Managed = DLManagedTensorVersioned;
+using Carrier = Box<Owner>;  // of a Managed
 
-Managed manage(const at::Tensor& tensor, Owner owner) {
+Managed* manage(const at::Tensor& tensor, Owner owner) {
   ForeignView view;
   view_tensor(tensor, view);
-  return Managed(
-      &make_payload<DLManagedTensorVersioned>(view, std::move(owner), false).release()->managed);
+  return &make_payload<Managed>(view, std::move(owner), false).release()->managed;
 }
 
-Ref carry(Managed managed);
+Ref carry(Managed* managed);
 
 // A consumer may call this without the GIL.
-int allocate(DLTensor* prototype, DLManagedTensorVersioned** out, void* error_ctx,
+int allocate(DLTensor* prototype, Managed** out, void* error_ctx,
              DLPackExchangeAPI::SetError set_error) {
   const DType* row = find_dtype(prototype->dtype);
   if (!row || prototype->device.device_type != kDLCPU) {
@@ -39,7 +33,7 @@ int allocate(DLTensor* prototype, DLManagedTensorVersioned** out, void* error_ct
     const at::Tensor tensor =
         empty_on_host(IntArrayRef(prototype->shape, prototype->ndim), row->scalar);
     const ReleaseFn release = [](void* owned) { delete static_cast<at::Tensor*>(owned); };
-    *out = manage(tensor, Owner(new at::Tensor(tensor), release)).release();
+    *out = manage(tensor, Owner(new at::Tensor(tensor), release));
     return 0;
   } catch (const std::exception& error) {
     set_error(error_ctx, "MemoryError", error.what());
@@ -47,15 +41,15 @@ int allocate(DLTensor* prototype, DLManagedTensorVersioned** out, void* error_ct
   }
 }
 
-int unload(void* self, DLManagedTensorVersioned** out) {
-  *out = Carrier::value(self).release();
+int unload(void* self, Managed** out) {
+  *out = static_cast<Managed*>(Carrier::value(self).release());
   if (!*out) PyErr_SetString(PyExc_BufferError, "the tensor was taken already");
   return *out ? 0 : -1;
 }
 
-int load(DLManagedTensorVersioned* managed, void** out) {
+int load(Managed* managed, void** out) {
   try {
-    *out = carry(Managed(managed)).release();
+    *out = carry(managed).release();
     return 0;
   } catch (...) {
     set_python_error();
@@ -79,10 +73,11 @@ PyTypeObject* make_carrier_type() {
   return type;
 }
 
-Ref carry(Managed managed) {
+Ref carry(Managed* managed) {
+  Owner owner(managed, call_deleter<Managed>);
   static PyTypeObject* const type = make_carrier_type();
   Ref carrier = Carrier::make(type);
-  Carrier::value(carrier.get()) = std::move(managed);
+  Carrier::value(carrier.get()) = std::move(owner);
   return carrier;
 }
 

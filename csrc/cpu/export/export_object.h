@@ -26,9 +26,6 @@ void hold_for_unknown_consumer(const ForeignView& view, Hold& hold);
 // is left out, since nothing would keep its handle valid.
 void note_consumer(PyObject* self, Stream named);
 
-// Writes the values of a host view as one packed run.
-void copy_in_c_order(const ForeignView& view, char* dst);
-
 // The protocols.
 Ref export_array_interface(PyObject* self);
 Ref export_cuda_array_interface(PyObject* self);

@@ -4,6 +4,7 @@
 #include "cpu/export/export_object.h"
 #include "cpu/materialize/join.h"
 #include "cpu/plan/result.h"
+#include "cpu/read/readers.h"
 
 namespace tc {
 namespace {
@@ -33,27 +34,6 @@ Ref interface_of(const ForeignView& view, c10::DeviceType device, const char* pr
   return dict;
 }
 
-const char* buffer_format(const DType& row) {
-  const int width = __builtin_ctz(row.size);
-  constexpr const char* kSigned[] = {"b", "h", "i", sizeof(long) == 8 ? "l" : "q"};
-  constexpr const char* kUnsigned[] = {"B", "H", "I", sizeof(long) == 8 ? "L" : "Q"};
-  constexpr const char* kFloat[] = {nullptr, "e", "f", "d"};
-  switch (row.kind) {
-    case 'b':
-      return "?";
-    case 'i':
-      return kSigned[width];
-    case 'u':
-      return kUnsigned[width];
-    case 'f':
-      return kFloat[width];
-    case 'c':
-      return row.size == 8 ? "Zf" : "Zd";
-    default:
-      refuse(PyExc_BufferError, "no buffer format names ", row.name, "; use DLPack or view()");
-  }
-}
-
 }  // namespace
 
 Ref export_array_interface(PyObject* self) {
@@ -73,10 +53,6 @@ Ref export_cuda_array_interface(PyObject* self) {
   return dict;
 }
 
-void copy_in_c_order(const ForeignView& view, char* dst) {
-  copy_on_host(copy_job(view, dst, view.dtype, c_strides(view.shape, item_size(view.dtype))));
-}
-
 Ref export_bytes(PyObject* self) {
   const ForeignView& view = exported_view(self);
   if (!view.device.is_cpu())
@@ -84,7 +60,7 @@ Ref export_bytes(PyObject* self) {
   check_fits_host(view.shape, view.dtype);
   Ref bytes = checked(
       PyBytes_FromStringAndSize(nullptr, count_elements(view.shape) * item_size(view.dtype)));
-  copy_in_c_order(view, PyBytes_AS_STRING(bytes.get()));
+  copy_on_host(copy_job(view, PyBytes_AS_STRING(bytes.get()), view.dtype));
   return bytes;
 }
 
@@ -102,7 +78,8 @@ void export_buffer(PyObject* self, Py_buffer* buffer, int flags) {
   buffer->ndim = static_cast<int>(view.shape.size());
   buffer->shape = buffer->ndim ? reinterpret_cast<Py_ssize_t*>(view.shape.data()) : nullptr;
   buffer->strides = buffer->ndim ? reinterpret_cast<Py_ssize_t*>(view.strides.data()) : nullptr;
-  if (asks(PyBUF_FORMAT)) buffer->format = const_cast<char*>(buffer_format(row));
+  if (asks(PyBUF_FORMAT) && !(buffer->format = const_cast<char*>(buffer_format(row))))
+    refuse(PyExc_BufferError, "no buffer format names ", row.name, "; use DLPack or view()");
 
   const char order = asks(PyBUF_C_CONTIGUOUS) || !asks(PyBUF_STRIDES) ? 'C'
                      : asks(PyBUF_F_CONTIGUOUS)                       ? 'F'

@@ -11,6 +11,11 @@ namespace tc {
 // The copy of a view into `dst`, whose strides are in bytes. Warns if it drops imaginary parts.
 CopyJob copy_job(const ForeignView& view, void* dst, ScalarType to, Dims dst_strides);
 
+// The same into C order.
+inline CopyJob copy_job(const ForeignView& view, void* dst, ScalarType to) {
+  return copy_job(view, dst, to, c_strides(view.shape, item_size(to)));
+}
+
 // For a source of the form View on the host, Parts or Lazy. The strides are in bytes. Raises if
 // the source's cast is checked, and a value fails.
 void write_values(const Source& source, char* dst, ScalarType to, const Dims& dst_strides);

@@ -45,8 +45,7 @@ at::Tensor contiguous_on_device(const at::Tensor& tensor) {
   if (tensor.is_contiguous()) return tensor;
   at::Tensor packed = allocate_on(view.shape, view.dtype, view.device);
   cuda_if_built()->gather(view.device.index(),
-                          copy_job(view, packed.mutable_data_ptr(), view.dtype,
-                                   c_strides(view.shape, item_size(view.dtype))));
+                          copy_job(view, packed.mutable_data_ptr(), view.dtype));
   return packed;
 }
 
@@ -148,10 +147,8 @@ std::vector<at::Tensor> Download::receive(const Request& request) {
 
   for (size_t i = 0; i < items_.size(); ++i) {
     const ScalarType dtype = items_[i].dtype;
-    const Dims& shape = staged[i].shape;
-    results.push_back(allocate_staging(shape, dtype, c10::kCPU, request));
-    copy_on_host(copy_job(staged[i], results.back().mutable_data_ptr(), dtype,
-                          c_strides(shape, item_size(dtype))));
+    results.push_back(allocate_staging(staged[i].shape, dtype, c10::kCPU, request));
+    copy_on_host(copy_job(staged[i], results.back().mutable_data_ptr(), dtype));
   }
   return results;
 }

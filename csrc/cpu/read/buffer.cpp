@@ -65,6 +65,13 @@ void adopt(ForeignView& view, std::unique_ptr<AcquiredBuffer> held) {
 
 }  // namespace
 
+const char* buffer_format(const DType& dtype) {
+  for (const Format& row : kFormats) {
+    if (row.kind == dtype.kind && row.native_size == dtype.size) return row.letters.data();
+  }
+  return nullptr;
+}
+
 bool read_buffer(Source& source, const ReadOptions&) {
   auto held = std::make_unique<AcquiredBuffer>(source.object(), PyBUF_RECORDS_RO);
   const Py_buffer& buffer = held->buffer;

@@ -11,12 +11,6 @@ namespace {
 
 constexpr const char* kDlpack = name_of(Protocol::Dlpack);
 
-template <class Managed>
-void call_deleter(void* payload) {
-  auto* managed = static_cast<Managed*>(payload);
-  if (managed->deleter) managed->deleter(managed);
-}
-
 template <class... Parts>
 [[noreturn]] void fail(const Source& source, PyObject* type, const Parts&... why) {
   refuse(type, "the DLPack tensor of ", type_name(source.origin.get()), " ", why...);

@@ -59,4 +59,7 @@ Extent finish_view(Source& source, const char* protocol);
 // Raises unless `ndim` is a number of axes that we take.
 void check_ndim(const Source& source, const char* protocol, int64_t ndim);
 
+// The first format in the buffer reader's table that names the dtype, for exports. Null if none.
+const char* buffer_format(const DType& dtype);
+
 }  // namespace tc
