@@ -1,69 +1,135 @@
-"""What the traced functions use of torch's compiler beyond its public interface.
+"""What the traced functions use of Dynamo, torch's compiler, beyond its public interface.
 
-It is apart from the package's own `_compat`, since importing the compiler takes seconds.
+It is apart from the package's own `_compat`, since importing Dynamo takes seconds.
+
+Each private name is looked up where it is used, inside `tolerating_changes`. If a release of torch
+has changed one, the user gets one warning, and the function that calls ours runs without a graph.
 """
 
 from __future__ import annotations
 
+import contextlib
 import types
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
-from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy
-from torch._dynamo import trace_rules
-from torch._dynamo.comptime import ComptimeVar, comptime
-from torch._dynamo.exc import SkipFrame
-from torch._dynamo.guards import GuardBuilder, _get_closure_vars, install_guard
-from torch._dynamo.source import AttrSource, GetItemSource, NumpyTensorSource
-from torch._dynamo.symbolic_convert import InstructionTranslator
-from torch._dynamo.variables import (
-    BaseListVariable,
-    ConstDictVariable,
-    LazyVariableTracker,
-    NumpyNdarrayVariable,
-)
 
+from .._compat import forward_mode_enabled
 from .._registry.function_inputs import function_with_forward
 
+_dynamo: Any = torch._dynamo
 _COMPUTED_SCALAR = object()  # stands for a NumPy scalar that the graph has made
 # Deeper data breaks the graph and is converted outside it. This is no limit on the data: Dynamo
 # spends many Python frames on each level, so tracing `_C.max_depth` of them raises RecursionError.
 _TRACED_LEVELS = 16
+_changes: list[str] = []
 
 
+@contextlib.contextmanager
+def tolerating_changes() -> Iterator[None]:
+    """Ends the block at an error, and warns of the first one in the process."""
+    try:
+        yield
+    except Exception as error:
+        if not _changes:
+            _changes.append(repr(error))
+            warnings.warn(
+                f"tensorconv_ext does not know the compiler of torch {torch.__version__} "
+                f"({error!r}), so functions that call it may not be compiled; upgrade "
+                "tensorconv_ext, or convert the data before the compiled call",
+                RuntimeWarning,
+                stacklevel=3,
+            )
+
+
+@tolerating_changes()
 def never_trace(module: str) -> None:
     """A call into the module or package breaks the graph, and its frames are not compiled."""
-    trace_rules.add(module)
+    _dynamo.trace_rules.add(module)
 
 
+@tolerating_changes()
 def never_compile_from(code: types.CodeType) -> None:
     """A call of the code from outside a graph runs as it is, and so does all that it calls."""
-    set_code_exec_strategy(code, _FrameExecStrategy(_FrameAction.SKIP, _FrameAction.SKIP))
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(code, frames._FrameExecStrategy(skip, skip))
+
+
+def _outside_the_graph() -> None:
+    pass
+
+
+_graph_break = torch.compiler.disable(
+    _outside_the_graph, reason="tensorconv_ext converts this data outside the graph"
+)
+
+
+class _LeaveFrame(Exception):  # noqa: N818
+    """The function that is being compiled has to run as its own code, since a break is unsafe."""
+
+
+def _root_tracer() -> Any:
+    return _dynamo.symbolic_convert.InstructionTranslator.current_tx()
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _answer(question: Callable[[Any, Any], bool]) -> bool | None:
+    """Dynamo runs this while it traces `_ask`. An error in `question` leaves the frame too."""
+    why = "does not know this compiler"
+    with tolerating_changes():
+        tracer = _root_tracer().output.current_tx
+        try:
+            return question(tracer, tracer.symbolic_locals["value"])
+        except _LeaveFrame as reason:
+            why = f"must convert {reason} outside the compiler"
+    skip = None
+    with tolerating_changes():
+        skip = _dynamo.exc.SkipFrame(f"tensorconv_ext {why}")
+    if skip is not None:
+        raise skip
+    # Without SkipFrame: a graph break leaves the frame if Dynamo has no point to resume from.
+    with tolerating_changes():
+        root = _root_tracer()
+        root.should_compile_partial_graph, root.current_speculation = lambda: False, None
+    return None
+
+
+def _ask(question: Callable[[Any, Any], bool], value: object = None) -> Any:
+    """For traced code. `question` gets Dynamo's tracer, and Dynamo's variable for the value."""
+    answer = _answer(question)
+    if answer is None:
+        _graph_break()
+    return answer
+
+
+def _guard(source: Any, kind: str) -> None:
+    _dynamo.guards.install_guard(source.make_guard(getattr(_dynamo.guards.GuardBuilder, kind)))
 
 
 def _guard_array(source: Any) -> None:
-    """The compiler's own guards see an ndarray only as the tensor that torch makes of it."""
-    behaved = AttrSource(AttrSource(source, "flags"), "behaved")  # writable and aligned
-    install_guard(
-        source.make_guard(GuardBuilder.TYPE_MATCH), behaved.make_guard(GuardBuilder.CONSTANT_MATCH)
-    )
+    """Dynamo's own guards see an ndarray only as the tensor that torch makes of it."""
+    attribute = _dynamo.source.AttrSource
+    _guard(source, "TYPE_MATCH")
+    _guard(attribute(attribute(source, "flags"), "behaved"), "CONSTANT_MATCH")  # writable, aligned
 
 
 def _fake_of(variable: Any) -> Any:
-    return ComptimeVar(variable).as_fake()
+    return variable.realize().as_proxy().node.meta["example_value"]
 
 
 def _leave_frame_for(value: object) -> None:
-    """The compiler makes a read-only ndarray writable for good, and crashes on a uint64 scalar.
+    """Dynamo makes a read-only ndarray writable for good, and crashes on a uint64 scalar.
 
-    It would do so at a graph break too, where it looks at everything on the stack.
+    A graph break is no way around either, since Dynamo then looks at every value on the stack.
     """
     if type(value) is np.ndarray and not value.flags.writeable:
-        raise SkipFrame("tensorconv_ext must convert a read-only ndarray outside the compiler")
+        raise _LeaveFrame("a read-only ndarray")
     if isinstance(value, np.uint64):
-        raise SkipFrame("tensorconv_ext must convert a uint64 scalar outside the compiler")
+        raise _LeaveFrame("a uint64 scalar")
 
 
 def _is_clone(tensor: torch.Tensor, array: Any) -> bool:
@@ -74,24 +140,25 @@ def _is_clone(tensor: torch.Tensor, array: Any) -> bool:
 
 
 def _viewed_inputs(variable: Any) -> Iterator[object]:
-    """The real array under one that the traced code has already looked at, or under a view of it.
+    """The real ndarray under one that the traced code has already used, or under a view of that.
 
-    The compiler has made that input writable. If it was not, the compiler kept a clone of it as its
-    example, which is the only trace that is left.
+    Dynamo has made the real array writable by now. It keeps a clone as its example only of an array
+    that was read-only, so a clone tells us to turn the flag off again.
     """
-    root, fake = InstructionTranslator.current_tx(), _fake_of(variable)
+    root, fake = _root_tracer(), _fake_of(variable)
     for node in root.output.root_tracer.graph.find_nodes(op="placeholder"):
         given = node.meta["grapharg"]
-        if not isinstance(given.source, NumpyTensorSource) or given.fake_tensor is None:
+        is_array = isinstance(given.source, _dynamo.source.NumpyTensorSource)
+        if not is_array or given.fake_tensor is None:
             continue
         if not torch._C._is_alias_of(fake, given.fake_tensor):  # type: ignore[attr-defined]
             continue
-        _guard_array(given.source.base)
-        scope = {**_get_closure_vars(), "L": root.f_locals, "G": root.f_globals}
-        array, example = eval(given.source.base.name, scope), given.example
-        if type(array) is np.ndarray and _is_clone(example, array):
+        scope = {**_dynamo.guards._get_closure_vars(), "L": root.f_locals, "G": root.f_globals}
+        array = eval(given.source.base.name, scope)
+        if type(array) is np.ndarray and _is_clone(given.example, array):
             array.flags.writeable = False
         _leave_frame_for(array)
+        _guard_array(given.source.base)
         yield array
 
 
@@ -99,104 +166,101 @@ def _values(value: object, source: Any, depth: int) -> Iterator[tuple[object, An
     if not isinstance(value, list | tuple | dict) or depth == _TRACED_LEVELS:
         yield value, source
         return
-    is_dict = isinstance(value, dict)
+    # Arrays in a dict are never traced, so they need no guard and no source.
+    source = None if isinstance(value, dict) else source
     for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-        # Arrays in a dict are never traced, so they need no guard and no source.
-        yield from _values(
-            item, None if is_dict else source and GetItemSource(source, key), depth + 1
-        )
+        yield from _values(item, source and _dynamo.source.GetItemSource(source, key), depth + 1)
 
 
 def _leaves(variable: Any, depth: int = 0) -> Iterator[tuple[object, Any]]:
     """The real objects in a traced value that come from outside the graph, with their sources."""
-    if isinstance(variable, LazyVariableTracker) and not variable.is_realized():
+    kinds = _dynamo.variables
+    if isinstance(variable, kinds.LazyVariableTracker) and not variable.is_realized():
         yield from _values(variable.peek_value(), variable.source, depth)
         return
     variable = variable.realize()
-    if isinstance(variable, BaseListVariable | ConstDictVariable):
+    if isinstance(variable, kinds.BaseListVariable | kinds.ConstDictVariable):
         items = variable.items.values() if isinstance(variable.items, dict) else variable.items
         if depth == _TRACED_LEVELS:
             yield [], None
             return
         for item in items:
             yield from _leaves(item, depth + 1)
-    elif isinstance(variable, NumpyNdarrayVariable):
+    elif isinstance(variable, kinds.NumpyNdarrayVariable):
         yield from ((array, None) for array in _viewed_inputs(variable))
         if variable.source is None and _fake_of(variable).ndim == 0:
             yield _COMPUTED_SCALAR, None
 
 
-def _break(context: Any) -> None:
-    tracer = context._i_will_not_complain_if_bc_breaks_InstructionTranslator()
+def _may_break(tracer: Any, _: Any) -> bool:
     while tracer is not None and tracer.f_globals.get("__package__") == __package__:
         for variable in tracer.symbolic_locals.values():
-            # At a break it would come out as a 0-d ndarray, which converts by other rules.
+            # At a break the scalar would come out as a 0-d ndarray, which converts by other rules.
             if any(value is _COMPUTED_SCALAR for value, _ in _leaves(variable)):
-                raise SkipFrame("tensorconv_ext must convert a NumPy scalar outside the compiler")
+                raise _LeaveFrame("a NumPy scalar")
         tracer = tracer.parent
-    context.graph_break("tensorconv_ext converts this data outside the graph")
+    return True
 
 
 def break_graph() -> None:
-    """Only for code that the compiler is tracing."""
-    comptime(_break)
+    """Only for code that Dynamo is tracing."""
+    _ask(_may_break)
+    _graph_break()
 
 
-def _admit(context: Any) -> None:
-    tracer = context._i_will_not_complain_if_bc_breaks_InstructionTranslator()
+def _are_traceable(_: Any, data: Any) -> bool:
     traceable = True
-    for value, source in _leaves(tracer.symbolic_locals["data"]):
+    for value, source in _leaves(data):
         _leave_frame_for(value)
         if isinstance(value, np.ndarray):
             traceable &= type(value) is np.ndarray and value.flags.aligned
             if traceable and source is not None:
                 _guard_array(source)
         elif isinstance(value, np.generic) and source is not None:
-            install_guard(source.make_guard(GuardBuilder.TYPE_MATCH))
+            _guard(source, "TYPE_MATCH")
         elif isinstance(value, list | tuple):  # nested too deeply
             traceable = False
-    if not traceable:
-        _break(context)
+    return traceable
 
 
 def admit_arrays(data: object) -> None:
     """Leaves the graph unless each ndarray in the data can be shared as it is, in every later call.
 
-    It has to come before any other use of the data, since the compiler looks at a value only once
-    the value is used.
+    Call it before any other use of the data: Dynamo makes an array writable at the first use.
     """
-    comptime(_admit)
+    if not _ask(_are_traceable, data):
+        break_graph()
 
 
-def _require_resolved(context: Any) -> None:
-    fake = context.get_local("tensor").as_fake()
-    if fake.is_conj() or fake.is_neg():
-        context.graph_break("tensorconv_ext exports a conjugate or negative view outside the graph")
+def _is_resolved(_: Any, tensor: Any) -> bool:
+    return not (_fake_of(tensor).is_conj() or _fake_of(tensor).is_neg())
 
 
-def require_resolved(tensor: torch.Tensor) -> None:
-    """Breaks the graph at a conjugate or negative bit, for which traced code cannot ask."""
-    comptime(_require_resolved)
+def is_resolved(tensor: torch.Tensor) -> Any:
+    """Whether it has no conjugate or negative bit, for which traced code cannot ask."""
+    return _ask(_is_resolved, tensor)
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def in_function_forward() -> bool:
-    """Whether the traced code is the forward() of an autograd.Function that may lose a gradient."""
-    output = InstructionTranslator.current_tx().output
-    if output.current_tracer.source_target == "autograd.Function":
+def _is_in_forward(tracer: Any, _: Any) -> bool:
+    if tracer.output.current_tracer.source_target == "autograd.Function":
         return True
     if not torch.is_grad_enabled():  # forward() may be compiled as a frame of its own
-        return not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
-    tracer: Any = output.current_tx  # it is inlined if no tensor among its inputs requires grad
+        return not forward_mode_enabled() and not torch.is_inference_mode_enabled()
+    # forward() is inlined if no tensor among its inputs requires grad.
     while tracer is not None and not function_with_forward(tracer.f_code):
         tracer = tracer.parent
     return tracer is not None
 
 
-def _leave(context: Any) -> None:
-    raise SkipFrame("tensorconv_ext must convert this object outside the compiler")
+def in_function_forward() -> Any:
+    """Whether the traced code is the forward() of an autograd.Function that may lose a gradient."""
+    return _ask(_is_in_forward)
+
+
+def _leave(*_: Any) -> bool:
+    raise _LeaveFrame("this object")
 
 
 def leave_frame() -> None:
     """Unlike a graph break, it lets the function that is being compiled run as its own code."""
-    comptime(_leave)
+    _ask(_leave)

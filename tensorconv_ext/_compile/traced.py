@@ -1,14 +1,14 @@
 """What torch.compile traces in place of the compiled functions.
 
-These cover tensors, ndarrays, Python data and registered objects. On anything else, wherever the
+Each has the name of the function of `_C` that it stands for, and is listed at the end.
+They cover tensors, ndarrays, Python data and registered objects. On anything else, wherever the
 real function would raise, and wherever its result depends on values that the graph cannot see, they
 break the graph, and the real function runs.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,18 +18,6 @@ from .._registry import tables
 from . import _compat, python_data, registered, untraced
 from .checks import PLAIN_DTYPES, require, require_flags, require_plain_cast, require_target
 from .python_data import ARRAYS, NUMBERS
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-_replaced: list[object] = []
-
-
-def _stands_for(real: Callable[..., Any]) -> Callable[[_Function], _Function]:
-    def register(traced: _Function) -> _Function:
-        torch.compiler.substitute_in_graph(real, skip_signature_check=True)(traced)
-        _replaced.append(real)
-        return traced
-
-    return register
 
 
 def _convert(
@@ -66,7 +54,6 @@ def _convert(
     return result, False
 
 
-@_stands_for(_C.as_tensor)
 def as_tensor(
     data: Any,
     dtype: Any = None,
@@ -83,7 +70,6 @@ def as_tensor(
     return _convert(data, dtype, device, copy, strict=strict)[0]
 
 
-@_stands_for(_C.asarray)
 def asarray(
     obj: Any,
     *,
@@ -97,7 +83,6 @@ def asarray(
     return result.detach() if requires_grad is False and result.requires_grad else result
 
 
-@_stands_for(_C.tensor)
 def tensor(
     data: Any,
     *,
@@ -112,7 +97,6 @@ def tensor(
     return _convert(data, dtype, device, True, requires_grad)[0].detach()
 
 
-@_stands_for(_C.new_tensor)
 def new_tensor(
     like: torch.Tensor,
     data: Any,
@@ -131,7 +115,6 @@ def new_tensor(
     )
 
 
-@_stands_for(_C.index_tensor)
 def index_tensor(data: Any, device: Any = None) -> torch.Tensor:
     result, was_tensor = _convert(data, None, device, None)
     if result.dtype in (torch.bool, torch.uint8, torch.int64):
@@ -142,7 +125,6 @@ def index_tensor(data: Any, device: Any = None) -> torch.Tensor:
     return result.long() if was_tensor else result.long().contiguous()
 
 
-@_stands_for(_C.stack)
 def stack(
     items: Any, dim: int = 0, *, dtype: Any = None, device: Any = None, pin_memory: bool = False
 ) -> torch.Tensor:
@@ -154,26 +136,23 @@ def stack(
     return result.movedim(0, dim).clone(memory_format=torch.contiguous_format)
 
 
-@_stands_for(_C.from_numpy)
 def from_numpy(a: Any) -> torch.Tensor:
     _compat.admit_arrays(a)
     require(isinstance(a, np.ndarray) and a.ndim > 0)  # a NumPy scalar passes for an ndarray here
     return torch.as_tensor(a, device="cpu")
 
 
-@_stands_for(_C.to_numpy)
 def to_numpy(t: torch.Tensor, *, force: bool = False) -> Any:
     _compat.admit_arrays(t)
     require_flags(force)
     require(type(t) in (torch.Tensor, torch.nn.Parameter) and not t.is_meta)
     wide_unsigned = (torch.uint16, torch.uint32, torch.uint64)
     require(t.dtype in PLAIN_DTYPES + wide_unsigned and t.dtype != torch.bfloat16)
-    _compat.require_resolved(t)
+    require(_compat.is_resolved(t))
     require(force or (t.device.type == "cpu" and not t.requires_grad))
     return t.numpy(force=force)
 
 
-@_stands_for(_C.is_tensor_like)
 def is_tensor_like(x: Any) -> bool:
     _compat.admit_arrays(x)
     if tables.is_registered(x) or isinstance(x, ARRAYS):
@@ -182,17 +161,19 @@ def is_tensor_like(x: Any) -> bool:
     return False
 
 
-@_stands_for(_C.shape_of)
 def shape_of(x: Any) -> torch.Size:
     _compat.admit_arrays(x)
     declared = registered.declared_shape(x)
     return as_tensor(x).shape if declared is None else declared
 
 
-@_stands_for(_C.share_writable)
 def share_writable(x: Any) -> tuple[torch.Tensor, bool, int, None]:
     _compat.admit_arrays(x)
     return registered.convert(x, {"as_ref": True}), True, 0, None
 
 
-untraced.keep_out_of_graphs(_replaced)
+_VERSIONS = (
+    *(as_tensor, asarray, tensor, new_tensor, index_tensor, stack, from_numpy, to_numpy),
+    *(is_tensor_like, shape_of, share_writable),
+)
+untraced.register({getattr(_C, traced.__name__): traced for traced in _VERSIONS})

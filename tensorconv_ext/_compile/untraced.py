@@ -1,6 +1,6 @@
 """The rest of the package runs outside the graph.
 
-It hands foreign arrays around, which the compiler would convert by rules of its own.
+That code hands foreign arrays around, which Dynamo would convert by rules of its own.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ def _code_in(module: types.ModuleType) -> Iterator[types.CodeType]:
 
 
 def _substitute(function: Callable[..., Any]) -> Callable[..., Any]:
-    """It keeps the compiler's hands off read-only arrays among the arguments."""
+    """What Dynamo traces in its place, which keeps read-only arguments away from Dynamo."""
     body = None
     if function.__module__ == f"{_PACKAGE}.legacy":
         # A copy can be traced, whereas a call of the function itself would come back here.
@@ -55,21 +55,23 @@ def _substitute(function: Callable[..., Any]) -> Callable[..., Any]:
     return traced
 
 
-def keep_out_of_graphs(replaced: list[object]) -> None:
-    """`replaced` are the functions that have a traced version already."""
+def register(traced_versions: dict[Callable[..., Any], Callable[..., Any]]) -> None:
+    """Dynamo traces these in place of the real functions, and breaks the graph at the others."""
     package = sys.modules[_PACKAGE]
     parts = {module.name for module in pkgutil.iter_modules(package.__path__)}
     untraced = sorted(filter(str.isidentifier, parts.difference(_TRACED_MODULES)))
     for part in untraced:
         _compat.never_trace(f"{_PACKAGE}.{part}")
-    # The compiler would still take up what they call: a wrapped function, or a library's own code.
+    # Dynamo would still compile what those modules call: a wrapped function, or a library's code.
     for name, module in sys.modules.copy().items():
         if name.startswith(f"{_PACKAGE}.") and name.split(".")[1] in untraced:
             for code in _code_in(module):
                 _compat.never_compile_from(code)
-    for _, function in public_objects(package):
-        is_traced = function in replaced or "._registry." in _home_of(function)
-        if inspect.isroutine(function) and not is_traced:
-            torch.compiler.substitute_in_graph(function, skip_signature_check=True)(
-                _substitute(function)
-            )
+    substitutes = {
+        function: _substitute(function)
+        for _, function in public_objects(package)
+        if inspect.isroutine(function) and "._registry." not in _home_of(function)
+    }
+    for real, traced in (substitutes | traced_versions).items():
+        with _compat.tolerating_changes():
+            torch.compiler.substitute_in_graph(real, skip_signature_check=True)(traced)
