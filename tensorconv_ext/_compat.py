@@ -1,4 +1,8 @@
-"""What the package uses of torch and CPython beyond their public interfaces."""
+"""What the package uses of torch and CPython beyond their public interfaces.
+
+Each private name is looked up where it is used, and has no default. A release without one fails the
+calls that need it, with an error that names it, and neither the import nor any other call.
+"""
 
 from __future__ import annotations
 
@@ -7,10 +11,6 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import torch
-from torch._subclasses.fake_tensor import is_fake
-from torch.utils._pytree import SUPPORTED_NODES
-
-__all__ = ["is_fake"]
 
 COMPILER_MODULE = "torch._dynamo"
 _IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
@@ -28,13 +28,17 @@ def new_shared_storage(size: int) -> torch.UntypedStorage:
 
 def pytree_node(cls: type) -> Any:
     """None, or its record with `flatten_fn`, `flatten_with_keys_fn` and `unflatten_fn`."""
-    return SUPPORTED_NODES.get(cls)
+    return torch.utils._pytree.SUPPORTED_NODES.get(cls)
 
 
 def untyped(storage: Any) -> torch.UntypedStorage:
     """Without the warning of TypedStorage.untyped()."""
-    result: torch.UntypedStorage = getattr(storage, "_untyped_storage", storage)
-    return result
+    return storage._untyped_storage if isinstance(storage, torch.TypedStorage) else storage
+
+
+def is_fake(tensor: torch.Tensor) -> bool:
+    """Whether it is, or wraps, a tensor without values that torch traces with."""
+    return torch._subclasses.fake_tensor.is_fake(tensor)
 
 
 def set_coalesced(tensor: torch.Tensor, coalesced: bool) -> None:

@@ -6,9 +6,11 @@ The first that we see of such an object is its conversion inside of forward().
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
 from typing import Any
@@ -60,8 +62,17 @@ def _has_other_leaves(tensor: torch.Tensor, inputs: list[torch.Tensor]) -> bool:
     return False
 
 
-def _trace_nothing(frame: FrameType, event: str, argument: object) -> None:
-    return None
+class _Tracer:
+    """The thread's trace function, without which no frame's own runs. It traces no new frame."""
+
+    called = False
+
+    def __call__(self, frame: FrameType, event: str, argument: object) -> None:
+        self.called = True
+
+    def runs(self) -> bool:
+        """Calling this is itself an event. Python reports none inside of a debugger's prompt."""
+        return self.called
 
 
 def _raise_after_apply(forward: FrameType, message: str) -> None:
@@ -69,24 +80,32 @@ def _raise_after_apply(forward: FrameType, message: str) -> None:
 
     apply() turns grad mode off and keeps no record of it that Python could read. So the callers
     of forward() are traced, until one of them takes a step with forward-mode AD turned on again.
+    Where Python cannot trace, the grad mode stays unknown, and the error becomes a warning.
     """
     callers = [(f, f.f_trace, f.f_trace_opcodes) for f in _frames_from(forward.f_back)]
-    previous = sys.gettrace()
-    if previous is _trace_nothing or not callers:
+    previous, tracer = sys.gettrace(), _Tracer()
+    if isinstance(previous, _Tracer) or not callers:
         return
 
-    def step(frame: FrameType, event: str, argument: object) -> None:
-        if not _compat.forward_mode_enabled():
-            return
+    def restore() -> None:
         for caller, trace, opcodes in callers:
             caller.f_trace, caller.f_trace_opcodes = trace, opcodes
-        sys.settrace(previous)
-        if event != "exception" and torch.is_grad_enabled():
-            raise TypeError(message)
+        if sys.gettrace() is tracer:
+            sys.settrace(previous)
+
+    def step(frame: FrameType, event: str, argument: object) -> None:
+        if _compat.forward_mode_enabled():
+            restore()
+            if event != "exception" and torch.is_grad_enabled():
+                raise TypeError(message)
 
     for caller, _, _ in callers:
         caller.f_trace, caller.f_trace_opcodes = step, True
-    sys.settrace(_trace_nothing)
+    with contextlib.suppress(Exception):  # an audit hook may refuse
+        sys.settrace(tracer)
+    if not tracer.runs():
+        restore()
+        warnings.warn(f"unless grad mode is off, {message}", RuntimeWarning, stacklevel=3)
 
 
 def convert_in_forward(convert: Callable[..., Any], value: object, **hints: Any) -> Any:

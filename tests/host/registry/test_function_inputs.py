@@ -120,3 +120,35 @@ def test_an_error_of_forward_is_not_hidden_and_a_debugger_keeps_its_hook(registe
         assert sys.gettrace() is debugger
     finally:
         sys.settrace(previous)
+
+
+def test_at_a_debugger_s_prompt_the_error_is_a_warning_and_the_debugger_stays(register):
+    register(Box, CONVERSIONS["own"])
+    seen = []
+
+    def debugger(frame, event, argument):
+        Product.apply(Box(parameter()), parameter())
+        seen.append((sys.gettrace(), sys._getframe().f_trace))
+
+    def program():
+        pass
+
+    before = sys.gettrace()
+    with pytest.warns(RuntimeWarning, match="its gradient would be lost"):
+        sys.settrace(debugger)
+        program()
+        sys.settrace(before)
+    assert seen == [(debugger, None)]
+
+
+def refuse(function):
+    raise RuntimeError("an audit hook forbids tracing")
+
+
+@pytest.mark.parametrize("settrace", [refuse, lambda function: None], ids=["refused", "ignored"])
+def test_so_it_is_where_tracing_cannot_be_turned_on(register, monkeypatch, settrace):
+    register(Box, CONVERSIONS["own"])
+    monkeypatch.setattr(sys, "settrace", settrace)
+    with pytest.warns(RuntimeWarning, match="its gradient would be lost"):
+        assert Product.apply(Box(parameter()), parameter()).tolist() == [4]
+    assert sys._getframe().f_trace is None
