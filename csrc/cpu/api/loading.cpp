@@ -112,7 +112,7 @@ Ref convert_images(PyObject* list, const Request& request) {
       check_pixels(image, request);
       const Plan& plan = plans.emplace_back(make_plan(image, request));
       direct &= image.form == Form::View && image.view.device.is_cpu() && !image.view.empty() &&
-                !image.view.claim && plan.dtype == plans[0].dtype && !plan.device.is_meta();
+                !image.view.capsule && plan.dtype == plans[0].dtype && !plan.device.is_meta();
     });
     unit.expect(images[i].unit.get(), [&] { return text("image[", i, "]"); });
   }

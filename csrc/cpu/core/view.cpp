@@ -2,7 +2,7 @@
 
 namespace tc {
 
-CapsuleClaim::CapsuleClaim(PyObject* capsule, const char* used_name, ReleaseFn deleter)
+ReservedCapsule::ReservedCapsule(PyObject* capsule, const char* used_name, ReleaseFn deleter)
     : capsule_(Ref::borrow(capsule)),
       name_(PyCapsule_GetName(capsule)),
       payload_(PyCapsule_GetPointer(capsule, name_)),
@@ -10,7 +10,7 @@ CapsuleClaim::CapsuleClaim(PyObject* capsule, const char* used_name, ReleaseFn d
   PyCapsule_SetName(capsule, used_name);
 }
 
-CapsuleClaim& CapsuleClaim::operator=(CapsuleClaim&& other) noexcept {
+ReservedCapsule& ReservedCapsule::operator=(ReservedCapsule&& other) noexcept {
   std::swap(capsule_, other.capsule_);
   std::swap(name_, other.name_);
   std::swap(payload_, other.payload_);
@@ -18,7 +18,7 @@ CapsuleClaim& CapsuleClaim::operator=(CapsuleClaim&& other) noexcept {
   return *this;
 }
 
-Owner CapsuleClaim::settle() {
+Owner ReservedCapsule::consume() {
   capsule_ = Ref();
   return Owner(payload_, deleter_);
 }

@@ -25,19 +25,19 @@ constexpr bool is_stream(Stream stream) {
 }
 
 // A capsule that is marked as used while we read it, so that no other thread can free its memory.
-// Unless the claim is settled, the capsule gets its name back and its holder can use it again.
-class CapsuleClaim {
+// Unless consume() is called, the capsule gets its name back and its holder can use it again.
+class ReservedCapsule {
  public:
-  CapsuleClaim() = default;
-  CapsuleClaim(PyObject* capsule, const char* used_name, ReleaseFn deleter);
-  CapsuleClaim(CapsuleClaim&&) = default;
-  CapsuleClaim& operator=(CapsuleClaim&& other) noexcept;
-  ~CapsuleClaim() {
+  ReservedCapsule() = default;
+  ReservedCapsule(PyObject* capsule, const char* used_name, ReleaseFn deleter);
+  ReservedCapsule(ReservedCapsule&&) = default;
+  ReservedCapsule& operator=(ReservedCapsule&& other) noexcept;
+  ~ReservedCapsule() {
     if (capsule_) PyCapsule_SetName(capsule_.get(), name_);
   }
 
   explicit operator bool() const { return static_cast<bool>(capsule_); }
-  Owner settle();
+  Owner consume();
 
  private:
   Ref capsule_;
@@ -77,10 +77,10 @@ struct ForeignView {
   PyObject* holder = nullptr;
   Backing backing;
   Owner owner;
-  CapsuleClaim claim;
+  ReservedCapsule capsule;
 
   bool empty() const { return count_elements(shape) == 0; }
-  bool has_owner() const { return owner || claim; }
+  bool has_owner() const { return owner || capsule; }
   bool c_contiguous() const;
   Extent extent() const;  // of a view whose layout has been checked
 
@@ -88,7 +88,7 @@ struct ForeignView {
   ForeignView borrowed_from(PyObject* object) const;
 
   // The point of no return: a capsule is consumed from here on.
-  Owner take_owner() { return claim ? claim.settle() : std::move(owner); }
+  Owner take_owner() { return capsule ? capsule.consume() : std::move(owner); }
 };
 
 // Gives a view whose strides were left empty those of C order, and measures it. Returns what is

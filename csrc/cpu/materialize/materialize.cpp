@@ -2,7 +2,7 @@
 
 #include "cpu/compat/copy_on_write.h"
 #include "cpu/compat/modes.h"
-#include "cpu/compat/sharing_anchor.h"
+#include "cpu/compat/release_guard.h"
 #include "cpu/compat/torch_python.h"
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/copy/engine.h"
@@ -20,7 +20,7 @@ namespace tc {
 namespace {
 
 Owner take_for_sharing(ForeignView& view) {
-  return view.holder ? anchor(view.take_owner(), view.holder) : view.take_owner();
+  return view.holder ? prevent_release(view.take_owner(), view.holder) : view.take_owner();
 }
 
 at::Tensor share_host(Source& source, const Request& request) {

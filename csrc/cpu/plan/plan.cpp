@@ -2,7 +2,7 @@
 
 #include "cpu/compat/copy_on_write.h"
 #include "cpu/compat/modes.h"
-#include "cpu/compat/sharing_anchor.h"
+#include "cpu/compat/release_guard.h"
 #include "cpu/compat/torch_python.h"
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/core/error.h"
@@ -68,7 +68,7 @@ bool has_other_bytes(const ForeignView& view) {
 Why inspect_rights(const Source& source, const Request& request) {
   const ForeignView& view = source.view;
   if (!view.has_owner()) return Why::NoOwner;
-  if (view.holder && !can_anchor(view.holder)) return Why::MayBeFreed;
+  if (view.holder && !can_prevent_release(view.holder)) return Why::MayBeFreed;
   // torch's kernels take only 0 and 1.
   if (view.dtype == ScalarType::Bool && (view.nonzero_is_true || has_other_bytes(view)))
     return Why::NonBinaryBools;

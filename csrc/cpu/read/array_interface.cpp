@@ -1,5 +1,5 @@
 // __array_interface__, on an object or as a bare dict.
-#include "cpu/compat/sharing_anchor.h"
+#include "cpu/compat/release_guard.h"
 #include "cpu/device/driver_probe.h"
 #include "cpu/read/acquired_buffer.h"
 #include "cpu/read/interface_dict.h"

@@ -1,6 +1,6 @@
 // The buffer protocol.
 #include "cpu/compat/numpy.h"
-#include "cpu/compat/sharing_anchor.h"
+#include "cpu/compat/release_guard.h"
 #include "cpu/core/error.h"
 #include "cpu/read/acquired_buffer.h"
 #include "cpu/read/readers.h"

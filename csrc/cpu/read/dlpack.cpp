@@ -106,7 +106,8 @@ bool read_managed(Source& source, PyObject* capsule) {
     // A capsule that the caller holds is the source itself, wherever its memory came from.
     source.fresh = (managed.flags & kDLFlagIsCopied) && capsule != source.object();
   }
-  view.claim = CapsuleClaim(capsule, kUsedCapsuleName<Managed>, with_gil<call_deleter<Managed>>);
+  view.capsule =
+      ReservedCapsule(capsule, kUsedCapsuleName<Managed>, with_gil<call_deleter<Managed>>);
   view.backing = backing_of(managed);
   read_tensor(source, managed.dl_tensor);
   return true;

@@ -80,7 +80,7 @@ def test_shared_memory_and_a_memmap_stay_open_under_a_tensor(tmp_path):
         tc.as_tensor(mapped)
 
 
-def test_a_field_of_a_ctypes_structure_anchors_the_structure():
+def test_a_field_of_a_ctypes_structure_guards_the_structure():
     fields = [("tag", ctypes.c_int), ("values", ctypes.c_float * 100)]
     record = type("Record", (ctypes.Structure,), {"_fields_": fields})()
     t = tc.as_tensor(record.values)

@@ -1,4 +1,4 @@
-#include "cpu/compat/sharing_anchor.h"
+#include "cpu/compat/release_guard.h"
 
 #include "cpu/compat/cpython.h"
 #include "cpu/compat/numpy.h"
@@ -19,15 +19,15 @@ namespace {
 
 // How an object on the way from an array to its memory can let go of that memory.
 enum class Link : uint8_t {
-  Other,       // only by dying
-  Array,       // an ndarray, which leads to its base
-  Strided,     // what NumPy's as_strided() puts between a view and its base
-  Buffer,      // not while its buffer is held
-  Tensor,      // its storage can move
-  Ctypes,      // ctypes.resize()
-  CffiView,    // ffi.buffer() or ffi.from_buffer(), whose release drops the object under it
-  CffiFreed,   // ffi.gc() or an allocator, whose release runs the destructor
-  Unanchored,  // nothing stops it
+  Other,      // only by dying
+  Array,      // an ndarray, which leads to its base
+  Strided,    // what NumPy's as_strided() puts between a view and its base
+  Buffer,     // not while its buffer is held
+  Tensor,     // its storage can move
+  Ctypes,     // ctypes.resize()
+  CffiView,   // ffi.buffer() or ffi.from_buffer(), whose release drops the object under it
+  CffiFreed,  // ffi.gc() or an allocator, whose release runs the destructor
+  Unguarded,  // nothing stops it
 };
 
 Link link_of(PyObject* object) {
@@ -43,7 +43,7 @@ Link link_of(PyObject* object) {
       {"_cffi_backend.buffer", Link::CffiView},
       {"_cffi_backend.__CDataFromBuf", Link::CffiView},
       {"_cffi_backend.__CDataGCP", Link::CffiFreed},
-      {"pyarrow.lib.ResizableBuffer", Link::Unanchored},
+      {"pyarrow.lib.ResizableBuffer", Link::Unguarded},
   };
   for (PyTypeObject* type = Py_TYPE(object); type->tp_base; type = type->tp_base) {
     const std::string_view name = type->tp_name;
@@ -175,11 +175,11 @@ class DeferredDestructor {
   Ref calls_, destructor_;
 };
 
-using Anchor = std::shared_ptr<void>;
+using Guard = std::shared_ptr<void>;
 
-// An anchor that changes its object. All tensors of the object share one, and the last undoes it.
+// A guard that changes its object. All tensors of the object share one, and the last undoes it.
 template <class Change>
-Anchor change_once(PyObject* object) {
+Guard change_once(PyObject* object) {
   static auto& changed = *new std::unordered_map<PyObject*, std::weak_ptr<void>>;
   struct Entry {
     explicit Entry(PyObject* given) : object(Ref::borrow(given)), change(given) {}
@@ -188,7 +188,7 @@ Anchor change_once(PyObject* object) {
     Change change;
   };
   if (const auto found = changed.find(object); found != changed.end()) return found->second.lock();
-  const Anchor made = std::make_shared<Entry>(object);
+  const Guard made = std::make_shared<Entry>(object);
   changed[object] = made;
   return made;
 }
@@ -202,42 +202,42 @@ PyObject* beneath(const Py_buffer& held) {
                                                                                   : nullptr;
 }
 
-bool can_anchor(PyObject* holder) {
+bool can_prevent_release(PyObject* holder) {
   bool possible = true;
   for_each_link(holder, [&](PyObject* object, Link link) {
-    possible &= link != Link::Unanchored && (link != Link::CffiFreed || cffi_fields(object));
+    possible &= link != Link::Unguarded && (link != Link::CffiFreed || cffi_fields(object));
   });
   return possible;
 }
 
-Owner anchor(Owner owner, PyObject* holder) {
-  struct Anchored {
+Owner prevent_release(Owner owner, PyObject* holder) {
+  struct Guarded {
     Owner owner;
-    std::vector<Anchor> anchors;
+    std::vector<Guard> guards;
     // From the array down to its memory, since a destructor may need what lies under it.
-    ~Anchored() {
+    ~Guarded() {
       owner.reset();
-      for (Anchor& each : anchors) each.reset();
+      for (Guard& each : guards) each.reset();
     }
   };
-  std::vector<Anchor> anchors;
+  std::vector<Guard> guards;
   Link above = Link::Other;
   for_each_link(holder, [&](PyObject* object, Link link) {
     if (above == Link::CffiView || above == Link::CffiFreed)
-      anchors.push_back(std::make_shared<Ref>(Ref::borrow(object)));
+      guards.push_back(std::make_shared<Ref>(Ref::borrow(object)));
     if (link == Link::Buffer && above != Link::Buffer) {
-      anchors.push_back(std::make_shared<HeldBuffer>(object));
+      guards.push_back(std::make_shared<HeldBuffer>(object));
     } else if (link == Link::Tensor && is_plain(unwrap_tensor(object))) {
-      anchors.push_back(std::make_shared<StorageLease>(unwrap_tensor(object).storage()));
+      guards.push_back(std::make_shared<StorageLease>(unwrap_tensor(object).storage()));
     } else if (link == Link::Ctypes) {
-      anchors.push_back(change_once<Unresizable>(object));
+      guards.push_back(change_once<Unresizable>(object));
     } else if (link == Link::CffiFreed) {
-      anchors.push_back(change_once<DeferredDestructor>(object));
+      guards.push_back(change_once<DeferredDestructor>(object));
     }
     above = link;
   });
-  if (anchors.empty()) return owner;
-  return Owner::of(std::unique_ptr<Anchored>(new Anchored{std::move(owner), std::move(anchors)}));
+  if (guards.empty()) return owner;
+  return Owner::of(std::unique_ptr<Guarded>(new Guarded{std::move(owner), std::move(guards)}));
 }
 
 }  // namespace tc
