@@ -5,10 +5,10 @@
 #include "cpu/core/error.h"
 #include "cpu/read/adapted.h"
 #include "cpu/read/interface_dict.h"
-#include "cpu/read/object_array.h"
 #include "cpu/read/protocols.h"
 #include "cpu/read/readers.h"
 #include "cpu/read/registered.h"
+#include "cpu/scan/object_array.h"
 
 namespace tc {
 namespace {

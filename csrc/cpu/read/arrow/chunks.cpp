@@ -3,8 +3,8 @@
 #include "cpu/classify/classify.h"
 #include "cpu/compat/cpython.h"
 #include "cpu/core/error.h"
+#include "cpu/materialize/arrow_copy.h"
 #include "cpu/read/arrow/column.h"
-#include "cpu/read/arrow/copy.h"
 
 #include <cerrno>
 #include <cstring>

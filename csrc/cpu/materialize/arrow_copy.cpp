@@ -1,4 +1,4 @@
-#include "cpu/read/arrow/copy.h"
+#include "cpu/materialize/arrow_copy.h"
 
 #include "cpu/read/arrow/column.h"
 

@@ -1,4 +1,4 @@
-#include "cpu/read/object_array.h"
+#include "cpu/scan/object_array.h"
 
 #include "cpu/classify/classify.h"
 #include "cpu/compat/modes.h"
