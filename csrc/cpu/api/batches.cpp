@@ -4,8 +4,10 @@
 #include "cpu/api/options.h"
 #include "cpu/api/trees.h"
 #include "cpu/core/unaligned.h"
+#include "cpu/materialize/load.h"
 #include "cpu/pad/pad.h"
 #include "cpu/plan/result.h"
+#include "cpu/scan/object_array.h"
 
 namespace tc {
 namespace {
@@ -71,9 +73,9 @@ Padded pad_anything(PyObject* items, const PadOptions& options, const Request& r
   Source source(items);
   std::optional<ArrowLists> lists;
   reading_rows("those lists lie inside the rows, which may differ only in their first axis",
-               [&] { lists = read_arrow_lists(source, request); });
+               [&] { lists = load_arrow_lists(source, request); });
   if (lists) return pad_lists(*lists, options, request);
-  reading_rows("pass pad() one plain column of lists", [&] { read(source, request); });
+  reading_rows("pass pad() one plain column of lists", [&] { read_for_scan(source, request); });
   if (source.form == Form::Sequence || source.form == Form::Iterator) {
     return pad_rows(source.object(), options, request);
   }

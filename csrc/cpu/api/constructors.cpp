@@ -8,6 +8,7 @@
 #include "cpu/read/interface_dict.h"
 #include "cpu/read/readers.h"
 #include "cpu/scan/cursor.h"
+#include "cpu/scan/object_array.h"
 
 namespace tc {
 namespace {
@@ -82,7 +83,7 @@ Ref stack(PyObject*, Call call) {
   Request request;
   request.stack_dim = 0;
   Source source(signature.parse(call, request)[0]);
-  read(source, request);
+  read_for_scan(source, request);
   // No step of these iterators changes an item, so the items can be looked at first.
   PyObject* items = source.object();
   if (any_registered() &&

@@ -3,10 +3,12 @@
 #include "cpu/compat/torch_python.h"
 #include "cpu/core/callbacks.h"
 #include "cpu/materialize/checked_cast.h"
+#include "cpu/materialize/load.h"
 #include "cpu/materialize/materialize.h"
 #include "cpu/materialize/value_checks.h"
 #include "cpu/plan/result.h"
 #include "cpu/scan/alike.h"
+#include "cpu/scan/object_array.h"
 #include "cpu/scan/scan.h"
 
 namespace tc {
@@ -31,6 +33,7 @@ Ref carry_out(Source& source, const Plan& plan, const Request& request) {
     result = materialize_tensor(unwrap_tensor(source.object()), plan, request);
     if (!result.defined()) return Ref::borrow(source.object());
   } else if (source.python_data()) {
+    if (source.of_objects) prepare_objects(source, request, Purpose::Convert);
     result = convert_short_list(source.object(), request);
     if (!result.defined()) result = stack_alike(source.object(), request);
     if (!result.defined()) {
@@ -56,12 +59,12 @@ Ref explain(PyObject* object, const Request& request) {
   Request unordered = request;
   unordered.sync = false;
   Source source(object);
-  source.may_be_packed = true;
   const char* action = "refuse";
   std::string why;
   try {
     read(source, unordered);
     const Plan plan = make_plan(source, request);
+    if (source.of_objects) prepare_objects(source, request, Purpose::Check);
     if (source.python_data()) check_python_data(source.object(), unordered);
     const bool has_values = source.form == Form::View || source.form == Form::Parts;
     if (source.checked && has_values && source.view.device.is_cpu() && !plan.device.is_meta())

@@ -14,7 +14,6 @@ inline Ref convert(Source& source, const Request& request) {
 
 inline Ref convert(PyObject* object, const Request& request) {
   Source source(object);
-  source.may_be_packed = true;
   read(source, request);
   return convert(source, request);
 }

@@ -10,12 +10,14 @@
 #include "cpu/device/cuda.h"
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/join.h"
+#include "cpu/materialize/load.h"
 #include "cpu/materialize/value_checks.h"
 #include "cpu/pad/pad.h"
 #include "cpu/read/unit.h"
 #include "cpu/scan/cursor.h"
 #include "cpu/scan/naming.h"
 #include "cpu/scan/number_lists.h"
+#include "cpu/scan/object_array.h"
 #include "cpu/scan/pending.h"
 
 namespace tc {
@@ -26,7 +28,7 @@ Source read_image(PyObject* image, const Request& request) {
   ReadOptions options = request;
   options.dtype.reset();
   Source source(image);
-  read(source, options);
+  read_for_scan(source, options);
   if (source.form == Form::OneShot) load(source);
   if (!source.python_data()) return source;
   if (!source.replacement && std::string_view(source.protocol) != "numpy") {

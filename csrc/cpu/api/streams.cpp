@@ -24,7 +24,6 @@ const at::Tensor& expect_cuda_tensor(PyObject* object, const char* function) {
 // For Python code that goes on to use the source's memory, and then has to order its producer.
 Ref convert_to_taken(PyObject* object, const Request& request) {
   Source source(object);
-  source.may_be_packed = true;
   read(source, request);
   const Plan plan = make_plan(source, request);
   Ref tensor = carry_out(source, plan, request);

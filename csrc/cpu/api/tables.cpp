@@ -5,6 +5,7 @@
 #include "cpu/classify/classify.h"
 #include "cpu/compat/numpy.h"
 #include "cpu/copy/fit.h"
+#include "cpu/materialize/load.h"
 #include "cpu/read/arrow/table.h"
 
 namespace tc {

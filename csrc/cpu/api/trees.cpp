@@ -9,8 +9,10 @@
 #include "cpu/export/exported.h"
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/join.h"
+#include "cpu/materialize/load.h"
 #include "cpu/materialize/transfer.h"
 #include "cpu/plan/result.h"
+#include "cpu/scan/object_array.h"
 #include "cpu/scan/pending.h"
 #include "cpu/scan/scan.h"
 
@@ -84,7 +86,7 @@ class LeafConverter {
     Source source(tree_.leaf(leaf));
     const auto stays = [&] { return call(has_no_numbers_, {tree_.leaf(leaf)}).get() == Py_True; };
     try {
-      read(source, request_);
+      read_for_scan(source, request_);
     } catch (const Refusal& refusal) {
       if ((refusal.type == PyExc_TypeError || refusal.type == PyExc_ValueError) && stays()) return;
       throw;

@@ -1,8 +1,7 @@
 // NumPy's C API, and its dtypes in terms of ours.
 #pragma once
 
-#include "cpu/core/dtype.h"
-#include "cpu/core/python.h"
+#include "cpu/core/view.h"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 // A binary that was built with NumPy 2 also works with 1.26, whose API is that of 1.25.
@@ -19,6 +18,14 @@ void init_numpy();
 
 inline PyArrayObject* as_ndarray(PyObject* object) {
   return reinterpret_cast<PyArrayObject*>(object);
+}
+
+// Gives the view the array's address, shape, strides and byte order.
+inline void view_ndarray(PyArrayObject* array, ForeignView& view) {
+  view.data = PyArray_BYTES(array);
+  view.shape.assign(PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array));
+  view.strides.assign(PyArray_STRIDES(array), PyArray_STRIDES(array) + PyArray_NDIM(array));
+  view.swapped = PyArray_ISBYTESWAPPED(array);
 }
 
 // NumPy has a private flag for arrays such as those of broadcast_arrays. It calls them writeable,

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <unordered_map>
 #include <utility>
 
 namespace tc {
@@ -252,23 +251,6 @@ class ArrayCopier {
   CopyData* const data_ = new CopyData;  // `to_` owns it
 };
 
-// From the address of a buffer to the chunk that last had a slice of it, and that slice's offset.
-// The slices of a buffer that is only cut into chunks have rising offsets.
-using Slices = std::unordered_map<const void*, std::pair<const ArrowArray*, int64_t>>;
-
-bool reuses(const ArrowArray* array, const ArrowArray& chunk, int depth, Slices& seen) {
-  if (!array || array->length <= 0 || depth >= kMaxDims) return false;
-  if (array->n_buffers > 1 && array->buffers) {
-    const auto [slice, is_new] = seen.try_emplace(array->buffers[1], &chunk, array->offset);
-    const auto [earlier, offset] = std::exchange(slice->second, {&chunk, array->offset});
-    if (!is_new && earlier != &chunk && array->offset <= offset) return true;
-  }
-  for (int64_t i = 0; array->children && i < array->n_children; ++i) {
-    if (reuses(array->children[i], chunk, depth + 1, seen)) return true;
-  }
-  return false;
-}
-
 }  // namespace
 
 void copy_chunk(PyObject* origin, const ArrowSchema& schema, AutoRelease<ArrowArray>& chunk,
@@ -280,13 +262,6 @@ void copy_chunk(PyObject* origin, const ArrowSchema& schema, AutoRelease<ArrowAr
   static_cast<ArrowArray&>(chunk) = {};
   const Selection rows(0, original.length);
   ArrayCopier(column, schema, original, rows, chunk, 0).copy(columns);
-}
-
-bool reuse_a_buffer(const ArrowChunks& chunks) {
-  Slices seen;
-  return chunks.arrays.size() > 1 &&
-         std::any_of(chunks.arrays.begin(), chunks.arrays.end(),
-                     [&](const ArrowArray& chunk) { return reuses(&chunk, chunk, 0, seen); });
 }
 
 }  // namespace tc

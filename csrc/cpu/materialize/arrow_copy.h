@@ -11,8 +11,4 @@ namespace tc {
 void copy_chunk(PyObject* origin, const ArrowSchema& schema, AutoRelease<ArrowArray>& chunk,
                 const Dims* columns);
 
-// Whether two of the chunks have values at one address, as those of a refilled buffer do. They may
-// share a dictionary.
-bool reuse_a_buffer(const ArrowChunks& chunks);
-
 }  // namespace tc

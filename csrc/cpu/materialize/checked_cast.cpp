@@ -223,6 +223,11 @@ Ref python_number(const Misfit& misfit) {
 
 }  // namespace
 
+Ref find_misfit_value(const ForeignView& view, const Fit& fit) {
+  const std::optional<Misfit> misfit = find_misfit(view, fit);
+  return misfit ? python_number(*misfit) : Ref();
+}
+
 void check_cast(const Source& source, ScalarType to, bool exact) {
   const ForeignView& view = source.view;
   if (view.empty()) return;

@@ -6,6 +6,9 @@
 
 namespace tc {
 
+// A value of the view that does not fit, as a Python number. Null if all fit.
+Ref find_misfit_value(const ForeignView& view, const Fit& fit);
+
 // For a source of the form View or Parts. The error names the value, its column and its row.
 void check_cast(const Source& source, ScalarType to, bool exact = false);
 

@@ -11,7 +11,7 @@
 #include "cpu/materialize/checked_cast.h"
 #include "cpu/materialize/decode.h"
 #include "cpu/materialize/interleave.h"
-#include "cpu/read/adapted.h"
+#include "cpu/materialize/load.h"
 #include "cpu/read/tensor.h"
 
 #include <atomic>

@@ -6,6 +6,7 @@
 #include "cpu/materialize/assemble.h"
 #include "cpu/materialize/checked_cast.h"
 #include "cpu/materialize/join.h"
+#include "cpu/materialize/load.h"
 #include "cpu/materialize/materialize.h"
 #include "cpu/materialize/padded.h"
 #include "cpu/pad/pad_value.h"

@@ -5,10 +5,12 @@
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/device/cuda.h"
 #include "cpu/materialize/join.h"
+#include "cpu/materialize/load.h"
 #include "cpu/materialize/materialize.h"
 #include "cpu/pad/pad.h"
 #include "cpu/plan/result.h"
 #include "cpu/scan/naming.h"
+#include "cpu/scan/object_array.h"
 #include "cpu/scan/pending.h"
 #include "cpu/scan/scan.h"
 
@@ -127,7 +129,7 @@ Dims Rows::read_row(Row& row, bool from_iterator) {
   if (runs_user_code(item)) set_rows_aside(lengths_.size());
 
   auto source = std::make_unique<Source>(item);
-  read(*source, row_request_);
+  read_for_scan(*source, row_request_);
   row.unit = Ref(source->unit);
   if (source->form == Form::OneShot) load(*source);
   if (source->form == Form::Tensor) {

@@ -29,7 +29,8 @@ std::string reason(const Plan& plan, const Source& source) {
     case Why::PythonData:
       return "it holds Python objects, not array memory";
     case Why::OneShot:
-      return "it is a stream that can be read only once";
+      return source.refilled_chunks ? "its chunks reuse one buffer"
+                                    : "it is a stream that can be read only once";
     case Why::InParts:
       return "its values are in several chunks or columns, or are encoded";
     case Why::NonBinaryBools:

@@ -85,6 +85,13 @@ void check_target_dtype(ScalarType dtype) {
          "; convert to a numeric dtype, then quantize or view the tensor");
 }
 
+void check_unpacked(const Source& source) {
+  if (!is_packed(source.view.dtype)) return;
+  refuse(PyExc_TypeError, "this ", type_name(source.origin.get()), " holds ",
+         dtype_name(source.view.dtype), ", whose values cannot be read one by one; convert it by ",
+         "itself with from_dlpack() first");
+}
+
 void check_requires_grad(const Request& request, ScalarType dtype) {
   if (request.requires_grad != true || c10::isFloatingType(dtype) || c10::isComplexType(dtype)) {
     return;

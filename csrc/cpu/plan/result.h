@@ -1,8 +1,7 @@
 // The rules on the result's device, dtype, size and strides. Arrays and Python data share them.
 #pragma once
 
-#include "cpu/core/dtype.h"
-#include "cpu/core/request.h"
+#include "cpu/read/source.h"
 
 namespace tc {
 
@@ -24,6 +23,10 @@ bool needs_restride(const Request& request, IntArrayRef shape, IntArrayRef strid
 // Raises unless the result of a cast, or of Python data, can have this dtype.
 void check_target_dtype(ScalarType dtype);
 void check_requires_grad(const Request& request, ScalarType dtype);
+
+// Raises if the source is foreign memory whose elements hold several values, as those of float4 do.
+// Only a conversion of the whole array can take those.
+void check_unpacked(const Source& source);
 
 // stack()'s `dim` as an axis of the result.
 int64_t stack_axis(int64_t dim, int64_t ndim);

@@ -19,6 +19,8 @@ void read_value(Source& source, PyObject* value, const ReadOptions& options) {
   source.view = std::move(inner.view);
   source.parts = std::move(inner.parts);
   source.checked = inner.checked;
+  source.of_objects = inner.of_objects;
+  source.refilled_chunks = inner.refilled_chunks;
   source.replacement = Ref::borrow(inner.object());
 }
 
@@ -38,21 +40,6 @@ void read_description(Source& source, PyObject* record) {
   view.strides = c_strides(view.shape, item_size(view.dtype));
 }
 
-ForeignView view_of_ndarray(const Source& source, PyObject* array) {
-  Source piece(source.origin.get());
-  if (PyArray_Check(array)) read_ndarray(piece, array);
-  if (piece.form != Form::View) {
-    refuse(PyExc_TypeError, "a part of this ", type_name(source.origin.get()),
-           " is no array of numbers");
-  }
-  return std::move(piece.view);
-}
-
-[[noreturn]] void misfit(const Source& source) {
-  refuse(PyExc_ValueError, "a part of this ", type_name(source.origin.get()),
-         " does not fit its shape ", tuple_text(source.view.shape));
-}
-
 // Each row of `array` is a column of the table, and `places` says which.
 void read_columns(Source& source, PyObject* array, PyObject* places) {
   const Dims& shape = source.view.shape;
@@ -60,10 +47,10 @@ void read_columns(Source& source, PyObject* array, PyObject* places) {
   const ForeignView numbers = view_of_ndarray(source, places);
   if (numbers.dtype != ScalarType::Long || numbers.shape.size() != 1 ||
       block.shape != Dims{numbers.shape[0], shape[0]})
-    misfit(source);
+    refuse_part(source);
   for (int64_t i = 0; i < block.shape[0]; ++i) {
     const auto place = load_at<int64_t>(numbers.data + i * numbers.strides[0], 0);
-    if (place < 0 || place >= shape[1]) misfit(source);
+    if (place < 0 || place >= shape[1]) refuse_part(source);
     source.parts->strips[place] = {block.data + i * block.strides[0], block.strides[1], nullptr,
                                    block.dtype, block.swapped};
   }
@@ -71,7 +58,7 @@ void read_columns(Source& source, PyObject* array, PyObject* places) {
 
 void read_adapted_table(Source& source, PyObject* table, const ReadOptions& options) {
   const Dims shape = sizes_of(get_attr(table, TC_NAME("shape")).get()).value_or(Dims());
-  if (shape.size() != 2) misfit(source);
+  if (shape.size() != 2) refuse_part(source);
   source.view.shape = shape;
   Ref pairs = checked(PySequence_Tuple(get_attr(table, TC_NAME("columns")).get()));
   source.parts = std::make_unique<Parts>();
@@ -80,11 +67,11 @@ void read_adapted_table(Source& source, PyObject* table, const ReadOptions& opti
   parts.strips.resize(source.view.shape[1]);
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(pairs.get()); ++i) {
     PyObject* pair = PyTuple_GET_ITEM(pairs.get(), i);
-    if (!PyTuple_Check(pair) || PyTuple_GET_SIZE(pair) != 2) misfit(source);
+    if (!PyTuple_Check(pair) || PyTuple_GET_SIZE(pair) != 2) refuse_part(source);
     read_columns(source, PyTuple_GET_ITEM(pair, 0), PyTuple_GET_ITEM(pair, 1));
   }
   for (const Strip& strip : parts.strips) {
-    if (strip.dtype == ScalarType::Undefined) misfit(source);
+    if (strip.dtype == ScalarType::Undefined) refuse_part(source);
   }
   parts.owner = Owner(std::move(pairs));
   describe_table(source, std::move(source.parts), shape[0], shape[1], options.dtype);
@@ -125,30 +112,19 @@ bool read_adapted(Source& source, const ReadOptions& options, PyObject* adapt) {
   return true;
 }
 
-void load_lazy(Source& source) {
-  ForeignView loaded =
-      view_of_ndarray(source, call(get_attr(source.object(), TC_NAME("load")).get()).get());
-  if (loaded.shape != source.view.shape) misfit(source);
-  source.view = std::move(loaded);
-  source.form = Form::View;
+ForeignView view_of_ndarray(const Source& source, PyObject* array) {
+  Source piece(source.origin.get());
+  if (PyArray_Check(array)) read_ndarray(piece, array);
+  if (piece.form != Form::View) {
+    refuse(PyExc_TypeError, "a part of this ", type_name(source.origin.get()),
+           " is no array of numbers");
+  }
+  return std::move(piece.view);
 }
 
-void load_in_blocks(const Source& source,
-                    c10::function_ref<void(const ForeignView&, IntArrayRef)> visit) {
-  const Dims& shape = source.view.shape;
-  const Ref blocks = iterate(call(get_attr(source.object(), TC_NAME("blocks")).get()).get());
-  while (const Ref pair = next_item(blocks.get())) {
-    PyObject *position = nullptr, *array = nullptr;
-    if (!PyArg_ParseTuple(pair.get(), "OO", &position, &array)) throw PythonError{};
-    const std::optional<Dims> start = sizes_of(position);
-    const ForeignView block = view_of_ndarray(source, array);
-    if (!start || start->size() != shape.size() || block.shape.size() != shape.size())
-      misfit(source);
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-      if (block.shape[axis] > shape[axis] - (*start)[axis]) misfit(source);
-    }
-    visit(block, *start);
-  }
+void refuse_part(const Source& source) {
+  refuse(PyExc_ValueError, "a part of this ", type_name(source.origin.get()),
+         " does not fit its shape ", tuple_text(source.view.shape));
 }
 
 }  // namespace tc

@@ -3,19 +3,15 @@
 
 #include "cpu/read/source.h"
 
-#include <c10/util/FunctionRef.h>
-
 namespace tc {
 
 // False if the adapter leaves the object to the protocols.
 bool read_adapted(Source& source, const ReadOptions& options, PyObject* adapt);
 
-// As load().
-void load_lazy(Source& source);
+// For an ndarray that an adapter has given as a part of the source. Raises if it is anything else.
+ForeignView view_of_ndarray(const Source& source, PyObject* array);
 
-// Loads a Lazy source piece by piece, and shows `visit` each piece and the index of its first
-// element.
-void load_in_blocks(const Source& source,
-                    c10::function_ref<void(const ForeignView&, IntArrayRef)> visit);
+// For a part that does not fit the source's shape.
+[[noreturn]] void refuse_part(const Source& source);
 
 }  // namespace tc

@@ -89,6 +89,7 @@ void read_ndarray(Source& source, PyObject* object) {
   if (PyArray_TYPE(array) == NPY_OBJECT && PyArray_SIZE(array) > 0) {
     source.replacement = items_of(array);
     source.form = Form::Sequence;
+    source.of_objects = true;
     source.protocol = "numpy";
     return;
   }
@@ -96,10 +97,7 @@ void read_ndarray(Source& source, PyObject* object) {
   view.dtype = PyArray_TYPE(array) == NPY_OBJECT
                    ? c10::get_default_dtype_as_scalartype()
                    : from_numpy_dtype(PyArray_DESCR(array), source.origin.get());
-  view.data = PyArray_BYTES(array);
-  view.shape.assign(PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array));
-  view.strides.assign(PyArray_STRIDES(array), PyArray_STRIDES(array) + PyArray_NDIM(array));
-  view.swapped = PyArray_ISBYTESWAPPED(array);
+  view_ndarray(array, view);
   view.readonly = is_read_only(array);
   view.holder = PyArray_BASE(array);
   view.reinterpreted = view.dtype == ScalarType::Bool && views_other_values(array);

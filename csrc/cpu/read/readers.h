@@ -11,9 +11,6 @@ namespace tc {
 TC_FOR_EACH_PROTOCOL(TC_ROW)
 #undef TC_ROW
 
-// Reads an Arrow stream to its end.
-void drain_arrow_stream(Source& source);
-
 void read_ndarray(Source& source, PyObject* array);
 // Raises if the object is a masked array that hides an element.
 void refuse_masked(const Source& source, PyObject* array);

@@ -8,7 +8,6 @@
 #include "cpu/read/protocols.h"
 #include "cpu/read/readers.h"
 #include "cpu/read/registered.h"
-#include "cpu/scan/object_array.h"
 
 namespace tc {
 namespace {
@@ -16,13 +15,6 @@ namespace {
 void set_form(Source& source, Form form, const char* protocol) {
   source.form = form;
   source.protocol = protocol;
-}
-
-void refuse_packed(const Source& source) {
-  if (!is_packed(source.view.dtype) || source.may_be_packed) return;
-  refuse(PyExc_TypeError, "this ", type_name(source.origin.get()), " holds ",
-         dtype_name(source.view.dtype), ", whose values cannot be read one by one; convert it by ",
-         "itself with from_dlpack() first");
 }
 
 }  // namespace
@@ -42,24 +34,21 @@ void read(Source& source, const ReadOptions& options) {
     return read_raw_bytes(source, *options.dtype, -1, 0);
   }
   if (!info.possible.empty() && read_protocols(source, options, info)) {
-    refuse_packed(source);
     if (info.library->never_written && !source.fresh) source.view.readonly = true;
     if (info.library->tabular) source.checked = CheckedCast{options.dtype};
-    return keep_values(source, options);
+    return;
   }
   switch (info.kind) {
     case Kind::Tensor:
       return set_form(source, Form::Tensor, "tensor");
     case Kind::Ndarray:
       source.protocol = "numpy";
-      read_ndarray(source, object);
-      return keep_values(source, options);
+      return read_ndarray(source, object);
     case Kind::NumpyScalar:
       return set_form(source, Form::Number, "numpy");
     case Kind::Capsule:
       source.protocol = name_of(Protocol::Dlpack);
-      read_capsule(source, object);
-      return refuse_packed(source);
+      return read_capsule(source, object);
     case Kind::Dict:
       if (!resembles_interface(object)) return;
       return describes_device_memory(object) ? read_cuda_array_interface_dict(source)
@@ -73,11 +62,6 @@ void read(Source& source, const ReadOptions& options) {
     case Kind::Unsupported:
       return;
   }
-}
-
-void load(Source& source) {
-  if (source.form == Form::OneShot) return drain_arrow_stream(source);
-  load_lazy(source);
 }
 
 IntArrayRef array_shape(const Source& array) {

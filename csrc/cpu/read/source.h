@@ -11,7 +11,7 @@ enum class Form : uint8_t {
   View,
   Parts,
   Lazy,     // an array that has yet to be loaded, such as one in a file
-  OneShot,  // an Arrow stream that can be read only once, and has not been opened
+  OneShot,  // an Arrow stream whose chunks must be copied as they arrive, and have not been
   Number,
   Sequence,
   Iterator,
@@ -32,9 +32,9 @@ struct Source {
 
   Ref origin;  // what the caller passed, for messages
   Form form = Form::Unsupported;
-  bool fresh = false;  // the memory was made for this call, so it is none of the object's own
-  bool may_be_packed = false;  // set before reading: the plan, which refuses a cast, will follow
-  bool drops_writes = false;   // a registered function gave the tensor, and promised nothing of it
+  bool fresh = false;       // the memory was made for this call, so it is none of the object's own
+  bool of_objects = false;  // a Sequence of the items of an object array
+  bool drops_writes = false;  // a registered function gave the tensor, and promised nothing of it
   // What a protocol has shown of the array. Both hold even if that protocol then fails.
   bool seen_readonly = false;
   bool seen_on_device = false;
@@ -43,7 +43,8 @@ struct Source {
   ForeignView view;  // of a View. For Parts and Lazy it has the shape and dtype, but no data.
   std::unique_ptr<Parts> parts;
   std::optional<CheckedCast> checked;
-  Ref unit;  // of a physical quantity; null or None for plain numbers
+  int64_t refilled_chunks = 0;  // of a OneShot that can be opened again: how many chunks it has
+  Ref unit;                     // of a physical quantity; null or None for plain numbers
 
   PyObject* object() const { return replacement ? replacement.get() : origin.get(); }
   bool python_data() const { return form >= Form::Number; }
@@ -51,9 +52,6 @@ struct Source {
 
 // Fills `source` through the best protocol that its object offers.
 void read(Source& source, const ReadOptions& options);
-
-// Gets the values of a Lazy or OneShot source, which then has another form.
-void load(Source& source);
 
 // For a source that is neither Python data nor OneShot.
 IntArrayRef array_shape(const Source& array);

@@ -6,9 +6,11 @@
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/copy/cast.h"
 #include "cpu/materialize/join.h"
+#include "cpu/materialize/load.h"
 #include "cpu/materialize/materialize.h"
 #include "cpu/plan/result.h"
 #include "cpu/read/registered.h"
+#include "cpu/scan/object_array.h"
 #include "cpu/scan/pending.h"
 
 namespace tc {
@@ -62,8 +64,9 @@ void Cursor::read_node(Source& source, size_t depth) const {
       source.form = Form::View;
       return;
     }
-    read(source, options_);
-    if (source.form == Form::OneShot && purpose_ != Purpose::Convert) throw NeedsIterator{true};
+    read_for_scan(source, options_, purpose_);
+    if (source.form == Form::OneShot && purpose_ != Purpose::Convert)
+      throw NeedsIterator{source.refilled_chunks == 0};
     if (source.form == Form::OneShot) {
       load(source);
       source.replacement = copy_of(source);

@@ -5,8 +5,9 @@
 #include "cpu/compat/numpy.h"
 #include "cpu/compat/torch_python.h"
 #include "cpu/compat/torch_tensors.h"
-#include "cpu/copy/fit.h"
 #include "cpu/core/error.h"
+#include "cpu/materialize/checked_cast.h"
+#include "cpu/read/tensor.h"
 
 #include <numpy/arrayscalars.h>
 
@@ -27,7 +28,7 @@ struct Leaf {
   Dims path;
 };
 
-// The scan would take them for a buffer of character codes.
+// The scan would take bytes for a buffer of character codes.
 void refuse_bytes(PyObject* leaf, const Dims& path) {
   if (!PyBytes_Check(leaf)) return;
   refuse(PyExc_TypeError, Path{path}, " is of type bytes, which in an array of objects is ",
@@ -91,7 +92,7 @@ bool is_decimal(PyObject* leaf) {
   return std::string_view(Py_TYPE(leaf)->tp_name) == "decimal.Decimal";
 }
 
-// The dtypes of the numbers.
+// A visitor that collects the dtypes of the numbers.
 struct Survey {
   LeafWalk::Next operator()(PyObject* leaf, const Dims& path) {
     const auto note = [&](char kind, int64_t size) {
@@ -131,36 +132,21 @@ struct Survey {
   Leaf inexact;             // the first that is a float or complex
 };
 
-// Null if all values of the array fit, or if it holds no plain numbers.
-Ref first_misfit(PyObject* leaf, ScalarType to, bool exact) {
-  PyArrayObject* array = as_ndarray(leaf);
-  const DType* from = find_dtype_by_kind(PyArray_DESCR(array)->kind, PyArray_ITEMSIZE(array));
-  if (!from) return {};
-  const Fit fit(from->scalar, to, exact);
-  if (fit.always()) return {};
-  Ref packed = Ref::borrow(leaf);
-  if (!PyArray_IS_C_CONTIGUOUS(array) || PyArray_ISBYTESWAPPED(array)) {
-    packed = checked(PyArray_FROM_OTF(leaf, PyArray_TYPE(array), NPY_ARRAY_IN_ARRAY));
-    array = as_ndarray(packed.get());
+// Null if all values of the leaf fit, or if it is no host array of plain numbers.
+Ref first_misfit(PyObject* leaf, ScalarType to, bool exact = false) {
+  ForeignView view;
+  if (PyArray_Check(leaf)) {
+    PyArrayObject* array = as_ndarray(leaf);
+    const DType* from = find_dtype_by_kind(PyArray_DESCR(array)->kind, PyArray_ITEMSIZE(array));
+    if (!from) return {};
+    view.dtype = from->scalar;
+    view_ndarray(array, view);
+  } else if (is_tensor(leaf) && !mode_active()) {
+    const at::Tensor& tensor = unwrap_tensor(leaf);
+    if (is_plain(tensor, c10::DispatchKey::CPU) && find_dtype(tensor.scalar_type()))
+      view_tensor(tensor, view);
   }
-  const int64_t count = PyArray_SIZE(array), found = fit.first_misfit(PyArray_BYTES(array), count);
-  if (found == count) return {};
-  return checked(PyArray_GETITEM(array, PyArray_BYTES(array) + found * from->size));
-}
-
-// An ndarray of the leaf's values. Null if it is no host array, or a tensor that fits in any case.
-Ref values_to_check(PyObject* leaf, ScalarType to) {
-  if (PyArray_Check(leaf)) return Ref::borrow(leaf);
-  if (!is_tensor(leaf) || mode_active()) return {};
-  const at::Tensor& tensor = unwrap_tensor(leaf);
-  const DType* from = find_dtype(tensor.scalar_type());
-  if (!is_plain(tensor) || !tensor.is_cpu() || !from ||
-      tensor.scalar_type() == ScalarType::ComplexHalf || Fit(from->scalar, to).always())
-    return {};
-  // numpy() would make the caller's storage unresizable. NumPy lacks the floats that have no kind.
-  const Ref copy = call(get_attr(leaf, from->kind ? TC_NAME("clone") : TC_NAME("float")).get());
-  static PyObject* const keywords = PyTuple_Pack(1, TC_NAME("force"));
-  return call(get_attr(copy.get(), TC_NAME("numpy")).get(), {Py_True}, keywords);
+  return view.data ? find_misfit_value(view, Fit(view.dtype, to, exact)) : Ref();
 }
 
 // Null unless the leaf is, or holds, an integer that no double is equal to.
@@ -198,14 +184,14 @@ LeafWalk::Next refuse_nan(PyObject* leaf, const Dims& path) {
     if (!std::isnan(PyFloat_AS_DOUBLE(leaf))) return LeafWalk::GoOn;
   } else {
     if (!PyArray_Check(leaf) && !is_tensor(leaf)) return LeafWalk::SkipType;
-    const Ref values = values_to_check(leaf, ScalarType::Bool);
-    if (!values || !first_misfit(values.get(), ScalarType::Bool, false)) return LeafWalk::GoOn;
+    if (!first_misfit(leaf, ScalarType::Bool)) return LeafWalk::GoOn;
   }
   refuse(PyExc_ValueError, Path{path}, PyFloat_Check(leaf) ? " is" : " holds",
          " nan, which torch.bool cannot hold; replace it with a finite number");
 }
 
-Ref as_double(PyObject* leaf) {
+// Without `with_values`, an ndarray becomes one of the right shape and dtype that takes no memory.
+Ref as_double(PyObject* leaf, bool with_values = true) {
   if (is_tensor(leaf)) {
     const bool complex = unwrap_tensor(leaf).is_complex();
     return call(get_attr(leaf, complex ? TC_NAME("cdouble") : TC_NAME("double")).get());
@@ -217,6 +203,10 @@ Ref as_double(PyObject* leaf) {
                                    !Py_TYPE(leaf)->tp_as_number->nb_float;
   auto* type =
       reinterpret_cast<PyObject*>(complex ? &PyCDoubleArrType_Type : &PyDoubleArrType_Type);
+  if (array && !with_values && PyArray_CheckExact(leaf)) {
+    return call(import_attr("numpy", "broadcast_to").get(),
+                {call(type).get(), get_attr(leaf, TC_NAME("shape")).get()});
+  }
   if (array) return call(get_attr(leaf, TC_NAME("astype")).get(), {type});
   const Ref plain =
       call(reinterpret_cast<PyObject*>(complex ? &PyComplex_Type : &PyFloat_Type), {leaf});
@@ -234,15 +224,17 @@ Ref with_leaf(PyObject* list, IntArrayRef path, Ref leaf) {
   return copy;
 }
 
-// What is to stand in a leaf's place, if anything.
-Leaf widening(PyObject* items, bool may_round) {
+// The double that is to replace the first float, if the numbers have several dtypes.
+Leaf widening(PyObject* items, bool may_round, Purpose purpose) {
   Survey survey;
   LeafWalk::run(items, survey);
   if (!survey.inexact.object || !survey.mixed || survey.has_others) return {};
   if (survey.has_wide_integers && !may_round) LeafWalk::run(items, refuse_rounding);
-  return {as_double(survey.inexact.object.get()), survey.inexact.path};
+  return {as_double(survey.inexact.object.get(), purpose == Purpose::Convert), survey.inexact.path};
 }
 
+// The list that is to replace the first array with a value that does not fit. The scan refuses such
+// a value in a list, where it would let it wrap around in an array.
 Leaf misfit_as_list(PyObject* items, ScalarType dtype) {
   Leaf misfit;
   if (dtype == ScalarType::Bool) LeafWalk::run(items, refuse_nan);
@@ -251,9 +243,8 @@ Leaf misfit_as_list(PyObject* items, ScalarType dtype) {
     // Only an array of no axes could stand beside a number.
     if (misfit.object || PyLong_Check(leaf) || PyFloat_Check(leaf)) return LeafWalk::SkipList;
     if (!PyArray_Check(leaf) && !is_tensor(leaf)) return LeafWalk::SkipType;
-    const Ref values = values_to_check(leaf, dtype);
-    if (values && PyArray_CheckExact(values.get()) && first_misfit(values.get(), dtype, false))
-      misfit = {checked(PyArray_ToList(as_ndarray(values.get()))), path};
+    if ((PyArray_CheckExact(leaf) || is_tensor(leaf)) && first_misfit(leaf, dtype))
+      misfit = {call(get_attr(leaf, TC_NAME("tolist")).get()), path};
     return LeafWalk::GoOn;
   });
   return misfit;
@@ -261,13 +252,13 @@ Leaf misfit_as_list(PyObject* items, ScalarType dtype) {
 
 }  // namespace
 
-void keep_values(Source& source, const ReadOptions& options) {
-  if (source.form != Form::Sequence || !source.replacement) return;
+void prepare_objects(Source& source, const ReadOptions& options, Purpose purpose) {
+  source.of_objects = false;
   PyObject* items = source.object();
   refuse_bytes(items, {});
   if (has_items(items)) {
-    Leaf leaf =
-        options.dtype ? misfit_as_list(items, *options.dtype) : widening(items, options.may_round);
+    Leaf leaf = options.dtype ? misfit_as_list(items, *options.dtype)
+                              : widening(items, options.may_round, purpose);
     if (leaf.object) source.replacement = with_leaf(items, leaf.path, std::move(leaf.object));
   } else if (!options.dtype && (PyFloat_CheckExact(items) || PyComplex_CheckExact(items))) {
     source.replacement = as_double(items);  // an array of no axes stands for its one item

@@ -1,17 +1,26 @@
 // The numbers in an ndarray of objects.
 #pragma once
 
-#include "cpu/read/source.h"
+#include "cpu/plan/result.h"
+#include "cpu/scan/cursor.h"
 
 namespace tc {
 
-// For a source that was read from an ndarray. It does nothing unless that holds objects.
+// For a source that is `of_objects`, before its items are scanned.
 //
 // Such an array is a table's values or a column, and follows their rules. Bytes are text. Its
 // floats are doubles unless all its numbers have one dtype, and no integer may be rounded for that.
-// With a dtype, the arrays inside it must fit that. The scan knows neither rule, so one item of the
-// source's list is replaced by an equal one that leads the scan there: a double, or the list of an
-// array's values.
-void keep_values(Source& source, const ReadOptions& options);
+// With a dtype, the arrays inside it must fit that dtype. The scan knows neither rule, so one item
+// of the source's list is replaced by an equal one to which the scan applies it anyway: a double,
+// or the list of an array's values.
+void prepare_objects(Source& source, const ReadOptions& options, Purpose purpose);
+
+// As read(), for a caller that goes through the source's items or values itself.
+inline void read_for_scan(Source& source, const ReadOptions& options,
+                          Purpose purpose = Purpose::Convert) {
+  read(source, options);
+  check_unpacked(source);
+  if (source.of_objects) prepare_objects(source, options, purpose);
+}
 
 }  // namespace tc

@@ -81,7 +81,7 @@ void Scanner::grow() {
   if (!__builtin_mul_overflow(count_elements(out_.shape), size_, &bytes) && data_ &&
       bytes <= buffer.capacity())
     return;
-  Dims expected = out_.shape;
+  Dims expected(out_.shape.begin(), out_.shape.end());
   expected[0] = std::max(expected[0], growing_->expected_items);
   check_fits_host(expected, out_.dtype);
   if (!buffer.reserve(bytes)) out_of_memory(out_.shape, out_.dtype);

@@ -52,6 +52,14 @@ bool is_table(const Source& source, const ArrowSchema& schema) {
           optional_attr(source.object(), TC_NAME("columns")));
 }
 
+}  // namespace
+
+void check_types(const Source& source, const ArrowSchema& schema, const ArrowOptions& options) {
+  PyObject* origin = source.origin.get();
+  if (!is_table(source, schema)) return check_column_type(origin, schema, -1, options);
+  for (int64_t i = 0; i < schema.n_children; ++i) check_column_type(origin, schema, i, options);
+}
+
 void read_chunks(Source& source, std::unique_ptr<ArrowChunks> chunks, const ArrowOptions& options) {
   source.checked = CheckedCast{options.dtype};
   if (is_table(source, chunks->schema)) return read_table(source, std::move(chunks), options);
@@ -59,8 +67,6 @@ void read_chunks(Source& source, std::unique_ptr<ArrowChunks> chunks, const Arro
       ArrowTable(source.origin.get(), *chunks, options, false).read_column(-1).blocks;
   describe_column(source, std::move(blocks), Owner::of(std::move(chunks)));
 }
-
-}  // namespace
 
 bool read_arrow_array(Source& source, const ReadOptions& options) {
   const Ref method = ask_for(source.object(), Protocol::ArrowArray);
@@ -73,27 +79,15 @@ bool read_arrow_stream(Source& source, const ReadOptions& options) {
   const Ref method = ask_for(source.object(), Protocol::ArrowStream);
   if (!method) return false;
   if (!is_one_shot(source.object())) {
-    read_chunks(source, take_arrow_stream(source, source.object(), method.get()), {options.dtype});
-  } else {
-    source.form = Form::OneShot;
-    // The stream's own dtype is not known yet, so the view keeps the requested one for the
-    // draining.
-    source.view.dtype = options.dtype.value_or(ScalarType::Undefined);
+    std::unique_ptr<ArrowChunks> chunks = fetch_chunks(source, method.get());
+    if (!may_be_refilled(source.object(), *chunks))
+      return read_chunks(source, std::move(chunks), {options.dtype}), true;
+    check_types(source, chunks->schema, {options.dtype});
+    source.refilled_chunks = std::ssize(chunks->arrays);
   }
+  source.form = Form::OneShot;
+  source.checked = CheckedCast{options.dtype};
   return true;
-}
-
-void drain_arrow_stream(Source& source) {
-  ArrowOptions options;
-  if (source.view.dtype != ScalarType::Undefined) options.dtype = source.view.dtype;
-  const auto check_types = [&](const ArrowSchema& schema) {
-    PyObject* origin = source.origin.get();
-    if (!is_table(source, schema)) return check_column_type(origin, schema, -1, options);
-    for (int64_t i = 0; i < schema.n_children; ++i) check_column_type(origin, schema, i, options);
-  };
-  const Ref method = get_attr(source.object(), TC_NAME("__arrow_c_stream__"));
-  read_chunks(source, take_arrow_stream(source, source.object(), method.get(), check_types),
-              options);
 }
 
 }  // namespace tc

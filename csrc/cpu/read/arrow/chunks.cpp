@@ -3,11 +3,11 @@
 #include "cpu/classify/classify.h"
 #include "cpu/compat/cpython.h"
 #include "cpu/core/error.h"
-#include "cpu/materialize/arrow_copy.h"
 #include "cpu/read/arrow/column.h"
 
 #include <cerrno>
 #include <cstring>
+#include <unordered_map>
 
 namespace tc {
 namespace {
@@ -25,7 +25,7 @@ void take(const Source& source, PyObject* capsule, const char* name, AutoRelease
 }
 
 // Arrow's interface carries only text. pyarrow puts an exception of a Python producer there, with
-// or without a traceback. This is the line that names its type.
+// or without a traceback. Returns the line that names the exception's type, or nothing.
 std::string_view python_exception_in(std::string_view message) {
   const auto skip_past = [&](std::string_view mark) {
     const size_t found = message.rfind(mark);
@@ -63,39 +63,21 @@ std::string_view python_exception_in(std::string_view message) {
          type_name(source.origin.get()), " failed: ", why);
 }
 
-bool has_list_views(const ArrowSchema* schema, int depth = 0) {
-  if (!schema || depth >= kMaxDims) return false;
-  for (int64_t i = 0; schema->children && i < schema->n_children; ++i) {
-    if (has_list_views(schema->children[i], depth + 1)) return true;
-  }
-  return type_of(*schema).kind == ArrowType::ListViews;
-}
+// From the address of a buffer to the chunk that last had a slice of it, and that slice's offset.
+// The slices of a buffer that is only cut into chunks have rising offsets.
+using Slices = std::unordered_map<const void*, std::pair<const ArrowArray*, int64_t>>;
 
-std::unique_ptr<ArrowChunks> drain(const Source& source, PyObject* method,
-                                   c10::function_ref<void(const ArrowSchema&)> check,
-                                   const Dims* columns, bool copies) {
-  auto chunks = std::make_unique<ArrowChunks>();
-  AutoRelease<ArrowArrayStream> stream;
-  take(source, call(method).get(), "arrow_array_stream", stream);
-  const auto fetch = [&](auto callback, auto* out) {
-    if (!callback) ArrowColumn(source.origin.get()).malformed("a callback is missing");
-    // The producer may wait for threads that need the GIL.
-    const int status = (GilRelease(), park_on_shutdown([&] { return callback(&stream, out); }));
-    if (status == 0) return;
-    const char* why = stream.get_last_error ? stream.get_last_error(&stream) : nullptr;
-    raise_failure(source, status, why ? why : std::strerror(status));
-  };
-  fetch(stream.get_schema, &chunks->schema);
-  if (check) check(chunks->schema);
-  for (;;) {
-    check_signals();
-    AutoRelease<ArrowArray>& chunk = chunks->arrays.emplace_back();
-    fetch(stream.get_next, &chunk);
-    if (!chunk.release) break;
-    if (copies) copy_chunk(source.origin.get(), chunks->schema, chunk, columns);
+bool reuses(const ArrowArray* array, const ArrowArray& chunk, int depth, Slices& seen) {
+  if (!array || array->length <= 0 || depth >= kMaxDims) return false;
+  if (array->n_buffers > 1 && array->buffers) {
+    const auto [slice, is_new] = seen.try_emplace(array->buffers[1], &chunk, array->offset);
+    const auto [earlier, offset] = std::exchange(slice->second, {&chunk, array->offset});
+    if (!is_new && earlier != &chunk && array->offset <= offset) return true;
   }
-  chunks->arrays.pop_back();
-  return chunks;
+  for (int64_t i = 0; array->children && i < array->n_children; ++i) {
+    if (reuses(array->children[i], chunk, depth + 1, seen)) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -116,28 +98,38 @@ bool is_one_shot(PyObject* producer) {
   return !optional_attr(producer, TC_NAME("__len__"));
 }
 
-// A producer that makes its chunks one by one may refill one buffer for all of them. The tables of
-// the libraries that we know hold theirs. Any other container is read again if it shows the signs.
-std::unique_ptr<ArrowChunks> take_arrow_stream(const Source& source, PyObject* producer,
-                                               PyObject* method,
-                                               c10::function_ref<void(const ArrowSchema&)> check,
-                                               const Dims* columns) {
-  if (is_one_shot(producer)) return drain(source, method, check, columns, true);
-  std::unique_ptr<ArrowChunks> chunks = drain(source, method, check, columns, false);
-  const size_t count = chunks->arrays.size();
-  if (classify(producer).library->tabular || !reuse_a_buffer(*chunks)) {
-    // Each chunk's list views may lie all over one child, which would be read again for each chunk.
-    constexpr size_t kManyChunks = 16;
-    if (count < kManyChunks || !has_list_views(&chunks->schema)) return chunks;
-    for (AutoRelease<ArrowArray>& chunk : chunks->arrays)
-      copy_chunk(source.origin.get(), chunks->schema, chunk, columns);
-    return chunks;
+std::unique_ptr<ArrowChunks> fetch_chunks(const Source& source, PyObject* method, SchemaCheck check,
+                                          ChunkVisitor on_arrival) {
+  auto chunks = std::make_unique<ArrowChunks>();
+  AutoRelease<ArrowArrayStream> stream;
+  take(source, call(method).get(), "arrow_array_stream", stream);
+  const auto fetch = [&](auto callback, auto* out) {
+    if (!callback) ArrowColumn(source.origin.get()).malformed("a callback is missing");
+    // The producer may wait for threads that need the GIL.
+    const int status = (GilRelease(), park_on_shutdown([&] { return callback(&stream, out); }));
+    if (status == 0) return;
+    const char* why = stream.get_last_error ? stream.get_last_error(&stream) : nullptr;
+    raise_failure(source, status, why ? why : std::strerror(status));
+  };
+  fetch(stream.get_schema, &chunks->schema);
+  if (check) check(chunks->schema);
+  for (;;) {
+    check_signals();
+    AutoRelease<ArrowArray>& chunk = chunks->arrays.emplace_back();
+    fetch(stream.get_next, &chunk);
+    if (!chunk.release) break;
+    if (on_arrival) on_arrival(chunks->schema, chunk);
   }
-  chunks = drain(source, method, check, columns, true);
-  if (chunks->arrays.size() == count) return chunks;
-  refuse(PyExc_ValueError, "the chunks of this ", type_name(source.origin.get()),
-         " reuse one buffer, and its stream did not give them again to be copied; pass ",
-         "pyarrow.RecordBatchReader.from_stream() of it");
+  chunks->arrays.pop_back();
+  return chunks;
+}
+
+// The tables of the libraries that we know hold all their chunks at once, and need no search.
+bool may_be_refilled(PyObject* producer, const ArrowChunks& chunks) {
+  Slices seen;
+  return chunks.arrays.size() > 1 && !classify(producer).library->tabular &&
+         std::any_of(chunks.arrays.begin(), chunks.arrays.end(),
+                     [&](const ArrowArray& chunk) { return reuses(&chunk, chunk, 0, seen); });
 }
 
 }  // namespace tc

@@ -41,13 +41,17 @@ std::unique_ptr<ArrowChunks> take_arrow_array(const Source& source, PyObject* me
 // its stream again.
 bool is_one_shot(PyObject* producer);
 
-// `method` is the __arrow_c_stream__ of `producer`. The stream is read to its end, and each chunk
-// keeps the values that it came with.
-//
-// `check` sees the schema first. If it throws, no chunk has been consumed. It may fill in
-// `columns`, the only ones of a table that will be read.
-std::unique_ptr<ArrowChunks> take_arrow_stream(
-    const Source& source, PyObject* producer, PyObject* method,
-    c10::function_ref<void(const ArrowSchema&)> check = nullptr, const Dims* columns = nullptr);
+using SchemaCheck = c10::function_ref<void(const ArrowSchema&)>;
+using ChunkVisitor = c10::function_ref<void(const ArrowSchema&, AutoRelease<ArrowArray>&)>;
+
+// Fetches all chunks of the stream that `method`, an __arrow_c_stream__, gives. If `check` throws,
+// no chunk has been fetched. `on_arrival` sees each chunk before the next is asked for.
+std::unique_ptr<ArrowChunks> fetch_chunks(const Source& source, PyObject* method,
+                                          SchemaCheck check = nullptr,
+                                          ChunkVisitor on_arrival = nullptr);
+
+// Whether two chunks have values at one address, as they do if the producer has refilled one buffer
+// for each. All but the last may then have been overwritten. A shared dictionary does not count.
+bool may_be_refilled(PyObject* producer, const ArrowChunks& chunks);
 
 }  // namespace tc

@@ -1,19 +1,11 @@
 #include "cpu/read/arrow/lists.h"
 
-#include "cpu/classify/classify.h"
-#include "cpu/core/error.h"
 #include "cpu/read/arrow/table.h"
 
 #include <algorithm>
 
 namespace tc {
 namespace {
-
-// Extension types but Hugging Face's give their lists another meaning, such as flattened tensors.
-bool holds_lists(const ArrowSchema& schema) {
-  const std::string_view extension = extension_of(schema);
-  return type_of(schema).has_offsets() && (extension.empty() || extension.starts_with("datasets."));
-}
 
 // A table of one column stands for that column.
 const ArrowSchema& only_column(const ArrowSchema& schema) {
@@ -49,7 +41,18 @@ void add_rows(ArrowLists& lists, ArrowColumn& column, const ArrowSchema& schema,
   lists.chunks.push_back({std::move(items.values), first, static_cast<size_t>(rows.length)});
 }
 
-void read_rows(ArrowLists& lists, ArrowColumn column) {
+}  // namespace
+
+// Extension types but Hugging Face's give their lists another meaning, such as flattened tensors.
+bool holds_lists(const ArrowSchema& schema) {
+  const ArrowSchema& column = only_column(schema);
+  const std::string_view extension = extension_of(column);
+  return type_of(column).has_offsets() && (extension.empty() || extension.starts_with("datasets."));
+}
+
+ArrowLists read_arrow_lists(std::unique_ptr<ArrowChunks> chunks, ArrowColumn column) {
+  ArrowLists lists;
+  lists.memory = std::move(chunks);
   const ArrowSchema& schema = only_column(lists.memory->schema);
   const bool in_table = &schema != &lists.memory->schema;
   column.enter_lists(schema, nullptr, {});
@@ -66,36 +69,6 @@ void read_rows(ArrowLists& lists, ArrowColumn column) {
   if (slices.empty())
     lists.chunks.push_back({column.read(*schema.children[0], nullptr, {}, 1), 0, 0});
   column.refuse_nulls();
-}
-
-}  // namespace
-
-std::optional<ArrowLists> read_arrow_lists(const Source& source, const ReadOptions& options) {
-  PyObject* object = source.object();
-  const TypeInfo info = classify(object);
-  // What offers a strided protocol has rows of one length.
-  if (info.has_conversions() || info.declared.has(Protocol::CudaArrayInterface) ||
-      info.declared.has(Protocol::ArrayInterface)) {
-    return std::nullopt;
-  }
-  const auto offered = [&](Protocol protocol) {
-    return info.possible.has(protocol) ? ask_for(object, protocol) : Ref();
-  };
-  ArrowLists lists;
-  if (const Ref array = offered(Protocol::ArrowArray)) {
-    lists.memory = take_arrow_array(source, array.get());
-  } else if (const Ref stream = offered(Protocol::ArrowStream)) {
-    const bool one_shot = is_one_shot(object);
-    lists.memory = take_arrow_stream(source, object, stream.get(), [&](const ArrowSchema& schema) {
-      if (!one_shot || holds_lists(only_column(schema))) return;
-      refuse(PyExc_TypeError, "this ", type_name(object),
-             " is no stream of lists; read it into a table, and pass a column");
-    });
-  } else {
-    return std::nullopt;
-  }
-  if (!holds_lists(only_column(lists.memory->schema))) return std::nullopt;
-  read_rows(lists, ArrowColumn(object, nullptr, {options.dtype}));
   return lists;
 }
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cpu/read/arrow/chunks.h"
+#include "cpu/read/arrow/column.h"
 
-#include <optional>
 #include <vector>
 
 namespace tc {
@@ -20,8 +20,10 @@ struct ArrowLists {
   std::vector<int64_t> starts, lengths;
 };
 
-// Empty if the source's object is no such column, and no table of just one. Unlike read(), it
-// drains a one-shot stream.
-std::optional<ArrowLists> read_arrow_lists(const Source& source, const ReadOptions& options);
+// Whether the schema is that of such a column, or of a table of just one.
+bool holds_lists(const ArrowSchema& schema);
+
+// For chunks with such a schema.
+ArrowLists read_arrow_lists(std::unique_ptr<ArrowChunks> chunks, ArrowColumn column);
 
 }  // namespace tc

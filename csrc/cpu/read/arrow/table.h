@@ -42,6 +42,12 @@ class ArrowTable {
   c10::SmallVector<Validity, 1> validities_;  // of each chunk's rows
 };
 
+// Raises what read_chunks() would for the types in the schema.
+void check_types(const Source& source, const ArrowSchema& schema, const ArrowOptions& options);
+
+// Makes the source a View or Parts of the chunks, which are a table's or a column's.
+void read_chunks(Source& source, std::unique_ptr<ArrowChunks> chunks, const ArrowOptions& options);
+
 // Makes the source a View if one plain block has all the values, and else Parts.
 void describe_column(Source& source, std::vector<Block> blocks, Owner owner);
 

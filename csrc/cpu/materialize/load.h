@@ -1,0 +1,26 @@
+// Gets the values that a reader leaves where they are: those of files and of Arrow streams.
+#pragma once
+
+#include "cpu/read/arrow/lists.h"
+
+namespace tc {
+
+// Gets the values of a Lazy or OneShot source, which then has another form.
+void load(Source& source);
+
+// Loads a Lazy source piece by piece, and shows `visit` each piece and the index of its first
+// element.
+void load_in_blocks(const Source& source,
+                    c10::function_ref<void(const ForeignView&, IntArrayRef)> visit);
+
+// Uses up the stream that `method`, the __arrow_c_stream__ of `producer`, gives. Each chunk keeps
+// the values that it came with. `check` sees the schema first, and may fill in `columns`, the only
+// columns of a table that will be read.
+std::unique_ptr<ArrowChunks> take_arrow_stream(const Source& source, PyObject* producer,
+                                               PyObject* method, SchemaCheck check,
+                                               const Dims* columns = nullptr);
+
+// Empty if the source's object is no Arrow column of lists, and no table of just one.
+std::optional<ArrowLists> load_arrow_lists(const Source& source, const ReadOptions& options);
+
+}  // namespace tc
