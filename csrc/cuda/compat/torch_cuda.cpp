@@ -43,7 +43,7 @@ bool call_before_frees(void (*hook)(const void*)) {
 }
 
 void record_stream_with_allocator(const c10::DataPtr& memory, c10::cuda::CUDAStream stream) {
-  // cudaMallocAsync warns if `stream` is the block's own stream, and has no way to ask for that.
+  // cudaMallocAsync warns if `stream` is the block's own stream, which we cannot ask beforehand.
   struct : c10::WarningHandler {
     void process(const c10::Warning&) override {}
   } silent;

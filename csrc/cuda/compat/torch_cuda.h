@@ -18,8 +18,8 @@ bool in_torch_allocator(const c10::DataPtr& memory);
 // snapshot of all segments.
 bool allocated_on(const c10::DataPtr& memory, cudaStream_t stream);
 
-// Whether the allocator is cudaMallocAsync. That one frees a block with recorded streams on a
-// private stream, and fails to join that stream to a capture.
+// Whether the allocator is cudaMallocAsync, which frees a block with recorded streams on a private
+// stream, and fails to join that stream to a capture.
 bool frees_in_stream_order();
 
 // Whether the allocator may use a block's stream long after the allocation: cudaMallocAsync does to

@@ -210,7 +210,7 @@ class DeviceHold final : public Hold, public PendingRelease {
     return kNoStream;
   }
 
-  // Waits for the end of the capture: an owner may call cudaFree, which would invalidate it.
+  // Stays pending until the capture ends: an owner may call cudaFree, which would invalidate it.
   void postpone(Stream captured) {
     streams.add_at_release(captured);
     release_later(this, finish);

@@ -177,7 +177,7 @@ void release_later(PendingRelease* pending, ReleaseFn release) {
 
 void release_under_cap(PendingRelease* pending, ReleaseFn release) {
   PendingReleases& releases = by_device[pending->device];
-  // Once it is added, another thread may finish the release.
+  // Copy the blocks first: after add(), another thread may finish the release and delete it.
   const std::vector<HeldBlock> blocks = pending->blocks;
   const NewOwners new_owners = releases.add(pending, release);
   try_with_gil([&] { releases.find_abandoned(blocks); });

@@ -165,8 +165,8 @@ void StreamSet::pass_to_allocator(const c10::DataPtr& memory, int64_t bytes) con
   constexpr int64_t kWorthAsking = 1 << 20;
   const Stream current = current_stream(device_);
   for (const Use& use : uses_) {
-    // The allocator is given a relay or the legacy stream in place of such a stream. So it would
-    // keep back even a block of that very stream, whose reuse is safe. Ask, for a large block.
+    // A block needs no wait for the stream that it was allocated on. The allocator cannot see that
+    // if it gets a relay or the legacy stream in that stream's place, so we ask, for a large block.
     const Stream meant = use.replaces ? use.replaces : use.handle;
     const bool hidden = use.kind != Kind::Permanent || meant == kPerThreadStream;
     if (hidden && bytes >= kWorthAsking && meant == current && current_is_external(device_) &&
