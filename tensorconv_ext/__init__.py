@@ -42,9 +42,9 @@ from ._C import (
     to_tvm,
 )
 from ._exports import to_cupy, to_image, to_jax, to_numba
-from ._kernels.lending import lend
+from ._kernels.lending import borrow, lend
 from ._kernels.pointers import from_pointer
-from ._kernels.streams import borrow, record_stream
+from ._kernels.streams import record_stream
 from ._plan import Plan
 from ._registry.factories import conversions
 from ._registry.registration import (

@@ -10,84 +10,84 @@ import torch
 from .. import _C
 from .._registry import tables
 from .containers import Substitution, map_leaves
-from .layouts import overlaps_itself
-from .overlaps import Outline, overlapping_pair
-from .staging import Loan
+from .overlaps import Outline, overlapping_pair, overlaps_itself
+from .staging import Staged
 from .streams import hand_all_back
 from .target import Target
 from .writes import Key, check_writable
 
 
 class Argument:
-    """A tensor of the call, and the copy that the kernel gets if it cannot take the original."""
+    """A tensor of the call, or an object that stands for one."""
 
-    staged: torch.Tensor  # `home`, detached, or the copy
-    copied: bool
-    handed: Any  # the library's array over `staged`
-    loan: Loan | None = None  # if a write to `staged` may have to be written back, or refused
+    staged: Staged
+    array: Any  # the library's array over `staged.tensor`
 
     def __init__(self, given: object, key: Key) -> None:
         self.given, self.key, self.written = given, key, False
         self.taken = _C.take(given)
-        self.home, self.shared = self.taken.tensor, self.taken.writable
 
     def declare_written(self, key: Key) -> None:
         subject = f"argument {key!r} is in writes"
         if tables.is_registered(self.given) and not self.written:
-            self.taken = _C.share_writable(self.given)  # its function has to know of the write
-            self.home, self.shared = self.taken.tensor, self.taken.writable
-        if not self.shared:
+            # The registered function has to be told that its result is written to.
+            self.taken = _C.share_writable(self.given)
+        if not self.taken.writable:
             raise ValueError(
                 f"{subject}, but this {type(self.given).__name__} is read-only or has to be "
                 "copied, so the result would be lost; pass a tensor"
             )
-        check_writable(self.home, subject)
+        check_writable(self.taken.tensor, subject)
         self.key, self.written = key, True
 
     def stage(self, alignment: int) -> None:
         try:
-            self.staged = _C.fit_for_kernel(self.home, max(alignment, self.home.element_size()))
+            self.staged = Staged(self.taken.tensor, alignment)
         except BufferError as error:
             raise BufferError(
                 f"argument {self.key!r}: {error}. Under a transform or a tracer, call the kernel "
                 "inside a torch.library.custom_op"
             ) from None
-        self.copied = self.staged.data_ptr() != self.home.data_ptr() and self.home.numel() > 0
 
     def view(self) -> tuple[object, ...]:
-        """Equal for two tensors whose elements are the same."""
-        t = self.home
+        """A key that is equal for two tensors with the same elements in the same order."""
+        t = self.taken.tensor
         return t.data_ptr(), t.dtype, t.shape, t.stride(), t.is_conj(), t.is_neg()
 
     def find_write(self) -> str | None:
-        """For a call without `writes`. It tells why a write that it has found cannot be kept."""
-        if self.loan is None or self.written or not self.loan.changed():
+        """For a call without `writes`: sets `written` if the kernel has changed the staged tensor.
+
+        If that change cannot be written back, it returns a description of the argument instead.
+        """
+        if self.written or not self.staged.changed():
             return None
-        if not self.shared:
+        if not self.taken.writable:
             return f"a {type(self.given).__name__} that is read-only or had to be copied"
-        if overlaps_itself(self.home):
+        if overlaps_itself(self.taken.tensor):
             return "a tensor that overlaps itself"
-        torch.autograd.graph.increment_version(self.home)
+        torch.autograd.graph.increment_version(self.taken.tensor)
         self.written = True
         return None
 
     def as_result(self) -> torch.Tensor:
-        """For a function that returns the array that it was given."""
-        return self.home if self.written else self.staged
+        """What the caller gets if the function returns `array`."""
+        return self.staged.original if self.written else self.staged.tensor
 
 
 class Arguments:
-    """Making it raises for all bad input, before anything is copied or launched.
+    """All arguments of a call. The constructor checks them, and copies and launches nothing.
 
-    Without `written`, only the kernel knows its outputs, so the copies are compared afterwards.
+    `written` is None if only the kernel knows its outputs. Each copy is then compared with its
+    snapshot after the call.
     """
 
     def __init__(self, target: Target, given: dict[Key, Any], written: list[Key] | None) -> None:
         self.target, self.declared = target, written is not None
         self.tensors: dict[int, Argument] = {}  # by the id of what was given
-        self.twins: list[Argument] = []  # those that use the copy of an equal view
-        self.arrays: list[tuple[Key, _C.Taken]] = []  # the library's own, on a device
-        self.written_arrays: list[tuple[Key, Any, _C.Taken | None]] = []  # the library's own
+        self.distinct: list[Argument] = []  # those that get an array of their own
+        # The library's own arrays are passed as they are. These are on a device, or are outputs.
+        self.arrays: list[tuple[Key, _C.Taken]] = []
+        self.written_arrays: list[tuple[Key, Any, _C.Taken | None]] = []
         self.substitution = Substitution()
         outputs = set(written or ())
         for key, value in given.items():
@@ -133,7 +133,7 @@ class Arguments:
         target = self.target
         if target.device_type is None:
             return -1
-        places = [(a.key, a.home.device) for a in self.tensors.values()]
+        places = [(a.key, a.taken.tensor.device) for a in self.tensors.values()]
         places += [(key, taken.tensor.device) for key, taken in self.arrays]
         for key, device in places:
             if device.type != target.device_type:
@@ -147,10 +147,10 @@ class Arguments:
                     f"{device}, but a kernel runs on one device; move one with to() first"
                 )
         for argument in self.tensors.values():
-            if argument.home.dtype not in target.dtypes:
+            if (dtype := argument.taken.tensor.dtype) not in target.dtypes:
                 raise TypeError(
-                    f"argument {argument.key!r} is {argument.home.dtype}, which {target.name} "
-                    "cannot take; cast or view the tensor first"
+                    f"argument {argument.key!r} is {dtype}, which {target.name} cannot take; cast "
+                    "or view the tensor first"
                 )
         if target.device_type == "cpu":
             return -1
@@ -159,34 +159,30 @@ class Arguments:
     def stage(self) -> None:
         """Makes the copies and the library's arrays, and tells autograd of the writes."""
         copies: dict[tuple[object, ...], Argument] = {}
-        # Of two equal views, the written one stands for both: the other may require grad.
+        # Equal views share one copy, so that the kernel sees its own writes through either. Written
+        # arguments come first and own that copy, since the other view may require grad.
         for identity, argument in sorted(self.tensors.items(), key=lambda p: not p[1].written):
             argument.stage(self.target.alignment)
-            # A view that is given twice has one copy, so that the kernel sees its own writes.
-            if argument.copied and argument.shared:
+            copied, writable = argument.staged.copied, argument.taken.writable
+            first = argument
+            if copied and writable:
                 first = copies.setdefault(argument.view(), argument)
-                if first is not argument:
-                    if argument.written:
-                        torch.autograd.graph.increment_version(argument.home)
-                    self.tensors[identity] = first
-                    self.twins.append(argument)
-        written = [argument for argument in self.distinct() if argument.written]
-        self._refuse_lost_writes(written)
-        for argument in self.distinct():
-            may_be_written = argument.written or not self.declared
-            if may_be_written and (argument.copied or not argument.shared):
-                argument.loan = Loan(argument.home, argument.staged)
-            argument.handed = self.target.hand_over(argument.staged)
-        for identity, argument in self.tensors.items():
-            self.substitution.add(identity, argument.given, argument.handed)
-        torch.autograd.graph.increment_version([argument.home for argument in written])
+            if first is argument:
+                if (argument.written or not self.declared) and (copied or not writable):
+                    argument.staged.take_snapshot()
+                argument.array = self.target.hand_over(argument.staged.tensor)
+                self.distinct.append(argument)
+            self.substitution.add(identity, first.given, first.array)
+        self._refuse_lost_writes([argument for argument in self.distinct if argument.written])
+        written = [argument.taken.tensor for argument in self.tensors.values() if argument.written]
+        torch.autograd.graph.increment_version(written)
 
     def _refuse_lost_writes(self, written: list[Argument]) -> None:
-        copies = sum(argument.copied for argument in written)
+        copies = sum(argument.staged.copied for argument in written)
         if not copies or len(written) + len(self.written_arrays) < 2:
             return
-        written = sorted(written, key=lambda argument: not argument.copied)
-        keys, outlines = [a.key for a in written], [Outline.of(a.home) for a in written]
+        written = sorted(written, key=lambda argument: not argument.staged.copied)
+        keys, outlines = [a.key for a in written], [Outline.of(a.taken.tensor) for a in written]
         for key, array, first_byte in self.written_arrays:
             address = array.ctypes.data if first_byte is None else first_byte.tensor.data_ptr()
             keys.append(key)
@@ -200,29 +196,22 @@ class Arguments:
 
     def _finish(self) -> None:
         """Writes the copies back, whether the function has returned or raised."""
-        arguments, lost = self.distinct(), None
-        self.target.after_launch([argument.staged for argument in arguments])
-        for argument in arguments:
+        lost = None
+        self.target.after_launch([argument.staged.tensor for argument in self.distinct])
+        for argument in self.distinct:
             lost = argument.find_write() or lost
-        for argument in arguments:
-            if argument.loan is not None and argument.written:
-                argument.loan.write_back()
+        for argument in self.distinct:
+            if argument.written:
+                argument.staged.write_back()
         self.substitution.mirror_changes(self.target.from_result)
         if lost:
             raise ValueError(f"the kernel wrote to {lost}; pass a tensor of its own for an output")
 
     finish = _C.uninterrupted(_finish)
 
-    def distinct(self) -> list[Argument]:
-        return list(dict.fromkeys(self.tensors.values()))
-
-    def substitute(self, value: Any) -> Any:
-        """With the library's arrays in place of the tensors."""
-        return self.substitution.apply(value)
-
     def _release(self) -> None:
         """Makes the streams of the arrays that were given wait for the call."""
-        given = [argument.taken for argument in (*self.distinct(), *self.twins)]
+        given = [argument.taken for argument in self.tensors.values()]
         hand_all_back([*given, *(taken for _, taken in self.arrays)])
 
     release = _C.uninterrupted(_release)

@@ -112,12 +112,12 @@ class Launcher:
 
         def work() -> Any:
             arguments.stage()
-            staged = arguments.distinct()
+            substitute = arguments.substitution.apply
             try:
-                result = func(*arguments.substitute(args), **arguments.substitute(kwargs))
+                result = func(*substitute(args), **substitute(kwargs))
             finally:
                 arguments.finish()
-            return self._to_tensors(result, [(a.handed, a.as_result()) for a in staged])
+            return self._to_tensors(result, [(a.array, a.as_result()) for a in arguments.distinct])
 
         try:
             return self.target.run(arguments.device, work)

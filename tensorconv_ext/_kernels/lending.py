@@ -1,18 +1,46 @@
-"""lend(), the reverse of borrow()."""
+"""lend() and borrow(), the `with` blocks in which two libraries write to the same memory."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from typing import Generic, TypeVar
 
 import torch
 
 from .. import _C
 from .._registry import tables
-from .layouts import c_strides
-from .staging import Block, Loan
+from .staging import Staged
 from .streams import LEGACY_STREAM, handle_of, refuse_under_capture, stream_object_of
 from .writes import check_writable
+
+_Value = TypeVar("_Value")
+
+
+class _Block(Generic[_Value]):
+    """A context manager whose exit is carried out even if Ctrl-C arrives during it.
+
+    `begin` returns the value for `as`, and the function for the exit, which must be safe to repeat.
+    Ctrl-C may also arrive between `begin` and the block, so `begin` must leave nothing to undo.
+    """
+
+    def __init__(self, begin: Callable[[], tuple[_Value, Callable[[], None]]]) -> None:
+        self._begin: Callable[[], tuple[_Value, Callable[[], None]]] | None = begin
+        self._end: Callable[[], None] | None = None
+
+    def __enter__(self) -> _Value:
+        begin, self._begin = self._begin, None
+        if begin is None:
+            raise RuntimeError("this block was entered before; call lend() or borrow() again")
+        value, self._end = begin()
+        return value
+
+    def _exit(self, *exception: object) -> None:
+        if self._end is not None:
+            self._end()
+            self._end = None
+
+    __exit__ = _C.uninterrupted(_exit)
 
 
 def lend(
@@ -47,43 +75,96 @@ def lend(
         >>> grid.tolist()
         [[7.0, 0.0, 0.0], [7.0, 0.0, 0.0]]
     """
-    return Block(lambda: _begin(t, stream, wait))
+    return _Block(lambda: _begin_lending(t, stream, wait))
 
 
-def _begin(t: torch.Tensor, stream: object, wait: bool) -> tuple[_C.Export, Callable[[], None]]:
+def _begin_lending(t: object, stream: object, wait: bool) -> tuple[_C.Export, Callable[[], None]]:
     consumer = None if stream is None else handle_of(stream)
-    home = _C.share_writable(t).tensor if tables.is_registered(t) else t
-    home = tables.expect_tensor(home, "lend")
-    check_writable(home, "a lent tensor may be written to")
+    original = _C.share_writable(t).tensor if tables.is_registered(t) else t
+    original = tables.expect_tensor(original, "lend")
+    check_writable(original, "a lent tensor may be written to")
     if wait:
-        refuse_under_capture(home, "lend(wait=True)", "pass the consumer's stream instead")
-        if home.is_cpu and torch.cuda.is_initialized() and home.is_pinned():
+        refuse_under_capture(original, "lend(wait=True)", "pass the consumer's stream instead")
+        if original.is_cpu and torch.cuda.is_initialized() and original.is_pinned():
             torch.cuda.current_stream().synchronize()  # a download may still be filling it
-    staged = _C.fit_for_kernel(home, home.element_size())
-    copied = staged.data_ptr() != home.data_ptr() and home.numel() > 0
-    # torch leaves any stride on an axis of length 1, and a consumer may take that for a gap.
-    staged = staged.as_strided(home.shape, c_strides(home.shape))
-    loan = Loan(home, staged) if copied else None
-    if consumer is None or not staged.is_cuda:
-        exported = _C.export(staged)
+    staged = Staged(original)
+    if staged.copied:
+        staged.take_snapshot()
+    lent = staged.tensor
+    if consumer is None or not lent.is_cuda:
+        exported = _C.export(lent)
     else:
-        exported = _C.export_for_stream(staged, consumer, stream_object_of(stream))
-    entry = torch.cuda.current_stream(staged.device) if staged.is_cuda else None
-    seen = _C.consumers_of(exported) if staged.is_cuda and stream is None else {}
+        exported = _C.export_for_stream(lent, consumer, stream_object_of(stream))
+    entry = torch.cuda.current_stream(lent.device) if lent.is_cuda else None
+    seen = _C.consumers_of(exported) if lent.is_cuda and stream is None else {}
     if wait and entry is not None:
         entry.synchronize()
-    torch.autograd.graph.increment_version(home)
+    torch.autograd.graph.increment_version(original)
 
     def end() -> None:
-        torch.autograd.graph.increment_version(home)
+        torch.autograd.graph.increment_version(original)
         if entry is None:
-            return loan.write_back() if loan else None
-        first, last = handle_of(entry), _C.current_stream(staged.get_device())
+            return staged.write_back()
+        first, last = handle_of(entry), _C.current_stream(lent.get_device())
+        # Reading `stream` here, and not `consumer`, keeps the object alive until the exit.
         for theirs in [handle_of(stream)] if consumer else [LEGACY_STREAM, *seen]:
-            _C.order(staged, theirs, first)
-        _C.order(staged, first, last)
-        if loan:
-            loan.write_back()
-            _C.order(staged, last, first)  # the allocator hands the copy out again on that stream
+            _C.order(lent, theirs, first)
+        _C.order(lent, first, last)
+        if staged.copied:
+            staged.write_back()
+            # torch's allocator reuses the copy on the entry's stream, which has to wait for this.
+            _C.order(lent, last, first)
 
     return exported, end
+
+
+def borrow(x: object, *, stream: object = None) -> AbstractContextManager[torch.Tensor]:
+    """Give a writable tensor over the memory of `x`, with the streams ordered both ways.
+
+    On exit the producer's stream waits for the work done inside, and for managed or pinned memory
+    so does the host. If `x` is a tensor or stands for one, its autograd version goes up, so a
+    backward pass that needs its old values raises.
+
+    Args:
+        x: Anything whose memory can be shared for writing.
+        stream: The producer's stream. By default it is the one that `x` declares, else the legacy
+            default stream.
+
+    Raises:
+        TypeError: `x` is no array, or `stream` is no stream.
+        ValueError: `x` is read-only, or would have to be copied.
+        RuntimeError: The producer's stream is outside of a CUDA graph capture that is under way.
+
+    Example:
+        >>> array = np.zeros(3)
+        >>> with tc.borrow(array) as t:
+        ...     t += 1
+        >>> array.tolist()
+        [1.0, 1.0, 1.0]
+    """
+    return _Block(lambda: _begin_borrowing(x, stream))
+
+
+def _begin_borrowing(x: object, stream: object) -> tuple[torch.Tensor, Callable[[], None]]:
+    given = None if stream is None else handle_of(stream)
+    taken = _C.share_writable(x)
+    tensor = taken.tensor
+    # The version goes up on entry and on exit, so that backward refuses values that autograd saved
+    # before the block or inside it. A tensor that was made just now has no earlier uses to protect.
+    existing = [tensor] if tensor is x or tables.is_registered(x) else []
+    torch.autograd.graph.increment_version(existing)
+    entry = _C.current_stream(tensor.get_device()) if tensor.is_cuda else 0
+    if entry and given:
+        _C.order(tensor, given, entry)
+
+    def end() -> None:
+        torch.autograd.graph.increment_version(existing)
+        if entry:
+            # Reading `stream` and `taken` here keeps their stream objects alive until the exit.
+            named = handle_of(stream) if given else taken.stream
+            producer = named or (entry if tensor is x else LEGACY_STREAM)
+            for ours in {entry, _C.current_stream(tensor.get_device())}:
+                _C.order(tensor, ours, producer)
+            _C.finish_for_host(tensor, entry)
+
+    return tensor, end

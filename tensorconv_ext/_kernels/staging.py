@@ -1,64 +1,52 @@
-"""Memory that another library writes to for a while, and how its writes get back."""
+"""A tensor in the layout that another library needs, and how that library's writes get back."""
 
 from __future__ import annotations
-
-from collections.abc import Callable
-from typing import Generic, TypeVar
 
 import torch
 
 from .. import _C, _compat
-from .layouts import as_bytes
-
-_Value = TypeVar("_Value")
 
 
-class Loan:
-    """A contiguous copy that is written to in place of the tensor `home`.
+def as_bytes(t: torch.Tensor) -> torch.Tensor:
+    """One row of bytes for each element. Unlike values, bytes compare equal for the same NaN."""
+    dense = t.resolve_conj().resolve_neg().contiguous()
+    return dense.as_strided((t.numel(), 1), (1, 1)).view(torch.uint8)
 
-    Anyone may write to `home` meanwhile, and no version counter sees every such write. So only
-    the elements that differ from a snapshot of the copy are written back.
+
+class Staged:
+    """What a kernel or the consumer of lend() gets in place of the tensor `original`.
+
+    `tensor` is C-contiguous, aligned, and has no conjugate or negative bit. It shares the memory
+    of `original` where it can, and is a copy otherwise.
     """
 
-    def __init__(self, home: torch.Tensor, copy: torch.Tensor) -> None:
-        # The alias keeps its place in memory, whatever happens to the given tensor's shape.
-        self.home, self.copy, self.before = home.detach(), copy, copy.clone()
+    _before: torch.Tensor | None = None
+
+    def __init__(self, original: torch.Tensor, alignment: int = 1) -> None:
+        self.original, self.tensor = original, _C.fit_for_kernel(original, alignment)
+        self.copied = self.tensor.data_ptr() != original.data_ptr() and original.numel() > 0
+
+    def take_snapshot(self) -> None:
+        """Call it before the other library may write. Without it, no change is found or kept."""
+        # detach() fixes the destination, in case the caller reshapes `original` in place.
+        self._destination, self._before = self.original.detach(), self.tensor.clone()
 
     def changed(self) -> bool:
-        """It makes the host wait for the device."""
-        return not torch.equal(as_bytes(self.copy), as_bytes(self.before))
+        """Whether `tensor` differs from the snapshot. The host waits for the device."""
+        before = self._before
+        return before is not None and not torch.equal(as_bytes(self.tensor), as_bytes(before))
 
     def write_back(self) -> None:
-        """It is safe to repeat, and leaves the autograd version to the caller."""
-        home, after, before = self.home, self.copy, self.before
-        if home.is_neg():
-            home, after, before = _compat.negated_view(home), -after, -before
-        if home.is_conj():
-            home, after, before = home.conj(), after.conj_physical(), before.conj_physical()
-        _C.write_changes(home, after, before)
+        """Stores the elements that differ from the snapshot. It is safe to repeat.
 
-
-class Block(Generic[_Value]):
-    """A context manager whose exit is carried out even if Ctrl-C arrives during it.
-
-    `begin` gives the value for `as`, and the function for the exit, which must be safe to repeat.
-    It must leave nothing to undo, since an interrupt may come before the block is entered.
-    """
-
-    def __init__(self, begin: Callable[[], tuple[_Value, Callable[[], None]]]) -> None:
-        self._begin: Callable[[], tuple[_Value, Callable[[], None]]] | None = begin
-        self._end: Callable[[], None] | None = None
-
-    def __enter__(self) -> _Value:
-        begin, self._begin = self._begin, None
-        if begin is None:
-            raise RuntimeError("this block was entered before; call lend() or borrow() again")
-        value, self._end = begin()
-        return value
-
-    def _exit(self, *exception: object) -> None:
-        if self._end is not None:
-            self._end()
-            self._end = None
-
-    __exit__ = _C.uninterrupted(_exit)
+        Storing the whole copy would undo what others have written to `original` meanwhile, and no
+        version counter sees all such writes. The caller raises the autograd version.
+        """
+        if self._before is None:
+            return
+        to, after, before = self._destination, self.tensor, self._before
+        if to.is_neg():
+            to, after, before = _compat.negated_view(to), -after, -before
+        if to.is_conj():
+            to, after, before = to.conj(), after.conj_physical(), before.conj_physical()
+        _C.write_changes(to, after, before)

@@ -1,17 +1,14 @@
-"""borrow() and record_stream(), and the stream objects of every library."""
+"""record_stream(), and the way from any library's stream object to its handle."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import torch
 
 from .. import _C
-from .._registry import tables
-from .staging import Block
 
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 
@@ -119,55 +116,3 @@ def record_stream(t: torch.Tensor, stream: object) -> None:
     _C.record_stream(
         t, handle_of(stream), None if is_torchs_own(stream) else stream_object_of(stream)
     )
-
-
-def borrow(x: object, *, stream: object = None) -> AbstractContextManager[torch.Tensor]:
-    """Give a writable tensor over the memory of `x`, with the streams ordered both ways.
-
-    On exit the producer's stream waits for the work done inside, and for managed or pinned memory
-    so does the host. If `x` is a tensor or stands for one, its autograd version goes up, so a
-    backward pass that needs its old values raises.
-
-    Args:
-        x: Anything whose memory can be shared for writing.
-        stream: The producer's stream. By default it is the one that `x` declares, else the legacy
-            default stream.
-
-    Raises:
-        TypeError: `x` is no array, or `stream` is no stream.
-        ValueError: `x` is read-only, or would have to be copied.
-        RuntimeError: The producer's stream is outside of a CUDA graph capture that is under way.
-
-    Example:
-        >>> array = np.zeros(3)
-        >>> with tc.borrow(array) as t:
-        ...     t += 1
-        >>> array.tolist()
-        [1.0, 1.0, 1.0]
-    """
-    return Block(lambda: _begin_borrowing(x, stream))
-
-
-def _begin_borrowing(x: object, stream: object) -> tuple[torch.Tensor, Callable[[], None]]:
-    given = None if stream is None else handle_of(stream)
-    taken = _C.share_writable(x)
-    tensor = taken.tensor
-    # Autograd refuses what it has saved of the tensor, both before the block and inside it. A
-    # tensor that was made for this block has no past that autograd could have saved.
-    existing = [tensor] if tensor is x or tables.is_registered(x) else []
-    torch.autograd.graph.increment_version(existing)
-    entry = _C.current_stream(tensor.get_device()) if tensor.is_cuda else 0
-    if entry and given:
-        _C.order(tensor, given, entry)
-
-    def end() -> None:
-        torch.autograd.graph.increment_version(existing)
-        if entry:
-            # `stream` and `taken` are named here so that their streams live until the exit.
-            named = handle_of(stream) if given else taken.stream
-            producer = named or (entry if tensor is x else LEGACY_STREAM)
-            for ours in {entry, _C.current_stream(tensor.get_device())}:
-                _C.order(tensor, ours, producer)
-            _C.finish_for_host(tensor, entry)
-
-    return tensor, end

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.autograd import forward_ad
 
-from .layouts import overlaps_itself
+from .overlaps import overlaps_itself
 
 Key: TypeAlias = int | str  # an argument's position or keyword
 WritesOption: TypeAlias = Key | Iterable[Key]

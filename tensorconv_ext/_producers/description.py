@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,10 @@ class Unsafe(Fault):
 
 class Declined(Exception):  # noqa: N818
     """The producer says, in the protocol's own way, that it cannot offer this array."""
+
+
+def c_strides(shape: Sequence[int], size: int) -> tuple[int, ...]:
+    return tuple(size * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def dtype_name(dtype: np.dtype[Any]) -> str | None:

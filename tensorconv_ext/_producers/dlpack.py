@@ -6,10 +6,9 @@ import ctypes as c
 from collections.abc import Iterator
 from typing import Any
 
-from .._kernels.layouts import c_strides
 from .._kernels.streams import LEGACY_STREAM
 from .capsules import name_of, pointer_of, set_name
-from .description import Declined, Description, Fault
+from .description import Declined, Description, Fault, c_strides
 
 PROTOCOL = "__dlpack__"
 _LEGACY, _VERSIONED = "dltensor", "dltensor_versioned"

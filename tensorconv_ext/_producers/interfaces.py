@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from .. import _C
-from .._kernels.layouts import c_strides
 from .capsules import pointer_of
-from .description import Declined, Description, Fault, dtype_name
+from .description import Declined, Description, Fault, c_strides, dtype_name
 
 CUDA_INTERFACE, ARROW = "__cuda_array_interface__", "__arrow_c_array__"
 _NATIVE, _WRITEABLE = 0x200, 0x400  # flags of __array_struct__

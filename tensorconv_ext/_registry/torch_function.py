@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from .. import _C, _compat
-from .._kernels.layouts import as_bytes
+from .._kernels.staging import as_bytes
 from . import tables, writes
 from .references import keep_views_writable, reference
 

@@ -85,18 +85,18 @@ MUTANTS = {
     },
     "tensorconv_ext/_kernels/streams.py": {
         "wait: an array's stream after a kernel": "hand_back(taken.tensor, taken.stream)",
-        "wait: entering borrow": "_C.order(tensor, given, entry)",
-        "wait: leaving borrow": "_C.order(tensor, ours, producer)",
-        "wait: the host, after borrow": "_C.finish_for_host(tensor, entry)",
     },
     "csrc/cpu/api/pointers.cpp": {
         "wait: from_pointer": "view.stream = parse_handle(stream);",
     },
     "tensorconv_ext/_kernels/lending.py": {
+        "wait: entering borrow": "_C.order(tensor, given, entry)",
+        "wait: leaving borrow": "_C.order(tensor, ours, producer)",
+        "wait: the host, after borrow": "_C.finish_for_host(tensor, entry)",
         "wait: entering lend": ("consumer is None", "True"),
         "wait: the host, for lend": "entry.synchronize()",
-        "wait: leaving lend": "_C.order(staged, theirs, first)",
-        "wait: leaving lend on another stream": "_C.order(staged, first, last)",
+        "wait: leaving lend": "_C.order(lent, theirs, first)",
+        "wait: leaving lend on another stream": "_C.order(lent, first, last)",
     },
     "tensorconv_ext/_libraries/cupy/kernels.py": {
         "stream: CuPy's launch": ("previous.ptr == handle", "True"),

@@ -64,10 +64,17 @@ Ref fit_for_kernel(PyObject*, Call call) {
   static const Signature<3> signature("fit_for_kernel", 2, 3, {"t", "alignment", option::copy});
   Request request = in_place_request();
   const auto [tensor, alignment, copy] = signature.parse(call, request);
-  check_has_memory(expect_tensor(tensor, "fit_for_kernel"));
-  request.kernel_alignment = *parse_integer(alignment, "alignment");
+  const at::Tensor& original = expect_tensor(tensor, "fit_for_kernel");
+  check_has_memory(original);
+  request.kernel_alignment =
+      std::max<int64_t>(*parse_integer(alignment, "alignment"), original.element_size());
   request.keep_history = false;
-  return convert(tensor, request);
+  Ref result = convert(tensor, request);
+  // torch allows any stride on an axis of length 1, and another library may take it for a gap.
+  const at::Tensor& fit = unwrap_tensor(result.get());
+  const Dims strides = c_strides(fit.sizes(), 1);
+  if (fit.strides() == IntArrayRef(strides)) return result;
+  return wrap_tensor(run_aten([&] { return fit.as_strided(fit.sizes(), strides); }));
 }
 
 Ref order(PyObject*, Call call) {

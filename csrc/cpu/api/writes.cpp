@@ -46,7 +46,7 @@ CopyJob job_between(const at::Tensor& from, const at::Tensor& to) {
 }
 
 Ref write_changes(PyObject*, Call call) {
-  static const Signature<3> signature("write_changes", 3, 3, {"home", "after", "before"});
+  static const Signature<3> signature("write_changes", 3, 3, {"to", "after", "before"});
   const auto given = signature.parse(call);
   const at::Tensor& model = expect_tensor(given[0], "write_changes");
   for (PyObject* object : given) {
@@ -59,13 +59,13 @@ Ref write_changes(PyObject*, Call call) {
   }
   const BelowModes below_modes;
   const at::AutoDispatchBelowADInplaceOrView below_autograd;  // the caller raises the version
-  at::Tensor home = as_words(model);
+  at::Tensor to = as_words(model);
   const at::Tensor after = as_words(unwrap_tensor(given[1]));
   const at::Tensor before = as_words(unwrap_tensor(given[2]));
-  if (home.is_cpu()) {
-    store_changes(job_between(after, home), static_cast<const char*>(before.const_data_ptr()));
+  if (to.is_cpu()) {
+    store_changes(job_between(after, to), static_cast<const char*>(before.const_data_ptr()));
   } else {
-    run_aten([&] { return at::where_out(home, after.ne(before), after, home); });
+    run_aten([&] { return at::where_out(to, after.ne(before), after, to); });
   }
   return Ref::borrow(Py_None);
 }
@@ -146,7 +146,7 @@ Ref uninterrupted(PyObject*, Call call) {
 PyMethodDef* write_functions() {
   static PyMethodDef table[] = {
       method<write_changes>("write_changes",
-                            "Write to `home` the elements in which `after` differs from `before`."),
+                            "Store in `to` the elements in which `after` differs from `before`."),
       method<consumers_of>("consumers_of",
                            "A dict in which the export notes its consumers' streams from now on."),
       method<share_versions>("share_versions",

@@ -10,7 +10,6 @@ import torch
 
 from ... import _C
 from ..._kernels.launch import Launcher, named_after
-from ..._kernels.layouts import c_strides
 from ..._kernels.streams import LEGACY_STREAM, refuse_other_stream, usable_handle
 from ..._kernels.target import DEVICE_DTYPES, Target
 from ..._kernels.writes import Writes, WritesOption, positional_names
@@ -44,8 +43,7 @@ def _adopt(array: Any) -> torch.Tensor | None:
     if (block.stream.ptr or LEGACY_STREAM) != _C.current_stream(block.device_id):
         return None
     empty = torch.empty(0, dtype=dtype, device=block.tensor.device)
-    layout = start // array.itemsize, array.shape, c_strides(array.shape)
-    return empty.set_(block.tensor.untyped_storage(), *layout)
+    return empty.set_(block.tensor.untyped_storage(), start // array.itemsize, array.shape)
 
 
 class _CuPy(Target):

@@ -51,7 +51,7 @@ WRITERS = {
     "data": lambda grid: grid.data[1].fill_(2),
     "ndarray": lambda grid: grid.numpy()[1].fill(2),
     "another tensor": lambda grid: torch.from_dlpack(grid)[1].fill_(2),
-    "another loan": lend_a_row,
+    "another lend": lend_a_row,
     "a thread": write_on_a_thread,
 }
 
@@ -208,7 +208,7 @@ def test_many_strided_outputs_cost_the_same_each(kind):
     assert cost(400) < 11 * cost(40)
 
 
-def test_many_open_loans_cost_the_same_each():
+def test_many_open_blocks_cost_the_same_each():
     def lend_all(count):
         grid = torch.zeros(3, count)
         with contextlib.ExitStack() as stack:
