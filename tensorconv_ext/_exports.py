@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ._kernels.streams import refuse_under_capture
+from ._C import refuse_under_capture
 from ._libraries import lazy
 from ._memory_errors import raises_memory_error
 from ._registry import tables

@@ -74,8 +74,7 @@ inline c10::cuda::CUDAStream as_torch_stream(Stream stream, DeviceIndex device) 
 }
 
 inline Stream current_stream(DeviceIndex device) {
-  const auto handle = reinterpret_cast<Stream>(torch_stream(device).stream());
-  return handle == 0 ? kLegacyStream : handle;
+  return stream_from_handle(reinterpret_cast<uintptr_t>(torch_stream(device).stream()));
 }
 
 // Whether torch's current stream is a torch.cuda.ExternalStream, which torch does not keep alive.

@@ -9,9 +9,10 @@ from typing import Generic, TypeVar
 import torch
 
 from .. import _C
+from .._C import LEGACY_STREAM
 from .._registry import tables
 from .staging import Staged
-from .streams import LEGACY_STREAM, handle_of, refuse_under_capture, stream_object_of
+from .streams import handle_of, stream_object_of
 from .writes import check_writable
 
 _Value = TypeVar("_Value")
@@ -84,7 +85,7 @@ def _begin_lending(t: object, stream: object, wait: bool) -> tuple[_C.Export, Ca
     original = tables.expect_tensor(original, "lend")
     check_writable(original, "a lent tensor may be written to")
     if wait:
-        refuse_under_capture(original, "lend(wait=True)", "pass the consumer's stream instead")
+        _C.refuse_under_capture(original, "lend(wait=True)", "pass the consumer's stream instead")
         if original.is_cpu and torch.cuda.is_initialized() and original.is_pinned():
             torch.cuda.current_stream().synchronize()  # a download may still be filling it
     staged = Staged(original)
@@ -105,7 +106,7 @@ def _begin_lending(t: object, stream: object, wait: bool) -> tuple[_C.Export, Ca
         torch.autograd.graph.increment_version(original)
         if entry is None:
             return staged.write_back()
-        first, last = handle_of(entry), _C.current_stream(lent.get_device())
+        first, last = handle_of(entry), _C.current_stream(lent)
         # Reading `stream` here, and not `consumer`, keeps the object alive until the exit.
         for theirs in [handle_of(stream)] if consumer else [LEGACY_STREAM, *seen]:
             _C.order(lent, theirs, first)
@@ -153,7 +154,7 @@ def _begin_borrowing(x: object, stream: object) -> tuple[torch.Tensor, Callable[
     # before the block or inside it. A tensor that was made just now has no earlier uses to protect.
     existing = [tensor] if tensor is x or tables.is_registered(x) else []
     torch.autograd.graph.increment_version(existing)
-    entry = _C.current_stream(tensor.get_device()) if tensor.is_cuda else 0
+    entry = _C.current_stream(tensor) if tensor.is_cuda else 0
     if entry and given:
         _C.order(tensor, given, entry)
 
@@ -163,7 +164,7 @@ def _begin_borrowing(x: object, stream: object) -> tuple[torch.Tensor, Callable[
             # Reading `stream` and `taken` here keeps their stream objects alive until the exit.
             named = handle_of(stream) if given else taken.stream
             producer = named or (entry if tensor is x else LEGACY_STREAM)
-            for ours in {entry, _C.current_stream(tensor.get_device())}:
+            for ours in {entry, _C.current_stream(tensor)}:
                 _C.order(tensor, ours, producer)
             _C.finish_for_host(tensor, entry)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import torch
 
 from .. import _C
-from .streams import LEGACY_STREAM, PER_THREAD_STREAM
+from .._C import LEGACY_STREAM, PER_THREAD_STREAM
 
 # Its bytes, the lease that stops them from being resized away, and their address.
 Block = tuple[torch.Tensor, object, int]

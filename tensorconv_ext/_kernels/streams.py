@@ -10,11 +10,11 @@ import torch
 
 from .. import _C
 
-LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
+_INTEGERS = (int, np.integer)
 
 
 def handle_of(stream: Any) -> int:
-    """The stream as the exchange protocols spell it."""
+    """The stream as the exchange protocols spell it: the legacy default stream is 1, never 0."""
     # The libraries' events have the same attributes as their streams, so a method tells them apart.
     if hasattr(stream, "cuda_stream"):  # torch
         value = stream.cuda_stream
@@ -29,24 +29,15 @@ def handle_of(stream: Any) -> int:
         value = torch.cuda.Stream(**{name: getattr(stream, name) for name in fields}).cuda_stream
     else:
         value = stream
-    if not isinstance(value, int | np.integer) or isinstance(value, bool):
+    if not isinstance(value, _INTEGERS) or isinstance(value, bool):
         raise TypeError(
             f"stream is {stream!r}, but it must be a stream of torch, CuPy or Numba, or a handle"
         )
-    # Whichever default stream 0 stands for, the legacy one is ordered against it.
-    return int(value) or LEGACY_STREAM
-
-
-def usable_handle(stream: object) -> int:
-    """For a handle that goes to another library, which would crash on a small number."""
-    handle = _C.current_stream(torch.cuda.current_device()) if stream is None else handle_of(stream)
-    if handle not in (LEGACY_STREAM, PER_THREAD_STREAM) and not 4096 <= handle < 1 << 63:
-        raise ValueError(f"{handle} is no CUDA stream")
-    return handle
+    return _C.stream_handle(value)
 
 
 def refuse_other_stream(stream: object, ours: int) -> None:
-    """For the stream argument of a launch, where None and 0 are the library's defaults."""
+    """Checks the stream that a launch names. None and 0 are the libraries' way to name none."""
     if stream is None or (isinstance(stream, int) and stream == 0) or handle_of(stream) == ours:
         return
     raise ValueError(
@@ -56,38 +47,28 @@ def refuse_other_stream(stream: object, ours: int) -> None:
 
 
 def is_torchs_own(stream: object) -> bool:
-    """Such a stream never ends. One that torch only wraps has its address for an id."""
+    """Whether torch made the stream, which is then never destroyed.
+
+    A stream that torch only wraps, as an ExternalStream, has its handle as its `stream_id`.
+    """
     return isinstance(stream, torch.Stream) and stream.stream_id != handle_of(stream)
 
 
 def stream_object_of(stream: object) -> object:
     """What has to stay alive for the stream's handle to stay valid."""
-    return None if isinstance(stream, int | np.integer) else stream
-
-
-def capturing(t: torch.Tensor) -> bool:
-    """Whether torch's current stream on the tensor's device is being captured into a graph."""
-    with torch.cuda.device(t.device):
-        return torch.cuda.is_current_stream_capturing()
-
-
-def refuse_under_capture(t: torch.Tensor, what: str, way_out: str) -> None:
-    """For a step that makes the host wait for the tensor's device, which would end a capture."""
-    if t.is_cuda and capturing(t):
-        raise RuntimeError(f"{what} is not possible during CUDA graph capture; {way_out}")
+    return None if isinstance(stream, _INTEGERS) else stream
 
 
 def hand_back(t: torch.Tensor, producer: int) -> None:
-    """Makes the stream of `t`'s producer, if it has one, wait for torch's work so far."""
-    if producer:
-        _C.order(t, _C.current_stream(t.get_device()), producer)
+    """Makes the stream of `t`'s producer wait for torch's work so far."""
+    _C.order(t, _C.current_stream(t), producer)
 
 
 def hand_all_back(arrays: Iterable[_C.Taken]) -> None:
     """Makes the streams of the arrays that a wrapped call has used wait for that call."""
     for taken in arrays:
-        # A replay has no producer to order, as for any input of a graph.
-        if taken.stream and not capturing(taken.tensor):
+        # A captured call runs only at replays, and the user has to order a graph's inputs.
+        if taken.stream and not _C.capturing(taken.tensor):
             hand_back(taken.tensor, taken.stream)
 
 

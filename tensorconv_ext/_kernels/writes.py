@@ -1,4 +1,4 @@
-"""The `writes` option, and what may be written to behind torch's back."""
+"""The `writes` option, and which tensors another library may write to."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import torch
-from torch.autograd import forward_ad
 
+from .. import _C
 from .overlaps import overlaps_itself
 
 Key: TypeAlias = int | str  # an argument's position or keyword
@@ -18,7 +18,7 @@ WritesOption: TypeAlias = Key | Iterable[Key]
 
 
 def positional_names(function: Any) -> list[str]:
-    """Empty for a function that does not tell them."""
+    """The parameters that may be passed by position. Empty if the function has no signature."""
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
@@ -40,7 +40,10 @@ def _parse_key(entry: Any) -> Key:
 
 
 class Writes:
-    """The arguments that are written to. With `names`, each may come by position or by keyword."""
+    """The arguments that are written to.
+
+    `names` are the function's positional parameters. Those may be listed and passed either way.
+    """
 
     def __init__(self, option: WritesOption, names: Sequence[str] = ()) -> None:
         many = isinstance(option, Iterable) and not isinstance(option, str | torch.Tensor)
@@ -50,7 +53,7 @@ class Writes:
         self.keys = list(dict.fromkeys(positions.get(key, key) for key in map(_parse_key, entries)))
 
     def keys_in(self, args: Sequence[object], kwargs: Mapping[str, object]) -> list[Key]:
-        """As this call spells them."""
+        """The position or the keyword by which this call passes each written argument."""
         found = []
         for key in self.keys:
             if isinstance(key, int) and len(args) <= key < len(self.names):
@@ -65,17 +68,9 @@ class Writes:
 
 
 def check_writable(t: torch.Tensor, subject: str) -> None:
-    """`subject` says which tensor it is and who writes to it, to go before ", but"."""
-    if (t.requires_grad and torch.is_grad_enabled()) or forward_ad.unpack_dual(t)[1] is not None:
-        raise ValueError(
-            f"{subject}, but it requires grad, and autograd cannot follow the write; do that in an "
-            "autograd.Function or a custom op, or under torch.no_grad()"
-        )
-    if t.is_inference() and not torch.is_inference_mode_enabled():
-        raise ValueError(
-            f"{subject}, but it is an inference tensor, which is read-only outside of "
-            "inference_mode(); clone() it first"
-        )
+    """`subject` starts the error's message, and says which tensor is written to."""
+    if obstacle := _C.why_not_writable(t):
+        raise ValueError(f"{subject}, but {obstacle}")
     if t.layout == torch.strided and not t.is_nested and overlaps_itself(t):
         raise ValueError(
             f"{subject}, but it overlaps itself (shape {tuple(t.shape)}, strides {t.stride()}); "

@@ -6,7 +6,7 @@ import ctypes as c
 from collections.abc import Iterator
 from typing import Any
 
-from .._kernels.streams import LEGACY_STREAM
+from .._C import LEGACY_STREAM
 from .capsules import name_of, pointer_of, set_name
 from .description import Declined, Description, Fault, c_strides
 

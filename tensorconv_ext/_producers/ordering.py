@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from .. import _C
-from .._kernels.streams import LEGACY_STREAM
+from .._C import LEGACY_STREAM
 from . import dlpack, interfaces
 from .description import Description
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import torch
 
+from .._C import refuse_under_capture
 from .._compat import is_fake
-from .._kernels.streams import refuse_under_capture
 
 
 def can_read(tensor: torch.Tensor) -> bool:

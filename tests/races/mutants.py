@@ -99,9 +99,9 @@ MUTANTS = {
         "wait: leaving lend on another stream": "_C.order(lent, first, last)",
     },
     "tensorconv_ext/_libraries/cupy/kernels.py": {
-        "stream: CuPy's launch": ("previous.ptr == handle", "True"),
-        "wait: before a function": "_C.order(device, theirs.ptr or LEGACY_STREAM, ours)",
-        "wait: after a function": "_C.order(device, ours, theirs.ptr or LEGACY_STREAM)",
+        "stream: CuPy's launch": ("theirs.ptr == ours", "True"),
+        "wait: before a function": "_C.order(device, theirs.ptr, ours)",
+        "wait: after a function": "_C.order(device, ours, theirs.ptr)",
     },
     "tensorconv_ext/_libraries/numba/kernels.py": {
         "stream: Numba's launch": ("stream_for_launch(device, handle)", "0"),

@@ -1,4 +1,4 @@
-// Streams and memory that Python names by a number.
+// Streams, devices and memory that Python names by a number.
 #pragma once
 
 #include "cpu/api/arguments.h"
@@ -8,8 +8,9 @@ namespace tc {
 
 inline Stream parse_handle(PyObject* value) {
   const int64_t handle = *parse_integer(value, "stream");
-  if (handle < 0 || !is_stream(handle)) refuse(PyExc_ValueError, handle, " is no CUDA stream");
-  return handle;
+  const Stream stream = stream_from_handle(handle);
+  if (handle < 0 || !is_stream(stream)) refuse(PyExc_ValueError, handle, " is no CUDA stream");
+  return stream;
 }
 
 PyMethodDef from_pointer_function();

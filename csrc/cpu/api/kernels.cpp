@@ -30,16 +30,25 @@ bool fits_as_it_is(const at::Tensor& tensor, c10::DispatchKey backend, PyObject*
          kernel_obstacle(tensor, tensor.element_size()) == Why::Unchanged;
 }
 
-bool may_be_written(const at::Tensor& tensor) {
-  return !has_gradients(tensor) && (!tensor.is_inference() || c10::InferenceMode::is_enabled());
+// Why torch would not allow a write that autograd cannot see, with the way out. Null if it would.
+const char* write_obstacle(const at::Tensor& tensor) {
+  if (has_gradients(tensor)) {
+    return "it requires grad, and autograd cannot follow the write; do that in an "
+           "autograd.Function or a custom op, or under torch.no_grad()";
+  }
+  if (tensor.is_inference() && !c10::InferenceMode::is_enabled()) {
+    return "it is an inference tensor, which is read-only outside of inference_mode(); clone() it "
+           "first";
+  }
+  return nullptr;
 }
 
-// An ndarray, or for a device what `make` returns.
+// An ndarray over a host tensor, or the array that the library's `make` builds over a CUDA tensor.
 Ref array_over(const at::Tensor& tensor, PyObject* make) {
   Ref owner = lease_storage(tensor.storage());
   ForeignView view;
   view_tensor(tensor, view);
-  // torch's stride on an axis of length 1 is arbitrary, and a library may look at it.
+  // torch allows any stride on an axis of length 1, and another library may take it for a gap.
   view.strides = c_strides(view.shape, item_size(view.dtype));
   if (!make) return view_as_ndarray(view, std::move(owner));
   return call(
@@ -49,8 +58,8 @@ Ref array_over(const at::Tensor& tensor, PyObject* make) {
              integer(view.device.index()).get()});
 }
 
-// The common case of a wrapped call. It gives None for all else, and _kernels/arguments.py then
-// copies or refuses.
+// The common case of a wrapped call: numbers, and tensors that need no copy. For any other call it
+// returns None without a side effect, and _kernels/arguments.py then copies or refuses.
 Ref hand_over_plain(PyObject*, Call call) {
   static const Signature<4> signature("hand_over_plain", 3, 4,
                                       {"arguments", "written", "dtypes", "make"});
@@ -79,7 +88,7 @@ Ref hand_over_plain(PyObject*, Call call) {
     const int64_t position = *parse_integer(PyTuple_GET_ITEM(written, i), "written");
     PyObject* value =
         position >= 0 && position < count ? PyTuple_GET_ITEM(arguments, position) : Py_None;
-    if (!is_tensor(value) || !may_be_written(unwrap_tensor(value))) return Ref::borrow(Py_None);
+    if (!is_tensor(value) || write_obstacle(unwrap_tensor(value))) return Ref::borrow(Py_None);
     versions.push_back(impl_of(unwrap_tensor(value)).version_counter());
   }
 
@@ -96,10 +105,10 @@ Ref hand_over_plain(PyObject*, Call call) {
   return checked(PyTuple_Pack(2, integer(device->index()).get(), arrays.get()));
 }
 
-Ref current_stream(PyObject*, Call call) {
-  static const Signature<1> signature("current_stream", 1, 1, {"device"});
-  const DeviceIndex device = parse_index(signature.parse(call)[0]);
-  return integer(cuda_if_built()->current_stream(device));
+Ref why_not_writable(PyObject*, Call call) {
+  static const Signature<1> signature("why_not_writable", 1, 1, {"t"});
+  const char* obstacle = write_obstacle(expect_tensor(signature.parse(call)[0], "why_not_writable"));
+  return obstacle ? checked(PyUnicode_FromString(obstacle)) : Ref::borrow(Py_None);
 }
 
 Ref on_device(PyObject*, Call arguments) {
@@ -119,7 +128,7 @@ Ref allocate_block(PyObject*, Call call) {
   const Stream stream = parse_handle(handle);
   const int64_t bytes = *parse_integer(size, "size");
   if (stream_object != Py_None) cuda_if_built()->keep_stream({stream, stream_object});
-  // The allocator may wait for the device, and other threads for the allocator.
+  // Without the GIL: the allocator may wait for the device, where a host function may need it.
   at::Tensor block = run_aten([&] { return cuda_if_built()->allocate(device, stream, bytes); });
   const Ref owner = lease_storage(block.storage());
   const Ref address = checked(PyLong_FromVoidPtr(block.mutable_data_ptr()));
@@ -131,7 +140,6 @@ Ref keep_back(PyObject*, Call call) {
   const auto [object, handle, stream_object] = signature.parse(call);
   const at::Tensor& block = expect_tensor(object, "keep_back");
   if (!block.is_cuda() || !cuda_if_built()) refuse(PyExc_ValueError, "this is no block of a pool");
-  // Without a handle it is torch's current stream.
   const Stream stream =
       handle ? parse_handle(handle) : cuda_if_built()->current_stream(block.device().index());
   cuda_if_built()->keep_back(block, {stream, stream_object});
@@ -154,11 +162,11 @@ PyMethodDef* kernel_functions() {
       method<hand_over_plain>("hand_over_plain",
                               "The device's index and the arguments with arrays for their tensors, "
                               "if all are scalars or tensors that a kernel can take. Else None."),
-      method<current_stream>("current_stream", "The handle of torch's stream on the device."),
+      method<why_not_writable>("why_not_writable", "Why autograd forbids a write, or None."),
       method<on_device>("on_device", "Call the function with the device current."),
       method<allocate_block>("allocate_block",
                              "Bytes of torch's allocator: their tensor, lease and address."),
-      method<keep_back>("keep_back", "Keep a block from reuse under a stream's queued work."),
+      method<keep_back>("keep_back", "Keep a block from reuse under a stream's queued work, by default torch's."),
       method<delay_stream>("delay_stream", "Make the stream's later work late."),
       from_pointer_function(),
       {}};

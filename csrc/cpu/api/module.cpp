@@ -75,6 +75,8 @@ Ref fill(PyObject* module) {
   };
   for (PyMethodDef* table : tables) checked(PyModule_AddFunctions(module, table));
   for (PyTypeObject* type : {export_type(), taken_type()}) checked(PyModule_AddType(module, type));
+  checked(PyModule_AddIntConstant(module, "LEGACY_STREAM", kLegacyStream));
+  checked(PyModule_AddIntConstant(module, "PER_THREAD_STREAM", kPerThreadStream));
   if (!cuda_if_built()) why_no_cuda = utf8(get_attr(module, TC_NAME("why_no_cuda")).release());
   checked(PyModule_AddObjectRef(module, "copy_on_write", kHasCopyOnWrite ? Py_True : Py_False));
   checked(PyModule_AddIntConstant(module, "max_depth", kMaxDims));

@@ -1,4 +1,4 @@
-// What the package's _kernels and device adapters build on. Streams are handles here.
+// How the package's Python code converts and orders device arrays. Streams are handles here.
 #include "cpu/api/convert.h"
 #include "cpu/api/functions.h"
 #include "cpu/api/handles.h"
@@ -21,7 +21,13 @@ const at::Tensor& expect_cuda_tensor(PyObject* object, const char* function) {
   return tensor;
 }
 
-// For Python code that goes on to use the source's memory, and then has to order its producer.
+// A device's index, or a CUDA tensor for its device.
+DeviceIndex parse_place(PyObject* place, const char* function) {
+  return PyLong_Check(place) ? parse_index(place)
+                             : expect_cuda_tensor(place, function).device().index();
+}
+
+// Converts, and also tells the producer's stream, which has to wait for the caller's later work.
 Ref convert_to_taken(PyObject* object, const Request& request) {
   Source source(object);
   read(source, request);
@@ -77,12 +83,36 @@ Ref fit_for_kernel(PyObject*, Call call) {
   return wrap_tensor(run_aten([&] { return fit.as_strided(fit.sizes(), strides); }));
 }
 
+Ref stream_handle(PyObject*, Call call) {
+  static const Signature<1> signature("stream_handle", 1, 1, {"number"});
+  return checked(PyLong_FromUnsignedLongLong(parse_handle(signature.parse(call)[0])));
+}
+
+Ref current_stream(PyObject*, Call call) {
+  static const Signature<1> signature("current_stream", 1, 1, {"place"});
+  const DeviceIndex device = parse_place(signature.parse(call)[0], "current_stream");
+  return checked(PyLong_FromUnsignedLongLong(cuda_if_built()->current_stream(device)));
+}
+
+Ref capturing(PyObject*, Call call) {
+  static const Signature<1> signature("capturing", 1, 1, {"place"});
+  const DeviceIndex device = parse_place(signature.parse(call)[0], "capturing");
+  Cuda& cuda = *cuda_if_built();
+  return checked(PyBool_FromLong(cuda.capturing(device, cuda.current_stream(device))));
+}
+
+Ref refuse_if_capturing(PyObject*, Call call) {
+  static const Signature<3> signature("refuse_under_capture", 3, 3, {"place", "what", "way_out"});
+  const auto [place, what, way_out] = signature.parse(call);
+  if (Cuda* cuda = cuda_if_built(); cuda && (!is_tensor(place) || unwrap_tensor(place).is_cuda()))
+    refuse_under_capture(*cuda, parse_place(place, "refuse_under_capture"), utf8(what), utf8(way_out));
+  return Ref::borrow(Py_None);
+}
+
 Ref order(PyObject*, Call call) {
-  static const Signature<3> signature("order", 3, 3, {"t", "first", "then"});
-  const auto [tensor, first, then] = signature.parse(call);
-  const DeviceIndex device = PyLong_Check(tensor)
-                                 ? parse_index(tensor)
-                                 : expect_cuda_tensor(tensor, "borrow").device().index();
+  static const Signature<3> signature("order", 3, 3, {"place", "first", "then"});
+  const auto [place, first, then] = signature.parse(call);
+  const DeviceIndex device = parse_place(place, "order");
   const Stream earlier = parse_handle(first), later = parse_handle(then);
   if (sync_enabled(true)) cuda_if_built()->order(device, earlier, later);
   return Ref::borrow(Py_None);
@@ -168,7 +198,11 @@ PyMethodDef* stream_functions() {
       method<share_writable>("share_writable", "The same for memory that is to be written to."),
       method<fit_for_kernel>("fit_for_kernel",
                              "The tensor, detached, or a copy that a kernel can take."),
-      method<order>("order", "Make stream `then` wait for `first`, on a device or a tensor's."),
+      method<stream_handle>("stream_handle", "The number, checked. 0 gives the legacy stream."),
+      method<current_stream>("current_stream", "torch's stream on a device, or on a tensor's."),
+      method<capturing>("capturing", "Whether that stream is being captured into a graph."),
+      method<refuse_if_capturing>("refuse_under_capture", "Raise if so. A host tensor passes."),
+      method<order>("order", "Make stream `then` wait for `first`."),
       method<finish_for_host>(
           "finish_for_host",
           "If the host can reach the tensor's memory, wait for `first` and torch's stream."),

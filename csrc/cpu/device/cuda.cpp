@@ -71,7 +71,7 @@ Stream ask_current_stream(PyObject* function, DeviceIndex device) {
   const Ref handle = call(function, {checked(PyLong_FromLong(device)).get()});
   const Stream stream = PyLong_AsSize_t(handle.get());
   if (PyErr_Occurred()) throw PythonError{};
-  return stream == 0 ? kLegacyStream : stream;
+  return stream_from_handle(stream);
 }
 
 c10::SmallVector<Stream, 2> library_streams(DeviceIndex device) {
@@ -114,10 +114,10 @@ int64_t hold_cap() {
   return cap;
 }
 
-void refuse_under_capture(Cuda& cuda, DeviceIndex device, const char* what) {
+void refuse_under_capture(Cuda& cuda, DeviceIndex device, const char* what, const char* way_out) {
   if (!cuda.capturing(device, cuda.current_stream(device))) return;
   refuse(PyExc_RuntimeError, what,
-         " is not possible during CUDA graph capture; convert before the capture starts");
+         " is not possible during CUDA graph capture; ", way_out);
 }
 
 }  // namespace tc

@@ -23,6 +23,12 @@ struct DevicePointer {
   PointerFacts facts;
 };
 
+// The runtime and the libraries call their default stream 0. Whichever default stream that stands
+// for, the legacy one is ordered against it.
+constexpr Stream stream_from_handle(uintptr_t handle) {
+  return handle == 0 ? kLegacyStream : handle;
+}
+
 inline AddressRange bytes_of(const ForeignView& view) {
   const Extent extent = view.extent();
   return {reinterpret_cast<uintptr_t>(view.data) + extent.begin, extent.end - extent.begin};
@@ -166,7 +172,8 @@ void wait_for_downloads(const void* data, c10::Device target);
 int64_t hold_cap();
 
 // Raises if torch's current stream is being captured, where `what` cannot be done.
-void refuse_under_capture(Cuda& cuda, DeviceIndex device, const char* what);
+void refuse_under_capture(Cuda& cuda, DeviceIndex device, const char* what,
+ const char* way_out = "convert before the capture starts");
 
 // Raises under capture, where the event that a DLPack producer records to order torch's stream
 // could invalidate the capture.

@@ -30,10 +30,8 @@ Stream read_stream(const InterfaceDict& dict) {
   PyObject* key = TC_NAME("stream");
   const Ref value = dict.optional(key);
   if (!value) return kNoStream;
-  const Stream stream = dict.address(key, value.get());
-  // The protocol forbids 0, yet Numba exports it. Whichever default stream it stands for, the
-  // legacy one is ordered against that.
-  if (stream == 0) return kLegacyStream;
+  // The protocol forbids 0, yet Numba exports it.
+  const Stream stream = stream_from_handle(dict.address(key, value.get()));
   if (!is_stream(stream)) {
     dict.malformed(key, value.get(), "which is no stream",
                    "; use 1 (legacy default stream), 2 (per-thread), a stream's handle or None");

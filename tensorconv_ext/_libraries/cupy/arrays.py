@@ -13,7 +13,7 @@ import cupy
 import torch
 
 from ... import _C
-from ..._kernels.streams import LEGACY_STREAM, PER_THREAD_STREAM
+from ..._C import LEGACY_STREAM, PER_THREAD_STREAM
 from ..._kernels.target import DEVICE_DTYPES
 from ..records import Allocation, Library, allocation_of
 from . import _compat
@@ -38,7 +38,7 @@ class TorchBlock(cupy.cuda.UnownedMemory):  # type: ignore[misc]
         # The allocator knows only the first stream, but the array may have moved on to another.
         current = cupy.cuda.get_current_stream(self.device_id)
         if current.ptr != self.stream.ptr:
-            _C.keep_back(self.tensor, current.ptr or LEGACY_STREAM, _stream_owner(current))
+            _C.keep_back(self.tensor, current.ptr, _stream_owner(current))
 
 
 # The kinds of memory that own all of their bytes.
@@ -87,7 +87,7 @@ def _memory_owner(array: Any) -> object:
 
 def _is_reused_only_on(memory: Any, stream: int) -> bool:
     if isinstance(memory, TorchBlock):
-        return stream == (memory.stream.ptr or LEGACY_STREAM)
+        return stream == _C.stream_handle(memory.stream.ptr)
     pooled = type(memory) is cupy.cuda.memory.PooledMemory
     return pooled and _compat.pools_for(memory, 0 if stream == LEGACY_STREAM else stream)
 
@@ -124,7 +124,7 @@ def share(t: torch.Tensor) -> Any:
     device = t.get_device()
     stream = cupy.cuda.get_current_stream(device)
     exported, address, size, shape, strides, dtype = _C.describe_for_stream(
-        t, stream.ptr or LEGACY_STREAM, _stream_owner(stream)
+        t, stream.ptr, _stream_owner(stream)
     )
     memory = cupy.cuda.UnownedMemory(address, size, exported, device)
     return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0), strides)

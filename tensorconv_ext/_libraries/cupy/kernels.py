@@ -10,7 +10,7 @@ import torch
 
 from ... import _C
 from ..._kernels.launch import Launcher, named_after
-from ..._kernels.streams import LEGACY_STREAM, refuse_other_stream, usable_handle
+from ..._kernels.streams import handle_of, refuse_other_stream
 from ..._kernels.target import DEVICE_DTYPES, Target
 from ..._kernels.writes import Writes, WritesOption, positional_names
 from . import sparse
@@ -40,7 +40,7 @@ def _adopt(array: Any) -> torch.Tensor | None:
     start = array.data.ptr - block.ptr
     if not array.flags.c_contiguous or start % array.itemsize or array.size == 0:
         return None
-    if (block.stream.ptr or LEGACY_STREAM) != _C.current_stream(block.device_id):
+    if _C.stream_handle(block.stream.ptr) != _C.current_stream(block.device_id):
         return None
     empty = torch.empty(0, dtype=dtype, device=block.tensor.device)
     return empty.set_(block.tensor.untyped_storage(), start // array.itemsize, array.shape)
@@ -51,6 +51,11 @@ class _CuPy(Target):
     device_type = "cuda"
     dtypes = DEVICE_DTYPES
     make_array = staticmethod(_make_array)
+
+    def __init__(self, reaches_other_arrays: bool) -> None:
+        # Unlike a kernel, a function can use arrays that are not among its arguments. Their work is
+        # on CuPy's current stream, so the call has to be ordered with that stream both ways.
+        self.reaches_other_arrays = reaches_other_arrays
 
     def is_array(self, value: object) -> bool:
         return isinstance(value, _ndarray)
@@ -65,17 +70,24 @@ class _CuPy(Target):
 
     def run(self, device: int, work: Callable[[], Any]) -> Any:
         def on_torchs_stream() -> Any:
-            previous, handle = cupy.cuda.get_current_stream(device), _C.current_stream(device)
+            theirs, ours = cupy.cuda.get_current_stream(device), _C.current_stream(device)
+            capturing = _C.capturing(device)
+            # A captured call runs only at replays, and the user has to order a graph's inputs.
+            if ordered := self.reaches_other_arrays and not capturing:
+                _C.order(device, theirs.ptr, ours)
             try:
                 # CuPy's own object is preferred, since it keeps the stream alive for the results.
-                with previous if previous.ptr == handle else foreign_stream(handle):
-                    if not torch.cuda.is_current_stream_capturing():
+                with theirs if theirs.ptr == ours else foreign_stream(ours):
+                    if not capturing:
                         return work()
-                    # CuPy's pool would hand out the temporaries again, and each replay writes them.
+                    # Each replay writes to the temporaries, so they must come from the graph's own
+                    # pool. CuPy's pool would give their memory to other arrays.
                     with cupy.cuda.using_allocator(allocate):
                         return work()
             finally:
-                previous.use()  # leaving a `with` forgets a stream that use() had chosen
+                theirs.use()  # leaving a `with` block forgets a stream that was chosen by use()
+                if ordered:
+                    _C.order(device, ours, theirs.ptr)
 
         return _C.on_device(device, on_torchs_stream)
 
@@ -86,34 +98,13 @@ class _CuPy(Target):
         return _C.take(value).tensor if _C.library_of(value) is sparse.LIBRARY else value
 
 
-class _CuPyFunction(_CuPy):
-    """Unlike a kernel, a function can reach arrays that are none of its arguments.
-
-    Those are ordered on CuPy's current stream, so the call is put in order with that one too.
-    """
-
-    def run(self, device: int, work: Callable[[], Any]) -> Any:
-        return _C.on_device(device, lambda: self._run_in_order(device, work))
-
-    def _run_in_order(self, device: int, work: Callable[[], Any]) -> Any:
-        theirs, ours = cupy.cuda.get_current_stream(device), _C.current_stream(device)
-        # A replay has no producer to order, as for any input of a graph.
-        if (theirs.ptr or LEGACY_STREAM) == ours or torch.cuda.is_current_stream_capturing():
-            return super().run(device, work)
-        _C.order(device, theirs.ptr or LEGACY_STREAM, ours)
-        try:
-            return super().run(device, work)
-        finally:
-            _C.order(device, ours, theirs.ptr or LEGACY_STREAM)
-
-
-_TARGET, _FUNCTION_TARGET = _CuPy(), _CuPyFunction()
+_TARGET, _FUNCTION_TARGET = _CuPy(reaches_other_arrays=False), _CuPy(reaches_other_arrays=True)
 
 
 def _without_stream(kernel: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, stream: object = None, **kwargs: Any) -> Any:
         if stream is not None:
-            refuse_other_stream(stream, usable_handle(None))
+            refuse_other_stream(stream, _C.current_stream(torch.cuda.current_device()))
         return kernel(*args, **kwargs)
 
     return named_after(kernel, call)
@@ -167,6 +158,8 @@ def wrap(func: Any, writes: WritesOption) -> Callable[..., Any]:
 def stream(given: object) -> Any:
     if isinstance(given, cupy.cuda.Stream):
         return given
+    if given is None:
+        return foreign_stream(_C.current_stream(torch.cuda.current_device()))
     # torch's streams keep nothing alive: its own never end, and it only wraps the others.
     keeper = None if isinstance(given, torch.Stream | int) else given
-    return foreign_stream(usable_handle(given), keeper)
+    return foreign_stream(handle_of(given), keeper)

@@ -7,8 +7,8 @@ from typing import Any
 import cupy
 import torch
 
+from ..._C import PER_THREAD_STREAM
 from ..._kernels import pool
-from ..._kernels.streams import LEGACY_STREAM, PER_THREAD_STREAM
 from .arrays import TorchBlock
 
 
@@ -17,12 +17,12 @@ def allocate(size: int) -> Any:
         return cupy.cuda.MemoryPointer(cupy.cuda.Memory(0), 0)
     device = cupy.cuda.runtime.getDevice()
     stream = cupy.cuda.get_current_stream(device)
-    handle = stream.ptr or LEGACY_STREAM
     try:
-        if handle == PER_THREAD_STREAM:  # torch would take all threads' streams for one
+        # Each thread's own stream has this one handle, so torch would take them for one stream.
+        if stream.ptr == PER_THREAD_STREAM:
             tensor, lease, address = pool.allocate_for_any(size, device)
         else:
-            tensor, lease, address = pool.allocate(size, device, handle, stream)
+            tensor, lease, address = pool.allocate(size, device, stream.ptr, stream)
     except torch.OutOfMemoryError as error:
         in_use = torch.cuda.memory_allocated(device)
         raise cupy.cuda.memory.OutOfMemoryError(size, in_use) from error

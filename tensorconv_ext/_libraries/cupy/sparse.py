@@ -12,7 +12,7 @@ import cupy
 import torch
 
 from ... import _C
-from ..._kernels.streams import LEGACY_STREAM, hand_back, refuse_under_capture
+from ..._kernels.streams import hand_back
 from ..._sparse import checks
 from ..records import Adapted, Library
 
@@ -39,7 +39,7 @@ def _dense(array: Any, dtype: torch.dtype | None, copy: bool) -> torch.Tensor:
 
 def _hand_back(values: torch.Tensor) -> None:
     """CuPy's next write has to wait for what torch's operators read of the matrix."""
-    hand_back(values, cupy.cuda.get_current_stream(values.get_device()).ptr or LEGACY_STREAM)
+    hand_back(values, cupy.cuda.get_current_stream(values.get_device()).ptr)
 
 
 def _from_coo(matrix: Any, dtype: torch.dtype | None, copy: bool) -> Adapted:
@@ -107,10 +107,8 @@ def adapt(matrix: Any, dtype: torch.dtype | None, copy: bool = True) -> Adapted:
     """COO, CSR and CSC keep their format. The rest become CSR, and 1-D arrays COO."""
     device = matrix.data.device
     try:
-        refuse_under_capture(
-            torch.empty(0, device=device.id),
-            "checking sparse indices",
-            "convert before the capture starts",
+        _C.refuse_under_capture(
+            device.id, "checking sparse indices", "convert before the capture starts"
         )
     except RuntimeError as error:
         return Adapted(PROTOCOL, refusal=error)

@@ -11,7 +11,8 @@ import torch
 from numba import cuda
 
 from ... import _C, _floors
-from ..._kernels.streams import LEGACY_STREAM, handle_of, stream_object_of
+from ..._C import LEGACY_STREAM
+from ..._kernels.streams import handle_of, stream_object_of
 from ..._kernels.target import DEVICE_DTYPES
 from ..records import Allocation, Library, allocation_of
 

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 
 from ... import _C
-from ..._kernels.streams import refuse_under_capture
 from . import _compat, arrays
 
 
@@ -20,7 +19,7 @@ def _wait_for_kernels(array: Any) -> None:
     if whole is None or not array.size or _compat.was_forked() or _compat.on_foreign_thread():
         return
     t = _C.take(arrays.first_byte(whole)).tensor
-    refuse_under_capture(
+    _C.refuse_under_capture(
         t, "reading a slice of Numba's managed or mapped array", "slice the tensor"
     )
     torch.cuda.current_stream(t.device).synchronize()

@@ -46,7 +46,7 @@ class _TorchMemory(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):  # t
     def memalloc(self, size: int) -> Any:
         device = int(self.context.device.id)
         # The block would not be the graph's, so each replay could write to its next owner.
-        if _C.on_device(device, torch.cuda.is_current_stream_capturing):
+        if _C.capturing(device):
             raise RuntimeError(
                 "Numba cannot allocate from torch's allocator during CUDA graph capture; make the "
                 "array before the capture, or pass a tensor"

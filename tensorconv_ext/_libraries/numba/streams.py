@@ -9,13 +9,8 @@ from typing import Any
 import torch
 from numba import cuda
 
-from ..._kernels.streams import (
-    LEGACY_STREAM,
-    PER_THREAD_STREAM,
-    handle_of,
-    is_torchs_own,
-    usable_handle,
-)
+from ..._C import LEGACY_STREAM, PER_THREAD_STREAM
+from ..._kernels.streams import handle_of, is_torchs_own
 from .arrays import context_of
 
 # What stream() has given out, with each one's device. Numba's own streams are blocking ones, so
@@ -37,7 +32,7 @@ def stream(given: Any) -> Any:
     if isinstance(given, cuda.cudadrv.driver.Stream):
         return given
     given = torch.cuda.current_stream() if given is None else given
-    handle, of_torch = usable_handle(given), isinstance(given, torch.Stream)
+    handle, of_torch = handle_of(given), isinstance(given, torch.Stream)
     device = given.device.index if of_torch else torch.cuda.current_device()
     if is_torchs_own(given):
         made = _lasting_stream(device, handle)

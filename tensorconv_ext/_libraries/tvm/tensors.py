@@ -12,7 +12,7 @@ import torch
 import tvm_ffi
 
 from ... import _C
-from ..._kernels.streams import LEGACY_STREAM, hand_back
+from ..._kernels.streams import hand_back
 from ..._kernels.target import Target
 from ..._registry import tables
 from ..records import Library
@@ -35,6 +35,7 @@ class Routes(NamedTuple):
 
 
 def _current_stream(device: int) -> int:
+    """The stream on which TVM launches its kernels on that device."""
     handle: int = tvm_ffi.get_raw_stream(tvm_ffi.device("cuda", device))
     return handle
 
@@ -59,14 +60,9 @@ def _through_numpy(t: torch.Tensor, device: Any) -> Any:
     return importlib.import_module("tvm").runtime.tensor(_C.to_numpy(t, force=True), device)
 
 
-def stream_for(t: torch.Tensor) -> int:
-    """Where TVM launches its kernels on the tensor's device."""
-    return _current_stream(t.get_device()) or LEGACY_STREAM
-
-
 def hand_over(t: torch.Tensor, copy: bool | None) -> Any:
     if t.is_cuda:  # TVM's own call of __dlpack__ would name the legacy stream
-        return tvm_ffi.from_dlpack(_C.capsule_for_stream(t, stream_for(t)))
+        return tvm_ffi.from_dlpack(_C.capsule_for_stream(t, _current_stream(t.get_device())))
     exported = _C.export(t)
     try:
         return tvm_ffi.from_dlpack(exported)
@@ -154,8 +150,8 @@ class _Tvm(Target):
         return hand_over(t, None)
 
     def after_launch(self, tensors: list[torch.Tensor]) -> None:
-        for device, t in {t.get_device(): t for t in tensors if t.is_cuda}.items():
-            _C.order(t, stream_for(t), _C.current_stream(device))
+        for device in {t.get_device() for t in tensors if t.is_cuda}:
+            _C.order(device, _current_stream(device), _C.current_stream(device))
 
     def from_result(self, value: Any) -> Any:
         # Any other container without a tensor stays TVM's, since TVM may go on changing it.
