@@ -107,7 +107,8 @@ Ref hand_over_plain(PyObject*, Call call) {
 
 Ref why_not_writable(PyObject*, Call call) {
   static const Signature<1> signature("why_not_writable", 1, 1, {"t"});
-  const char* obstacle = write_obstacle(expect_tensor(signature.parse(call)[0], "why_not_writable"));
+  const char* obstacle =
+      write_obstacle(expect_tensor(signature.parse(call)[0], "why_not_writable"));
   return obstacle ? checked(PyUnicode_FromString(obstacle)) : Ref::borrow(Py_None);
 }
 
@@ -166,7 +167,8 @@ PyMethodDef* kernel_functions() {
       method<on_device>("on_device", "Call the function with the device current."),
       method<allocate_block>("allocate_block",
                              "Bytes of torch's allocator: their tensor, lease and address."),
-      method<keep_back>("keep_back", "Keep a block from reuse under a stream's queued work, by default torch's."),
+      method<keep_back>(
+          "keep_back", "Keep a block from reuse under a stream's queued work, by default torch's."),
       method<delay_stream>("delay_stream", "Make the stream's later work late."),
       from_pointer_function(),
       {}};

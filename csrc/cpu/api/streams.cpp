@@ -105,7 +105,8 @@ Ref refuse_if_capturing(PyObject*, Call call) {
   static const Signature<3> signature("refuse_under_capture", 3, 3, {"place", "what", "way_out"});
   const auto [place, what, way_out] = signature.parse(call);
   if (Cuda* cuda = cuda_if_built(); cuda && (!is_tensor(place) || unwrap_tensor(place).is_cuda()))
-    refuse_under_capture(*cuda, parse_place(place, "refuse_under_capture"), utf8(what), utf8(way_out));
+    refuse_under_capture(*cuda, parse_place(place, "refuse_under_capture"), utf8(what),
+                         utf8(way_out));
   return Ref::borrow(Py_None);
 }
 
@@ -177,6 +178,13 @@ Ref finish_releases(PyObject*, Call call) {
   return Ref::borrow(Py_None);
 }
 
+Ref dies_quietly_entry(PyObject*, Call call) {
+  static const Signature<2> signature("dies_quietly", 2, 2, {"x", "base"});
+  const auto [object, base] = signature.parse(call);
+  if (!PyType_Check(base)) refuse(PyExc_TypeError, "dies_quietly() takes an object and a class");
+  return checked(PyBool_FromLong(dies_quietly(object, reinterpret_cast<PyTypeObject*>(base))));
+}
+
 }  // namespace
 
 PyTypeObject* taken_type() {
@@ -214,6 +222,8 @@ PyMethodDef* stream_functions() {
           "Such an export, with its address, size, shape, strides and dtype."),
       method<capsule_for_stream>("capsule_for_stream", "Such an export as a DLPack capsule."),
       method<finish_releases>("finish_releases", "Wait for the device's releases, and run them."),
+      method<dies_quietly_entry>("dies_quietly",
+                                 "Whether x is a `base` whose death runs no code of the user."),
       {}};
   return table;
 }

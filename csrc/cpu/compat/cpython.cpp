@@ -48,6 +48,14 @@ Ref optional_attr(PyObject* object, PyObject* name) {
   return Ref::steal(value);
 }
 
+bool subclass_adds_nothing(PyObject* object, PyTypeObject* base) {
+  if (!PyObject_TypeCheck(object, base) || Py_TYPE(object)->tp_finalize != base->tp_finalize)
+    return false;
+  // A subclass without a __dict__ has slots or C fields, whose contents are unknown.
+  const Ref attributes = optional_attr(object, TC_NAME("__dict__"));
+  return attributes && !checked(PyObject_IsTrue(attributes.get()));
+}
+
 bool holds_gil() {
   PyThreadState* thread = PyGILState_GetThisThreadState();
 #if PY_VERSION_HEX >= 0x030D0000

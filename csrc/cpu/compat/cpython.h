@@ -27,6 +27,18 @@ inline bool has_no_other_references(PyObject* object, Py_ssize_t known = 1) {
   return Py_REFCNT(object) <= known;
 }
 
+// Whether the object is of a subclass of `base`, and has no finalizer or attribute of its own.
+bool subclass_adds_nothing(PyObject* object, PyTypeObject* base);
+
+// Whether the object is a `base` whose death only drops its reference to the memory's owner. Only
+// then may that owner be held in the object's place. Otherwise a finalizer, or the callback of a
+// weak reference, could hand the memory on while a tensor still uses it.
+inline bool dies_quietly(PyObject* object, PyTypeObject* base) {
+  if (Py_TYPE(object) != base && !subclass_adds_nothing(object, base)) return false;
+  const Py_ssize_t weak_list = Py_TYPE(object)->tp_weaklistoffset;
+  return !weak_list || !*reinterpret_cast<PyObject**>(reinterpret_cast<char*>(object) + weak_list);
+}
+
 // For an exact int. False if it has more than two digits, and so needs the public API.
 inline bool read_short_int(PyObject* object, int64_t& value) {
   const auto* integer = reinterpret_cast<PyLongObject*>(object);

@@ -173,7 +173,7 @@ int64_t hold_cap();
 
 // Raises if torch's current stream is being captured, where `what` cannot be done.
 void refuse_under_capture(Cuda& cuda, DeviceIndex device, const char* what,
- const char* way_out = "convert before the capture starts");
+                          const char* way_out = "convert before the capture starts");
 
 // Raises under capture, where the event that a DLPack producer records to order torch's stream
 // could invalidate the capture.

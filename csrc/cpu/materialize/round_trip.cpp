@@ -1,5 +1,6 @@
 #include "cpu/materialize/round_trip.h"
 
+#include "cpu/compat/cpython.h"
 #include "cpu/compat/numpy.h"
 #include "cpu/compat/storage_lease.h"
 #include "cpu/core/export_layout.h"
@@ -11,8 +12,7 @@ void drop_first_export(void* exported) {
   Py_DECREF(static_cast<PyObject*>(exported));
 }
 
-// Follows the bases of memoryviews and exact ndarrays. Stops at a subclass or an array with a weak
-// reference: its finalizer could free the memory, so the array itself has to stay alive.
+// Follows the bases of memoryviews and ndarrays, up to the first that has to stay alive itself.
 PyObject* behind_plain_arrays(PyObject* object) {
   while (object) {
     // The attribute `obj` raises for a released memoryview, whose base may be gone.
@@ -20,8 +20,7 @@ PyObject* behind_plain_arrays(PyObject* object) {
       const Ref base = Ref::steal(PyObject_GetAttr(object, TC_NAME("obj")));
       if (!base) PyErr_Clear();
       object = base.get();
-    } else if (PyArray_CheckExact(object) &&
-               !reinterpret_cast<PyArrayObject_fields*>(object)->weakreflist) {
+    } else if (dies_quietly(object, &PyArray_Type)) {
       object = PyArray_BASE(as_ndarray(object));
     } else {
       break;

@@ -1,5 +1,6 @@
 #include "cpu/read/device_producer.h"
 
+#include "cpu/compat/cpython.h"
 #include "cpu/compat/storage_lease.h"
 #include "cpu/compat/torch_python.h"
 #include "cpu/compat/torch_tensors.h"
@@ -16,12 +17,6 @@ bool take_storage_if_around(ForeignView& view, c10::StorageImpl* storage) {
   if (!memory.contains(bytes_of(view))) return false;
   view.backing = {storage};
   return true;
-}
-
-// A weak reference may have a finalizer, so such an object has to stay alive itself.
-bool has_weak_references(PyObject* object) {
-  static PyObject* const count = import_attr("weakref", "getweakrefcount").release();
-  return checked(PyObject_IsTrue(call(count, {object}).get()));
 }
 
 }  // namespace
@@ -59,7 +54,8 @@ void find_backing(ForeignView& view, PyObject* array) {
     take_storage_if_around(view, exported_view(object.get()).backing.storage);
   } else if (const StorageLease* lease = as_lease(object.get())) {
     take_storage_if_around(view, lease->storage());
-  } else if (is_tensor_or_parameter(object.get()) && !has_weak_references(object.get())) {
+  } else if (is_tensor_or_parameter(object.get()) &&
+             dies_quietly(object.get(), Py_TYPE(object.get()))) {
     const at::Tensor& tensor = unwrap_tensor(object.get());
     if (!is_plain(tensor, c10::DispatchKey::CUDA) ||
         !take_storage_if_around(view, impl_of(tensor.storage())))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import gc
 import sys
 import types
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -69,20 +68,12 @@ def _current_stream(device: int) -> int:
     return handle
 
 
-def _is_plain(array: object) -> bool:
-    """Whether nothing happens as it dies, but that it lets go of its memory."""
-    if type(array) is not cupy.ndarray and (
-        hasattr(array, "__del__") or getattr(array, "__dict__", True)
-    ):
-        return False
-    return not weakref.getweakrefcount(array)
-
-
 def _memory_owner(array: Any) -> object:
-    memory = array.data.mem
-    if type(memory) is not cupy.cuda.UnownedMemory or not _is_plain(array):
+    memory, base = array.data.mem, array.base
+    if type(memory) is not cupy.cuda.UnownedMemory or not _C.dies_quietly(array, cupy.ndarray):
         return None
-    return _compat.memory_owner(memory) if array.base is None or _is_plain(array.base) else None
+    quiet = base is None or _C.dies_quietly(base, cupy.ndarray)
+    return _compat.memory_owner(memory) if quiet else None
 
 
 def _is_reused_only_on(memory: Any, stream: int) -> bool:
@@ -97,9 +88,9 @@ def _allocation(array: Any, stream: int) -> Allocation:
         return behind
     memory, base = array.data.mem, array.base
     address, size = (memory.ptr, memory.size) if isinstance(memory, _OWN_MEMORY) else (0, 0)
-    if base is None or not _is_plain(array):
+    if base is None or not _C.dies_quietly(array, cupy.ndarray):
         base = array
-    if not size or not _is_plain(base):
+    if not size or not _C.dies_quietly(base, cupy.ndarray):
         return Allocation(address, size, base)
     return Allocation(
         address, size, None if stream and _is_reused_only_on(memory, stream) else memory

@@ -82,9 +82,8 @@ def share(t: torch.Tensor, stream: Any) -> Any:
 
 
 def _plain_pointer(array: Any) -> Any:
-    """None if more may happen as the array dies than that it lets go of its memory."""
-    plain = type(array) is cuda.devicearray.DeviceNDArray and not weakref.getweakrefcount(array)
-    return array.gpu_data if plain else None
+    """The array's pointer, or None if the array itself has to be held."""
+    return array.gpu_data if _C.dies_quietly(array, cuda.devicearray.DeviceNDArray) else None
 
 
 def _memory_owner(array: Any) -> object:
