@@ -69,3 +69,7 @@ def clean_machine():
         sys.modules["cupy"].cuda.Stream.null.use()
     gpu.KEPT.clear()
     gc.collect()
+    # A pending release would run at some point of the next test, and lower its count of bytes.
+    for device in range(torch.cuda.device_count()):
+        tc._C.finish_releases(device)
+    gpu.settle()
