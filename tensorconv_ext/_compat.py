@@ -138,13 +138,3 @@ def schemas_of(operator: object) -> list[Schema]:
         return Argument(position, argument.name, "List[" in str(argument.type), written)
 
     return [Schema(s.name, [describe(*pair) for pair in enumerate(s.arguments)]) for s in found]
-
-
-def owns_its_stream(stream: object) -> bool:
-    """Whether it is a stream of CuPy or Numba that ends as the object dies, and no wrapper."""
-    if hasattr(stream, "auto_synchronize"):
-        return getattr(stream, "external", True) is False
-    return (
-        getattr(stream, "_foreign_stream_ref", True) is None
-        and type(stream).__name__ != "ExternalStream"
-    )

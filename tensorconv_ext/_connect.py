@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from . import _C, _compat
+from . import _C
 from ._batches.collate import allocate_shared
 from ._compile import hook
+from ._kernels.streams import owns_its_stream
 from ._libraries import lazy, lookup
 from ._plan import Plan
 from ._registry import function_inputs, tables
@@ -20,7 +21,7 @@ def connect() -> None:
         stream_libraries=lookup.stream_libraries(),
         tvm_routes=lambda: lazy.tvm_whole.ROUTES,
         convert_in_forward=function_inputs.convert_in_forward,
-        owns_its_stream=_compat.owns_its_stream,
+        owns_its_stream=owns_its_stream,
         tensor_like=TensorLike,
     )
     tables.publish()

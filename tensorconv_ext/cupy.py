@@ -63,7 +63,7 @@ def stream(stream: object = None) -> Any:
         >>> with tc.cupy.stream():  # CuPy works on torch's stream here
         ...     array = cupy.zeros(4)
     """
-    return lazy.cupy_kernels.stream(stream)
+    return lazy.cupy_streams.stream(stream)
 
 
 def use_torch_allocator() -> None:

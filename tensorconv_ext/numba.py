@@ -46,13 +46,8 @@ def wrap(kernel: Any, *, writes: WritesOption) -> Any:
         [[2.0, 0.0], [2.0, 0.0]]
     """
     expect_callable(kernel)
-    if hasattr(kernel, "forall"):
+    if lazy.numba_functions.is_cuda_kernel(kernel):
         return lazy.numba_kernels.Kernel(kernel, writes)
-    if any(cls.__module__.startswith("numba.cuda") for cls in type(kernel).__mro__):
-        raise TypeError(
-            f"wrap() takes a @cuda.jit kernel before its [blocks, threads], but this is a "
-            f"{type(kernel).__name__}; call anything else on the arrays of to_numba()"
-        )
     return lazy.numba_functions.wrap(kernel, writes)
 
 

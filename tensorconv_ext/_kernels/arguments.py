@@ -17,6 +17,11 @@ from .target import Target
 from .writes import Key, check_writable
 
 
+def _advise_custom_op(kind: str, words: str) -> str:
+    advice = "under a transform or a tracer, call the kernel inside a torch.library.custom_op"
+    return f"{words}, or {advice}" if words else advice
+
+
 class Argument:
     """A tensor of the call, or an object that stands for one."""
 
@@ -44,10 +49,8 @@ class Argument:
         try:
             self.staged = Staged(self.taken.tensor, alignment)
         except BufferError as error:
-            raise BufferError(
-                f"argument {self.key!r}: {error}. Under a transform or a tracer, call the kernel "
-                "inside a torch.library.custom_op"
-            ) from None
+            _C.locate_error(error, f"argument {self.key!r}", _advise_custom_op)
+            raise
 
     def view(self) -> tuple[object, ...]:
         """A key that is equal for two tensors with the same elements in the same order."""

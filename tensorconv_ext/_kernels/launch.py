@@ -26,18 +26,22 @@ def expect_callable(func: object) -> None:
 
 
 def named_after(func: Any, wrapper: _Wrapper) -> _Wrapper:
-    # A dispatcher's __dict__ is its working state, which is not to be copied.
+    # Not the __dict__: that of a compiled kernel is its working state, with its caches.
     functools.update_wrapper(wrapper, func, updated=())
     return wrapper
 
 
 class Launcher:
-    """Runs functions of one library on tensors. `writes` is None if the outputs are not known."""
+    """Runs functions of one library on tensors. `writes` is None if the outputs are not known.
+
+    A plain call has only numbers, and tensors that need no copy. One call into C++ checks those and
+    makes their arrays. Any other call goes through `Arguments`.
+    """
 
     def __init__(self, target: Target, writes: Writes | None) -> None:
         self.target, self.writes = target, writes
         self.has_plain_path = writes is not None and bool(target.dtypes)
-        # By the number of positional arguments and the keywords of a call.
+        # The results of _find_positions(), by a call's number of positional arguments and keywords.
         self.positions: dict[tuple[object, ...], tuple[int, ...]] = {}
 
     def wrap(self, func: Callable[..., Any]) -> Callable[..., Any]:
@@ -51,7 +55,7 @@ class Launcher:
     def launch(
         self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
-        if is_dynamo_compiling():  # the compiler would go on into the library's own code
+        if is_dynamo_compiling():  # Dynamo would trace into the library's own code, and fail
             return torch.compiler.disable(self.launch)(func, args, kwargs)
         if not self.has_plain_path:
             return self._launch_any(func, args, kwargs)
@@ -78,7 +82,7 @@ class Launcher:
         return target.run(device, work)
 
     def _find_positions(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, ...]:
-        """Of the written arguments, with the keywords counted after the rest."""
+        """Where the written arguments are in `(*args, *kwargs.values())`."""
         keys = [] if self.writes is None else self.writes.keys_in(args, kwargs)
         positions = {name: position for position, name in enumerate(kwargs, len(args))}
         return tuple(key if isinstance(key, int) else positions[key] for key in keys)
@@ -125,7 +129,11 @@ class Launcher:
             arguments.release()
 
     def _to_tensors(self, result: Any, handed: Iterable[tuple[Any, torch.Tensor]]) -> Any:
-        """An argument's array leads back to its tensor, and a view of it shares its version."""
+        """Turns the arrays in a result into tensors.
+
+        An argument's array becomes that argument's tensor again. A view of an argument gets its
+        autograd version, so that backward notices a later write through the view.
+        """
         known, made = {id(array): tensor for array, tensor in handed}, []
 
         def convert(value: Any) -> Any:

@@ -15,15 +15,12 @@ _INTEGERS = (int, np.integer)
 
 def handle_of(stream: Any) -> int:
     """The stream as the exchange protocols spell it: the legacy default stream is 1, never 0."""
-    # The libraries' events have the same attributes as their streams, so a method tells them apart.
     if hasattr(stream, "cuda_stream"):  # torch
         value = stream.cuda_stream
-    elif hasattr(stream, "ptr") and hasattr(stream, "wait_event"):  # CuPy
-        value = stream.ptr
     elif hasattr(stream, "__cuda_stream__"):
         value = stream.__cuda_stream__()[1]
-    elif hasattr(stream, "auto_synchronize"):  # Numba, with a ctypes pointer or one of the bindings
-        value = int(getattr(stream.handle, "value", stream.handle) or 0)
+    elif ask := _C.library_of(stream).stream_handle:
+        value = ask(stream)
     elif isinstance(stream, torch.Stream) and stream.device.type == "cuda":
         fields = ("stream_id", "device_index", "device_type")
         value = torch.cuda.Stream(**{name: getattr(stream, name) for name in fields}).cuda_stream
@@ -52,6 +49,12 @@ def is_torchs_own(stream: object) -> bool:
     A stream that torch only wraps, as an ExternalStream, has its handle as its `stream_id`.
     """
     return isinstance(stream, torch.Stream) and stream.stream_id != handle_of(stream)
+
+
+def owns_its_stream(stream: object) -> bool:
+    """Whether the stream is known to end with this object, so that no more work can reach it."""
+    ask = _C.library_of(stream).owns_stream
+    return ask is not None and ask(stream)
 
 
 def stream_object_of(stream: object) -> object:

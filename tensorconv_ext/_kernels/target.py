@@ -11,7 +11,7 @@ import torch
 from .. import _C
 from .._registry import tables
 
-# What NumPy, CuPy and Numba all have.
+# The dtypes that every library's kernels take, on the host and on a device.
 COMMON_DTYPES = frozenset(
     {getattr(torch, f"{kind}{bits}") for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
     | {torch.bool, torch.float32, torch.float64, torch.complex64, torch.complex128}
@@ -22,7 +22,7 @@ DEVICE_DTYPES = COMMON_DTYPES | {torch.float16, torch.bfloat16}
 class Target:
     """A library's side of a wrapped call. The defaults are those of a function on ndarrays."""
 
-    name: str  # of its kernels, for messages
+    name: str  # what error messages call the library's kernels
     # Where all the tensors of a call have to be. None leaves devices and dtypes to the library.
     device_type: str | None = "cpu"
     dtypes: frozenset[torch.dtype] = frozenset()
@@ -32,7 +32,8 @@ class Target:
 
     def converts(self, value: object) -> bool:
         """Whether something that is no tensor is passed as if it were one."""
-        # The library would take another's device array with a host wait, and order nothing after.
+        # Left to the library, a foreign device array would make the host wait before the launch,
+        # and its stream would not wait for the kernel afterwards.
         return tables.is_registered(value) or (
             self.device_type == "cuda"
             and inspect.getattr_static(value, "__cuda_array_interface__", None) is not None
@@ -47,9 +48,10 @@ class Target:
         return [value] if self.is_array(value) else []
 
     def first_byte(self, array: Any) -> object:
-        """An array over the same device memory that torch can always share, or None.
+        """A view of the first byte of one of the library's device arrays, or None.
 
-        Importing it orders the streams and holds the memory, whatever the layout and dtype.
+        torch can share that view whatever the array's dtype and layout. Importing it orders the
+        array's stream, and holds the whole allocation.
         """
         return None
 

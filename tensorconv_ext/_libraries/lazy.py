@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .cupy import arrays as cupy_arrays
     from .cupy import kernels as cupy_kernels
     from .cupy import pool as cupy_pool
+    from .cupy import streams as cupy_streams
     from .numba import arrays as numba_arrays
     from .numba import functions as numba_functions
     from .numba import kernels as numba_kernels
@@ -41,6 +42,7 @@ __all__ = [
     "cupy_arrays",
     "cupy_kernels",
     "cupy_pool",
+    "cupy_streams",
     "jax",
     "numba_arrays",
     "numba_functions",

@@ -11,9 +11,9 @@ from .lazy import importing
 from .records import NO_QUIRKS, Library
 
 
-def _of_class(package: str, name: str) -> Library | None:
+def _of_class(package: str, cls: type) -> Library | None:
     """By a class's top-level package and its name, so that no library has to be imported."""
-    match package, name:
+    match package, cls.__name__:
         case "astropy", "BaseColumn" | "Quantity":
             from .astropy import LIBRARY
         case "awkward", "Array":
@@ -28,7 +28,9 @@ def _of_class(package: str, name: str) -> Library | None:
             from .ctypes_pointers import LIBRARY
         case "cupy", "ndarray":
             from .cupy.arrays import LIBRARY
-        case "cupyx", "_spbase" | "spmatrix":  # CuPy 14.0 and 14.1 have only spmatrix
+        case "cupy", "Stream":
+            from .cupy.streams import LIBRARY
+        case "cupyx", "sparray" | "spmatrix":
             from .cupy.sparse import LIBRARY
         case "dask", "Array":
             from .dask import LIBRARY
@@ -38,10 +40,11 @@ def _of_class(package: str, name: str) -> Library | None:
             from .h5py import LIBRARY
         case "jax" | "jaxlib", _:
             from .jax import LIBRARY
-        case "numba", "DeviceNDArrayBase":
+        # By the protocol: an array whose class was renamed must not lose its waits.
+        case "numba" | "numba_cuda", _ if hasattr(cls, "__cuda_array_interface__"):
             from .numba.arrays import LIBRARY
-        case "numba", "ManagedNDArray" | "MappedNDArray":
-            from .numba.host_arrays import LIBRARY
+        case "numba" | "numba_cuda", "Stream":
+            from .numba.streams import LIBRARY
         case "pandas", "DataFrame" | "ExtensionArray" | "Index" | "Series":
             from .pandas.tables import LIBRARY
         case "PIL", "Image":
@@ -62,6 +65,8 @@ def _of_class(package: str, name: str) -> Library | None:
             from .storage import LIBRARY
         case "tvm", "NDArray":
             from .tvm.ndarrays import LIBRARY
+        case "tvm_ffi", _ if hasattr(cls, "__dlpack__"):
+            from .tvm.tensors import LIBRARY
         case "xarray", "DataArray" | "Variable":
             from .xarray import LIBRARY
         case "zarr", "Array":
@@ -84,7 +89,7 @@ def library_of(cls: type) -> Library:
         return LIBRARY
     for base in cls.__mro__:
         package = str(getattr(base, "__module__", "")).partition(".")[0]
-        if library := _of_class(package, base.__name__):
+        if library := _of_class(package, base):
             return library
     return NO_QUIRKS
 
@@ -101,4 +106,4 @@ def _cupy_streams() -> Library:
 
 def stream_libraries() -> dict[str, Callable[[], Library]]:
     """The records that have a `stream_object`, each by a module whose import shows it is needed."""
-    return {"cupy.cuda.memory": _cupy_streams}
+    return {"cupy.cuda": _cupy_streams}

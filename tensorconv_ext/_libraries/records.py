@@ -95,6 +95,12 @@ class Library(NamedTuple):
     current_stream: Callable[[int], int] | None = None
     # From a stream's handle and device to the library's object that keeps it alive, or None.
     stream_object: Callable[[int, int], object] | None = None
+    # From an array to the object that keeps its declared stream alive.
+    stream_of: Callable[[Any], object] | None = None
+    # From a stream object without `__cuda_stream__` to its handle.
+    stream_handle: Callable[[Any], int] | None = None
+    # Whether a stream object destroys its stream as it dies. False is safe where that is unknown.
+    owns_stream: Callable[[Any], bool] | None = None
     # From an array to what has to be held for it, or None for the array. The second argument is the
     # handle of the one stream that still uses it, or 0 if there are several.
     allocation: Callable[[Any, int], Allocation | None] | None = None

@@ -86,3 +86,13 @@ def test_an_export_lets_go_of_the_streams_that_have_used_it(memory):
     gpu.stall(stream)
     del exported
     assert_held_until_done(released, stream)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_wrapper_that_names_its_device_does_not_end_the_stream(memory):
+    (tensors, released), stream = memory, gpu.CuPy().stream()
+    tc.record_stream(tensors[0], cupy.cuda.ExternalStream(stream.ptr, 0))
+    soon(lambda: False, 0.06)
+    gpu.stall(stream)
+    tensors.clear()
+    assert_held_until_done(released, stream)

@@ -3,6 +3,7 @@
 #include "cpu/api/functions.h"
 #include "cpu/api/handles.h"
 #include "cpu/api/options.h"
+#include "cpu/classify/classify.h"
 #include "cpu/compat/cpython.h"
 #include "cpu/compat/numpy.h"
 #include "cpu/export/export_object.h"
@@ -37,9 +38,11 @@ Ref convert_to_taken(PyObject* object, const Request& request) {
   const Stream stream =
       unwrap_tensor(tensor.get()).device() == view.device ? view.stream : kNoStream;
   Ref stream_object = find_stream_object(stream, view.device.index());
-  // A Numba array keeps its stream only until it is given another.
-  if (!stream_object && stream > kPerThreadStream)
-    stream_object = optional_attr(source.object(), TC_NAME("stream"));
+  // The array may be given another stream, and then no longer keeps this one alive.
+  if (!stream_object && stream > kPerThreadStream) {
+    if (PyObject* stream_of = classify(source.object()).library->stream_of)
+      stream_object = call(stream_of, {source.object()});
+  }
 
   Ref fields[] = {std::move(tensor), checked(PyBool_FromLong(plan.aliases() && !view.readonly)),
                   checked(PyLong_FromUnsignedLongLong(stream)),

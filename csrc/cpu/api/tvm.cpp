@@ -1,4 +1,5 @@
-// The common cases of to_tvm() and from_tvm(). tensorconv_ext.tvm has all the others.
+// The common cases of to_tvm() and from_tvm(), which a Python frame would make much slower. All
+// other cases are in _libraries/tvm/tensors.py.
 #include "cpu/api/arguments.h"
 #include "cpu/api/convert.h"
 #include "cpu/api/functions.h"
@@ -48,7 +49,7 @@ Ref try_sharing(PyObject* object, const Routes& tvm) {
     PyObject* function = PyDict_GetItem(PyModule_GetDict(tvm.ffi), TC_NAME("from_dlpack"));
     return function ? call(Ref::borrow(function).get(), {carrier.get()}) : Ref();
   } catch (const PythonError&) {
-    swallow_only(PyExc_Exception);  // the other routes report it, if they fail too
+    swallow_only(PyExc_Exception);  // the Python route tries again, and reports a failure
     return {};
   }
 }

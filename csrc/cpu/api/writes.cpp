@@ -132,8 +132,8 @@ Ref call_until_done(PyObject* function, Call call) {
   first.raise();
 }
 
-// Python runs a signal's handler at the start of any of its own functions, before their first
-// `try`. So only a function in C can make sure that a method gets to its end.
+// Python may raise KeyboardInterrupt as a Python function starts, before its first `try`. So only a
+// wrapper in C can make sure that an exit method runs to its end.
 Ref uninterrupted(PyObject*, Call call) {
   static const Signature<1> signature("uninterrupted", 1, 1, {"method"});
   static PyMethodDef definition = method<call_until_done>("uninterrupted", nullptr);

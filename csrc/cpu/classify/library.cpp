@@ -16,6 +16,7 @@ Library parse_library(PyObject* record) {
   library.adapt = field(TC_NAME("adapt"));
   library.adapt_shared = field(TC_NAME("adapt_shared"));
   library.current_stream = field(TC_NAME("current_stream"));
+  library.stream_of = field(TC_NAME("stream_of"));
   library.allocation = field(TC_NAME("allocation"));
   library.memory_owner = field(TC_NAME("memory_owner"));
   library.before_host_access = field(TC_NAME("before_host_access"));

@@ -15,6 +15,7 @@ struct Library {
   PyObject* adapt = nullptr;
   PyObject* adapt_shared = nullptr;
   PyObject* current_stream = nullptr;
+  PyObject* stream_of = nullptr;
   PyObject* allocation = nullptr;
   PyObject* memory_owner = nullptr;
   PyObject* before_host_access = nullptr;

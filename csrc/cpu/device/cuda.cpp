@@ -25,12 +25,14 @@ void meet_imported_libraries() {
   PyObject *name = nullptr, *load = nullptr;
   for (Py_ssize_t next = 0; PyDict_Next(callbacks.stream_libraries, &next, &name, &load);) {
     if (!PyDict_GetItem(PyImport_GetModuleDict(), name)) continue;
-    const Ref loader = Ref::borrow(load);
-    checked(PyDict_DelItem(callbacks.stream_libraries, name));
-    const Ref library = call(loader.get());
+    // The entry stays until the record has loaded, so that neither another thread nor the call
+    // after a failure goes on without that library's streams.
+    const Ref key = Ref::borrow(name), library = call(Ref::borrow(load).get());
+    next = 0;
+    if (!PyDict_GetItem(callbacks.stream_libraries, key.get())) continue;
+    checked(PyDict_DelItem(callbacks.stream_libraries, key.get()));
     stream_libraries.push_back({get_attr(library.get(), TC_NAME("stream_object")).release(),
                                 attr_or_null(library.get(), TC_NAME("current_stream")).release()});
-    next = 0;
   }
 }
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import gc
 import sys
-import types
 from collections.abc import Callable
 from typing import Any
 
@@ -12,60 +10,36 @@ import cupy
 import torch
 
 from ... import _C
-from ..._C import LEGACY_STREAM, PER_THREAD_STREAM
+from ..._C import LEGACY_STREAM
 from ..._kernels.target import DEVICE_DTYPES
 from ..records import Allocation, Library, allocation_of
-from . import _compat
-
-# CuPy's objects for the streams that are known only by their handles, and are not kept alive.
-_BARE_STREAMS = {
-    LEGACY_STREAM: cupy.cuda.Stream.null,
-    PER_THREAD_STREAM: cupy.cuda.Stream.ptds,
-}
+from . import _compat, streams
 
 
 class TorchBlock(cupy.cuda.UnownedMemory):  # type: ignore[misc]
     """An allocation that CuPy has from torch's allocator."""
 
-    tensor: torch.Tensor  # of its bytes
-    stream: Any  # that it was allocated for
+    tensor: torch.Tensor  # over the block's bytes
+    stream: Any  # CuPy's current stream at the allocation
 
-    # As the interpreter ends it clears the modules, and nothing will use the block again.
+    # At exit the modules' globals are gone, and no block is reused, so there is nothing to do.
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if is_finalizing():
             return
-        # The allocator knows only the first stream, but the array may have moved on to another.
+        # torch's allocator knows only `self.stream`, but CuPy may be using the block on another.
         current = cupy.cuda.get_current_stream(self.device_id)
         if current.ptr != self.stream.ptr:
-            _C.keep_back(self.tensor, current.ptr, _stream_owner(current))
+            _C.keep_back(self.tensor, current.ptr, streams.owner_of(current))
 
 
-# The kinds of memory that own all of their bytes.
+# The kinds of memory whose `ptr` and `size` are those of a whole allocation, which they own.
 _OWN_MEMORY = (
-    cupy.cuda.memory.PooledMemory,
+    _compat.POOLED_MEMORY,
     cupy.cuda.Memory,
     cupy.cuda.ManagedMemory,
     cupy.cuda.MemoryAsync,
     TorchBlock,
 )
-
-
-def foreign_stream(handle: int, owner: object = None) -> Any:
-    """CuPy's object for another library's stream. It holds `owner`, which holds the stream."""
-    if handle in _BARE_STREAMS and (owner is None or handle <= PER_THREAD_STREAM):
-        return _BARE_STREAMS[handle]
-    offer = types.SimpleNamespace(__cuda_stream__=lambda: (0, handle), owner=owner)
-    stream = cupy.cuda.Stream.from_external(offer)
-    return _BARE_STREAMS.setdefault(handle, stream) if owner is None else stream
-
-
-def _stream_owner(stream: Any) -> object:
-    return None if stream is _BARE_STREAMS.get(stream.ptr) else stream
-
-
-def _current_stream(device: int) -> int:
-    handle: int = cupy.cuda.get_current_stream(device).ptr
-    return handle
 
 
 def _memory_owner(array: Any) -> object:
@@ -79,8 +53,7 @@ def _memory_owner(array: Any) -> object:
 def _is_reused_only_on(memory: Any, stream: int) -> bool:
     if isinstance(memory, TorchBlock):
         return stream == _C.stream_handle(memory.stream.ptr)
-    pooled = type(memory) is cupy.cuda.memory.PooledMemory
-    return pooled and _compat.pools_for(memory, 0 if stream == LEGACY_STREAM else stream)
+    return _compat.pools_for(memory, 0 if stream == LEGACY_STREAM else stream)
 
 
 def _allocation(array: Any, stream: int) -> Allocation:
@@ -97,40 +70,28 @@ def _allocation(array: Any, stream: int) -> Allocation:
     )
 
 
-def _collect() -> int:
-    collected = gc.collect()
-    _C.finish_releases(cupy.cuda.runtime.getDevice())
-    return collected
-
-
-def _stream_object(handle: int, device: int) -> object:
-    current = cupy.cuda.get_current_stream(device)
-    return _stream_owner(current) if current.ptr == handle else None
-
-
 def share(t: torch.Tensor) -> Any:
-    """Not through DLPack, for which CuPy gets the memory's size wrong, and hides its owner."""
+    """to_cupy(). With DLPack, CuPy would get the memory's size wrong, and hide its owner."""
     if t.dtype not in DEVICE_DTYPES:
         raise TypeError(f"CuPy has no {t.dtype}; cast or view the tensor first")
     device = t.get_device()
     stream = cupy.cuda.get_current_stream(device)
     exported, address, size, shape, strides, dtype = _C.describe_for_stream(
-        t, stream.ptr, _stream_owner(stream)
+        t, stream.ptr, streams.owner_of(stream)
     )
     memory = cupy.cuda.UnownedMemory(address, size, exported, device)
     return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0), strides)
 
 
-# CuPy's pool has to get the blocks that we hold before it raises OutOfMemoryError, and has no hook
-# for that. Its last resort is gc.collect(), so its module gets a `gc` that also waits for them.
-cupy.cuda.memory.gc = types.SimpleNamespace(**vars(gc) | {"collect": _collect})
+# Before CuPy's pool raises OutOfMemoryError, it has to get back the blocks that we hold.
+_compat.call_when_pool_is_full(lambda: _C.finish_releases(cupy.cuda.runtime.getDevice()))
 
 LIBRARY = Library(
-    current_stream=_current_stream,
-    stream_object=_stream_object,
+    current_stream=streams.current_handle,
+    stream_object=streams.object_for,
     allocation=_allocation,
     memory_owner=_memory_owner,
     plain_type=cupy.ndarray,
     protocols_agree=True,
-    dlpack_loses_strides=True,  # it rounds them to whole elements, as in a record's field
+    dlpack_loses_strides=True,  # it rounds them to whole elements, which breaks a record's field
 )

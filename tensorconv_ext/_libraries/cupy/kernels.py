@@ -10,12 +10,13 @@ import torch
 
 from ... import _C
 from ..._kernels.launch import Launcher, named_after
-from ..._kernels.streams import handle_of, refuse_other_stream
+from ..._kernels.streams import refuse_other_stream
 from ..._kernels.target import DEVICE_DTYPES, Target
 from ..._kernels.writes import Writes, WritesOption, positional_names
 from . import sparse
-from .arrays import TorchBlock, foreign_stream
+from .arrays import TorchBlock
 from .pool import allocate
+from .streams import foreign_stream
 
 _ndarray, _Pointer, _Memory = cupy.ndarray, cupy.cuda.MemoryPointer, cupy.cuda.UnownedMemory
 
@@ -33,7 +34,10 @@ def _make_array(
 
 
 def _adopt(array: Any) -> torch.Tensor | None:
-    """A result in torch's own memory and on its stream needs no hold, and so no event."""
+    """A tensor on the block's own storage, if torch allocated the array for its current stream.
+
+    Unlike an import, such a tensor needs no hold, and so no event as it dies.
+    """
     block, dtype = array.data.mem, getattr(torch, array.dtype.name, None)
     if not isinstance(block, TorchBlock) or dtype not in DEVICE_DTYPES or not array.dtype.isnative:
         return None
@@ -43,7 +47,8 @@ def _adopt(array: Any) -> torch.Tensor | None:
     if _C.stream_handle(block.stream.ptr) != _C.current_stream(block.device_id):
         return None
     empty = torch.empty(0, dtype=dtype, device=block.tensor.device)
-    return empty.set_(block.tensor.untyped_storage(), start // array.itemsize, array.shape)
+    # With no strides, set_() takes C order.
+    return empty.set_(block.tensor.untyped_storage(), start // array.itemsize, array.shape, ())
 
 
 class _CuPy(Target):
@@ -129,7 +134,7 @@ def _wrap_raw(kernel: Any, writes: WritesOption) -> Callable[..., Any]:
 
 
 class _JitKernel:
-    """What cupyx.jit.rawkernel makes is launched as a RawKernel is, or in Numba's way."""
+    """A wrapped cupyx.jit.rawkernel. It is launched as a RawKernel, or as kernel[grid, block]."""
 
     def __init__(self, kernel: Any, writes: WritesOption) -> None:
         self._call = _wrap_raw(kernel, writes)
@@ -146,20 +151,10 @@ class _JitKernel:
 def wrap(func: Any, writes: WritesOption) -> Callable[..., Any]:
     if isinstance(func, cupy.RawKernel):
         return _wrap_raw(func, writes)
-    if type(func).__name__ == "_JitRawKernel":  # it has no public class
+    if type(func).__module__.startswith("cupyx.jit"):  # rawkernel()'s result has no public class
         return _JitKernel(func, writes)
     if isinstance(func, (cupy.ElementwiseKernel, cupy.ReductionKernel)):
         names = [parameter.name for parameter in (*func.in_params, *func.out_params)]
         return Launcher(_TARGET, Writes(writes, names)).wrap(_without_stream(func))
     target = _TARGET if isinstance(func, cupy.ufunc) else _FUNCTION_TARGET
     return Launcher(target, Writes(writes, positional_names(func))).wrap(func)
-
-
-def stream(given: object) -> Any:
-    if isinstance(given, cupy.cuda.Stream):
-        return given
-    if given is None:
-        return foreign_stream(_C.current_stream(torch.cuda.current_device()))
-    # torch's streams keep nothing alive: its own never end, and it only wraps the others.
-    keeper = None if isinstance(given, torch.Stream | int) else given
-    return foreign_stream(handle_of(given), keeper)

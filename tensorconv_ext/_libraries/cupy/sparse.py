@@ -1,6 +1,7 @@
 """The sparse arrays and matrices of cupyx.scipy.sparse.
 
-CuPy sorts a matrix's entries within its arrays, so a tensor shares them only under copy=False.
+CuPy may sort a matrix's entries in place, which would scramble a tensor that shares its arrays. So
+they are shared only under copy=False.
 """
 
 from __future__ import annotations
@@ -33,7 +34,7 @@ def _for_checks(*indices: torch.Tensor) -> list[torch.Tensor]:
 
 
 def _dense(array: Any, dtype: torch.dtype | None, copy: bool) -> torch.Tensor:
-    """Contiguous, and copied by us if at all, since CuPy's next write waits for our copies."""
+    """A contiguous tensor. Unlike contiguous(), take() makes CuPy's next write wait for a copy."""
     return _C.take(array, dtype, None, copy or not array.flags.c_contiguous or None).tensor
 
 
@@ -86,7 +87,7 @@ def _from_compressed(matrix: Any, copy: bool) -> Adapted:
     checks.check_csr_shapes(starts, indices, values, (lines, width))
     readable_starts, readable_indices = _for_checks(starts, indices)
     checks.check_csr_bounds(readable_starts, readable_indices, width)
-    # CuPy's own flags for this go stale when its arrays are written to.
+    # CuPy's has_canonical_format is cached, and so is wrong after a write to the matrix's arrays.
     if checks.out_of_order(readable_starts, readable_indices).any():
         starts, indices, values = _tidy(readable_starts, readable_indices, values, width)
         _hand_back(values)

@@ -1,18 +1,71 @@
-"""What we use of Numba, and of torch for Numba, beyond their public interfaces."""
+"""What we use of Numba, and of torch for Numba, beyond their public interfaces.
+
+If Numba changes one of these names, each function gives the answer that holds or waits for more.
+"""
 
 from __future__ import annotations
 
 import os
-import sys
 import threading
+import weakref
+from typing import Any
 
 import torch
+from numba import cuda
+
+from ... import _C
+from ..records import Allocation
+
+# Numba counts the views of an allocation itself, each by an OwnedPointer. All our holds of one
+# allocation use the same such pointer, so that a higher count means that the program has a view.
+_OUR_POINTERS: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+
+def _pointer_of(array: Any) -> Any:
+    """The array's pointer, or None if the array itself has to be held."""
+    quiet = _C.dies_quietly(array, cuda.devicearray.DeviceNDArray)
+    return getattr(array, "gpu_data", None) if quiet else None
+
+
+def foreign_owner(array: Any) -> object:
+    """The object that an array over another library's memory holds for it, or None."""
+    pointer = _pointer_of(array)
+    # `is_managed` means that the pointer has a finalizer, and has nothing to do with the memory.
+    if type(pointer) is not cuda.MemoryPointer or getattr(pointer, "is_managed", True):
+        return None
+    owner = getattr(pointer, "owner", None)
+    return None if owner is pointer else owner
+
+
+def own_allocation(array: Any) -> Allocation | None:
+    """For an array from Numba's own allocator. Else None."""
+    driver, pointer = cuda.cudadrv.driver, _pointer_of(array)
+    try:
+        if type(pointer) is not driver.OwnedPointer:
+            return None
+        whole = pointer.owner
+        # `refct` is read here since _has_other_views() has no safe answer without it.
+        if type(whole) is not driver.AutoFreePointer or not whole.refct:
+            return None
+        ours = _OUR_POINTERS.get(address := whole.device_pointer_value)
+        if ours is None:
+            ours = _OUR_POINTERS[address] = whole.own()
+        return Allocation(address, whole.size, ours, _has_other_views)
+    except AttributeError:
+        return None
+
+
+def _has_other_views(ours: Any) -> bool:
+    return bool(ours.refct > 1)
+
+
+def owns_stream(stream: Any) -> bool:
+    return getattr(stream, "external", True) is False
 
 
 def was_forked() -> bool:
     """Whether this process is a child of the one in which Numba started CUDA."""
-    started_in = vars(sys.modules["numba.cuda"].cudadrv.driver.driver).get("pid")
-    return started_in not in (None, os.getpid())
+    return vars(cuda.cudadrv.driver.driver).get("pid") not in (None, os.getpid())
 
 
 def on_foreign_thread() -> bool:

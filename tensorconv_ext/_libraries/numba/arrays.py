@@ -1,10 +1,10 @@
-"""Numba's device arrays."""
+"""Numba's device, managed and mapped arrays."""
 
 from __future__ import annotations
 
 import ctypes
 import functools
-import weakref
+import operator
 from typing import Any
 
 import torch
@@ -15,14 +15,12 @@ from ..._C import LEGACY_STREAM
 from ..._kernels.streams import handle_of, stream_object_of
 from ..._kernels.target import DEVICE_DTYPES
 from ..records import Allocation, Library, allocation_of
-
-# Numba counts the views of an allocation itself. All our holds of one have a single share of it.
-_SHARES: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+from . import _compat
 
 
 def require_floor() -> None:
-    """For all that makes Numba's objects. Reading an array takes only its CUDA interface."""
-    if getattr(cuda, "implementation", None) == "NVIDIA":  # else it is the one inside Numba
+    """Call it before making one of Numba's objects. Reading an array works with any release."""
+    if getattr(cuda, "implementation", None) == "NVIDIA":  # else it is built into Numba
         _floors.require("numba_cuda")
 
 
@@ -30,7 +28,7 @@ def require_floor() -> None:
 def _gpu(device: int) -> Any:
     require_floor()
     gpu = cuda.gpus[device]
-    # As Numba makes its record of a context, it drops the current one unless that is the same.
+    # Numba's first get_primary_context() pops the current context if that is another device's.
     _C.on_device(device, gpu.get_primary_context)
     return gpu
 
@@ -49,7 +47,7 @@ def make_array(
     device: int,
     stream: Any = 0,
 ) -> Any:
-    # Numba's own import takes the device from the current context, and switching that is slow.
+    # Not as_cuda_array(), which takes the device from the current context. Switching that is slow.
     context, make = context_of(device), cuda.devicearray.DeviceNDArray
     if not address:
         with cuda.gpus[device]:  # an empty array takes the current context
@@ -67,7 +65,6 @@ def first_byte(array: Any) -> Any:
 def share(t: torch.Tensor, stream: Any) -> Any:
     if t.dtype not in DEVICE_DTYPES:
         raise TypeError(f"Numba has no {t.dtype}; cast or view the tensor first")
-    driver = cuda.cudadrv.driver
     handle = LEGACY_STREAM if stream is None else handle_of(stream)
     exported, address, size, shape, strides, dtype = _C.describe_for_stream(
         t, handle, stream_object_of(stream)
@@ -76,45 +73,37 @@ def share(t: torch.Tensor, stream: Any) -> Any:
     device = t.get_device()
     if handle == LEGACY_STREAM:
         stream = 0
-    elif not isinstance(stream, driver.Stream):
+    elif not isinstance(stream, cuda.cudadrv.driver.Stream):
         stream = context_of(device).create_external_stream(handle)
     return make_array(exported, address, size, shape, strides, dtype, device, stream)
 
 
-def _plain_pointer(array: Any) -> Any:
-    """The array's pointer, or None if the array itself has to be held."""
-    return array.gpu_data if _C.dies_quietly(array, cuda.devicearray.DeviceNDArray) else None
-
-
-def _memory_owner(array: Any) -> object:
-    pointer = _plain_pointer(array)
-    # To Numba, a pointer is managed if it has a finalizer.
-    if type(pointer) is not cuda.MemoryPointer or pointer.is_managed:
-        return None
-    return None if pointer.owner is pointer else pointer.owner
-
-
-def _has_other_shares(share: Any) -> bool:
-    return bool(share.refct > 1)
-
-
 def _allocation(array: Any, stream: int) -> Allocation | None:
-    if (owner := _memory_owner(array)) is not None:
+    if (owner := _compat.foreign_owner(array)) is not None:
         return allocation_of(owner, stream) or Allocation(0, 0, owner)
-    driver, pointer = cuda.cudadrv.driver, _plain_pointer(array)
-    if (
-        type(pointer) is not driver.OwnedPointer
-        or type(pointer.owner) is not driver.AutoFreePointer
-    ):
-        return None
-    whole = pointer.owner
-    share = _SHARES.get(address := whole.device_pointer_value)
-    if share is None:
-        share = _SHARES[address] = whole.own()
-    return Allocation(address, whole.size, share, _has_other_shares)
+    return _compat.own_allocation(array)
 
 
-# An array declares the stream of its own transfers, or None. A launch ignores that stream.
+def _wait_for_kernels(array: Any) -> None:
+    """For a managed or mapped array, which is an ndarray too, before the host reads it."""
+    # A slice has no CUDA interface and no stream. Those of the array that it came from count.
+    whole = array
+    while whole is not None and not hasattr(whole, "__cuda_array_interface__"):
+        whole = getattr(whole, "base", None)
+    # A forked child and a stream's host function can use the memory, but must not call CUDA.
+    if whole is None or not array.size or _compat.was_forked() or _compat.on_foreign_thread():
+        return
+    t = _C.take(first_byte(whole)).tensor
+    _C.refuse_under_capture(
+        t, "reading a slice of Numba's managed or mapped array", "slice the tensor"
+    )
+    torch.cuda.current_stream(t.device).synchronize()
+
+
 LIBRARY = Library(
-    launches_on_default_stream=True, allocation=_allocation, memory_owner=_memory_owner
+    launches_on_default_stream=True,  # an array's own stream is only that of its transfers
+    stream_of=operator.attrgetter("stream"),
+    allocation=_allocation,
+    memory_owner=_compat.foreign_owner,
+    before_host_access=_wait_for_kernels,
 )

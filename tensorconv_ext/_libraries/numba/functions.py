@@ -20,6 +20,15 @@ class _NumbaHost(Target):
         return isinstance(value, np.ndarray)
 
 
+def is_cuda_kernel(function: object) -> bool:
+    return hasattr(function, "forall")
+
+
 def wrap(function: Any, writes: WritesOption) -> Callable[..., Any]:
+    if any(cls.__module__.startswith("numba.cuda") for cls in type(function).__mro__):
+        raise TypeError(
+            f"wrap() takes a @cuda.jit kernel before its [blocks, threads], but this is a "
+            f"{type(function).__name__}; call anything else on the arrays of to_numba()"
+        )
     names = positional_names(getattr(function, "py_func", function))
     return Launcher(_NumbaHost(), Writes(writes, names)).wrap(function)

@@ -18,8 +18,8 @@ from ..._kernels.writes import Writes, WritesOption, positional_names
 from .arrays import first_byte, make_array, require_floor
 from .streams import stream_for_launch
 
-# Numba's look at a new array costs as much as the launch. A kernel keeps no array, so one that owns
-# nothing can serve each tensor with the same address and layout, which torch's allocator repeats.
+# Making and typing a new array costs Numba as much as the launch. A kernel cannot keep an array, so
+# one without an owner can serve every tensor with that address and layout. torch repeats addresses.
 _unowned_array = functools.lru_cache(1024)(functools.partial(make_array, None))
 
 
@@ -32,12 +32,10 @@ class _NumbaCuda(Target):
     device_type = "cuda"
     dtypes = DEVICE_DTYPES
     make_array = staticmethod(_make_array)
+    first_byte = staticmethod(first_byte)
 
     def is_array(self, value: object) -> bool:
-        return isinstance(value, cuda.devicearray.DeviceNDArrayBase)
-
-    def first_byte(self, array: Any) -> object:
-        return first_byte(array)
+        return bool(cuda.devicearray.is_cuda_ndarray(type(value)))
 
     def run(self, device: int, work: Callable[[], Any]) -> Any:
         return _C.on_device(device, work)
@@ -47,7 +45,7 @@ _TARGET = _NumbaCuda()
 
 
 def _take_all(arrays: list[Any]) -> list[_C.Taken]:
-    """Makes torch's stream wait for theirs."""
+    """Makes torch's stream wait for the stream of each array."""
     return [_C.take(first_byte(a) if _TARGET.is_array(a) and a.size else a) for a in arrays]
 
 
@@ -62,7 +60,7 @@ class Kernel:
 
     @functools.cached_property
     def _captured(self) -> list[Any]:
-        """Numba compiles the addresses of device arrays in globals and closures into the kernel."""
+        """Device arrays in the kernel's globals and closure, whose addresses Numba compiles in."""
         found = inspect.getclosurevars(self._kernel.py_func)
         values = (*found.nonlocals.values(), *found.globals.values())
         offers = "__cuda_array_interface__"

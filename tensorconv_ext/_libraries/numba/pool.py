@@ -18,12 +18,12 @@ from .streams import given_out
 
 
 class _Allocation:
-    """Numba names no stream, neither to allocate nor to free."""
+    """A block of torch's allocator. Numba names no stream to free it on, so all streams count."""
 
     def __init__(self, block: pool.Block, device: int) -> None:
         self.block, self.device = block, device
 
-    # As the interpreter ends it clears the modules, and nothing will use the block again.
+    # At exit the modules' globals are gone, and no block is reused, so there is nothing to do.
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if is_finalizing():
             return
@@ -45,7 +45,7 @@ class _TorchMemory(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):  # t
 
     def memalloc(self, size: int) -> Any:
         device = int(self.context.device.id)
-        # The block would not be the graph's, so each replay could write to its next owner.
+        # The block would not come from the graph's pool, so a replay could write to it after reuse.
         if _C.capturing(device):
             raise RuntimeError(
                 "Numba cannot allocate from torch's allocator during CUDA graph capture; make the "
@@ -71,7 +71,7 @@ class _TorchMemory(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):  # t
 
 def install() -> None:
     require_floor()
-    # A context keeps the manager that it was made with, and Numba ignores a later one in silence.
+    # A context keeps the manager that it was made with. set_memory_manager() would have no effect.
     for gpu in cuda.gpus:
         context = gpu.primary_context
         if context is not None and not isinstance(context.memory_manager, _TorchMemory):

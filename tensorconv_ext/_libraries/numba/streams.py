@@ -11,10 +11,12 @@ from numba import cuda
 
 from ..._C import LEGACY_STREAM, PER_THREAD_STREAM
 from ..._kernels.streams import handle_of, is_torchs_own
+from ..records import Library
+from . import _compat
 from .arrays import context_of
 
-# What stream() has given out, with each one's device. Numba's own streams are blocking ones, so
-# these are the streams that its allocations cannot reach through the legacy stream.
+# The streams that stream() has returned, each with its device. The shared pool has to order them
+# one by one. Numba's own streams are blocking, so an event on the legacy stream covers those.
 _GIVEN_OUT: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
 
@@ -22,7 +24,7 @@ def _new_stream(device: int, handle: int) -> Any:
     return context_of(device).create_external_stream(0 if handle == LEGACY_STREAM else handle)
 
 
-# Numba caches a launch's configuration by its stream object.
+# Numba caches a launch's configuration by the stream object, so a new object would miss each time.
 stream_for_launch = functools.lru_cache(256)(_new_stream)
 # torch's own streams never end, and are few.
 _lasting_stream = functools.cache(_new_stream)
@@ -38,13 +40,17 @@ def stream(given: Any) -> Any:
         made = _lasting_stream(device, handle)
     else:
         made = _new_stream(device, handle)
-        made.keeper = given
+        made.wrapped_stream = given  # keeps the stream alive
     if handle > PER_THREAD_STREAM:
         _GIVEN_OUT[made] = device
     return made
 
 
 def given_out(device: int) -> dict[int, Any]:
-    """By their handles."""
+    """The live streams that stream() has returned for the device, by their handles."""
     streams = [reference() for reference in _GIVEN_OUT.keyrefs()]  # another thread may add one
     return {handle_of(s): s for s in streams if s is not None and _GIVEN_OUT[s] == device}
+
+
+# Old releases have no __cuda_stream__.
+LIBRARY = Library(stream_handle=int, owns_stream=_compat.owns_stream)

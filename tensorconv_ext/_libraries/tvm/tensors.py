@@ -25,7 +25,7 @@ _MAPPINGS = (dict, tvm_ffi.Map, getattr(tvm_ffi, "Dict", dict))
 
 
 class Routes(NamedTuple):
-    """What the compiled to_tvm() and from_tvm(), which have the common cases, build on."""
+    """What the compiled to_tvm() and from_tvm() need of TVM. They do only the common cases."""
 
     ffi: Any
     tensor_class: type
@@ -104,12 +104,12 @@ def _to_tvm(x: Any, device: Any, copy: bool | None) -> Any:
     return _through_numpy(t, target)
 
 
-def _rebuilt(value: Any, leaf: Callable[[Any], Any], key: Callable[[Any], Any]) -> Any:
-    """With Python's containers in place of TVM's, which could not hold torch's tensors."""
+def _rebuilt(value: Any, leaf: Callable[[Any], Any]) -> Any:
+    """Maps the leaves into Python's containers. TVM's would turn the tensors back into its own."""
     if isinstance(value, _MAPPINGS):
-        return {key(name): _rebuilt(item, leaf, key) for name, item in value.items()}
+        return {_torchs(name): _rebuilt(item, leaf) for name, item in value.items()}
     if isinstance(value, _SEQUENCES):
-        items = (_rebuilt(item, leaf, key) for item in value)
+        items = (_rebuilt(item, leaf) for item in value)
         return tuple(items) if isinstance(value, tuple) else list(items)
     return leaf(value)
 
@@ -130,7 +130,7 @@ def _from_container(x: Any) -> Any:
     """from_tvm() of anything but one tensor."""
     if not isinstance(x, _SEQUENCES + _MAPPINGS):
         raise TypeError(f"from_tvm() takes TVM tensors, not {type(x).__name__}")
-    return _rebuilt(x, _C.from_tvm, _torchs)
+    return _rebuilt(x, _C.from_tvm)
 
 
 class _Tvm(Target):
@@ -154,13 +154,13 @@ class _Tvm(Target):
             _C.order(device, _current_stream(device), _C.current_stream(device))
 
     def from_result(self, value: Any) -> Any:
-        # Any other container without a tensor stays TVM's, since TVM may go on changing it.
+        # A List, Map or Dict without a tensor stays as it is: it may be state that TVM still uses.
         if isinstance(value, tvm_ffi.Array) or _holds_tensor(value):
-            return _rebuilt(value, _torchs, _torchs)
+            return _rebuilt(value, _torchs)
         return value
 
 
 TARGET = _Tvm()
 ROUTES = Routes(tvm_ffi, tvm_ffi.Tensor, ALIGNMENT, _to_tvm, _from_container)
-# Its __dlpack__ ignores the stream that it is given.
+# TVM's __dlpack__ ignores the stream that it is given, so we order TVM's streams ourselves.
 LIBRARY = Library(current_stream=_current_stream, launches_on_default_stream=True)
