@@ -5,24 +5,12 @@
 #include "cpu/export/export_object.h"
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/join.h"
+#include "cpu/read/arrow/format.h"
 
 #include <limits>
 
 namespace tc {
 namespace {
-
-// Null for a dtype that Arrow lacks.
-const char* arrow_format(const DType& row) {
-  constexpr const char* kSigned[] = {"c", "s", "i", "l"};
-  constexpr const char* kUnsigned[] = {"C", "S", "I", "L"};
-  constexpr const char* kFloat[] = {nullptr, "e", "f", "g"};
-  const int width = __builtin_ctz(row.size);
-  return row.kind == 'b'   ? "b"
-         : row.kind == 'i' ? kSigned[width]
-         : row.kind == 'u' ? kUnsigned[width]
-         : row.kind == 'f' ? kFloat[width]
-                           : nullptr;
-}
 
 int64_t row_length(const ForeignView& view) {
   return count_elements(IntArrayRef(view.shape).slice(1));
@@ -151,7 +139,8 @@ void check_arrow_fits(const ForeignView& view) {
   const DType& row = *find_exported_dtype(view.dtype);
   if (!view.device.is_cpu())
     refuse(PyExc_AttributeError, "an export on ", view.device, " has no __arrow_c_array__");
-  if (!arrow_format(row)) refuse(PyExc_AttributeError, "Arrow has no ", row.name, "; use DLPack");
+  if (!arrow_format(view.dtype))
+    refuse(PyExc_AttributeError, "Arrow has no ", row.name, "; use DLPack");
   if (view.shape.empty()) refuse(PyExc_AttributeError, "an Arrow array needs an axis; add one");
   if (row_length(view) > std::numeric_limits<int32_t>::max())
     refuse(PyExc_AttributeError, "a row of an Arrow array has under 2**31 values; reshape it");
@@ -161,8 +150,7 @@ Ref export_arrow_array(PyObject* self) {
   const ForeignView& view = exported_view(self);
   auto schema = std::make_unique<Offered<ArrowSchema>>();
   auto array = std::make_unique<Offered<ArrowArray>>();
-  describe(*schema, arrow_format(*find_exported_dtype(view.dtype)), "",
-           IntArrayRef(view.shape).slice(1));
+  describe(*schema, arrow_format(view.dtype), "", IntArrayRef(view.shape).slice(1));
   hand_over(*array, self);
   return checked(PyTuple_Pack(2, arrow_capsule(std::move(schema), "arrow_schema").get(),
                               arrow_capsule(std::move(array), "arrow_array").get()));

@@ -49,18 +49,26 @@ int64_t parse_list_size(std::string_view digits) {
   return std::from_chars(digits.data(), last, size).ptr == last ? size : -1;
 }
 
+constexpr std::pair<const char*, ScalarType> kNumberFormats[] = {
+    {"g", c10::kDouble}, {"f", c10::kFloat},  {"l", c10::kLong},   {"i", c10::kInt},
+    {"b", c10::kBool},   {"c", c10::kChar},   {"C", c10::kByte},   {"s", c10::kShort},
+    {"S", c10::kUInt16}, {"I", c10::kUInt32}, {"L", c10::kUInt64}, {"e", c10::kHalf}};
+
 }  // namespace
 
-ArrowType type_of(const ArrowSchema& schema) {
-  using S = ScalarType;
-  constexpr std::string_view kLetters = "gflibcCsSILe";
-  constexpr S kNumbers[] = {S::Double, S::Float, S::Long,   S::Int,    S::Bool,   S::Char,
-                            S::Byte,   S::Short, S::UInt16, S::UInt32, S::UInt64, S::Half};
-  const std::string_view format = schema.format ? schema.format : "";
-  for (size_t i = 0; format.size() == 1 && i < kLetters.size(); ++i) {
-    if (kLetters[i] == format[0]) return {ArrowType::Numbers, kNumbers[i]};
+const char* arrow_format(ScalarType dtype) {
+  for (const auto& row : kNumberFormats) {
+    if (row.second == dtype) return row.first;
   }
-  const S offsets = format.ends_with('l') ? S::Int : S::Long;
+  return nullptr;
+}
+
+ArrowType type_of(const ArrowSchema& schema) {
+  const std::string_view format = schema.format ? schema.format : "";
+  for (const auto& [letter, dtype] : kNumberFormats) {
+    if (format.size() == 1 && format[0] == letter[0]) return {ArrowType::Numbers, dtype};
+  }
+  const ScalarType offsets = format.ends_with('l') ? c10::kInt : c10::kLong;
   if (format == "+s") return {ArrowType::Records};
   if (format == "+l" || format == "+L") return {ArrowType::Lists, offsets};
   if (format == "+vl" || format == "+vL") return {ArrowType::ListViews, offsets};

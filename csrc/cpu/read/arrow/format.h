@@ -35,6 +35,9 @@ struct ArrowType {
 // For a schema with a dictionary, this is the type of the indices.
 ArrowType type_of(const ArrowSchema& schema);
 
+// The format of a column of such numbers, for exports. Null for a dtype that Arrow lacks.
+const char* arrow_format(ScalarType dtype);
+
 // Empty unless the schema is of an extension type.
 inline std::string_view extension_of(const ArrowSchema& schema) {
   return metadata_value(schema.metadata, "ARROW:extension:name");
