@@ -1,4 +1,7 @@
-"""What torch converts rightly, we convert to the same result. docs/differences.md has the rest."""
+"""What torch converts rightly, we convert to the same result. docs/differences.md has the rest.
+
+Where torch refuses or is wrong, the reference is what the producer was made from.
+"""
 
 import array
 import collections
@@ -26,7 +29,7 @@ import warp
 import xarray
 import zarr
 from support import interop
-from support.arrays import NUMPY_DTYPES, assert_same, misaligned, read_only, sample
+from support.arrays import NUMPY_DTYPES, assert_same, assert_values, misaligned, read_only, sample
 from support.producers import offering
 
 import tensorconv_ext as tc
@@ -60,15 +63,17 @@ def dataset():
 
 
 def interop_cells():
+    """The name of each, its library's array, and the values that this was made from."""
     dtypes = ("bool", "uint8", "int32", "float32")
     for producer, dtype, layout in itertools.product(interop.PRODUCERS, dtypes, interop.LAYOUTS):
         with contextlib.suppress(interop.NotOfferedError):
             made = interop.PRODUCERS[producer](interop.LAYOUTS[layout](sample(dtype, (4, 16))))[0]
-            yield f"{producer} {dtype} {layout}", lambda made=made: made
+            yield f"{producer} {dtype} {layout}", made, sample(dtype, (4, 16))
 
 
+CELLS = list(interop_cells())
 PRODUCERS = {
-    **dict(interop_cells()),
+    **{name: lambda made=made: made for name, made, _ in CELLS},
     **{f"{name} scalar": lambda name=name: sample(name, ())[()] for name in NUMPY_DTYPES},
     **{f"{name} scalars": lambda name=name: list(sample(name, (3,))) for name in NUMPY_DTYPES},
     **{
@@ -125,6 +130,28 @@ PRODUCERS = {
     "astropy": lambda: GRID * astropy.units.m,
     "pint": lambda: pint.Quantity(ROW, ""),
 }
+# For the calls that torch refuses. A producer that is missing here then fails its test.
+WITHOUT_TORCH = {
+    **{name: values for name, _, values in CELLS},
+    **dict.fromkeys(("__array_interface__", "__array_struct__", "__array__"), GRID),
+    "uint64 scalar": sample("uint64", ()),
+    "uint64 scalars": sample("uint64", (3,)),
+    "0-d arrays": np.array([1, 2.5], "f8"),
+    "decimal": np.array([1.5, 0.25, 1.5], "f4"),
+    "bytearray": np.array([1, 2], "u1"),
+    "array": np.array([1.5, 2], "f8"),
+    "ctypes": np.array([[1, 2], [3, 4]], "i2"),
+    "ctypes long double": np.array([1.5, 2], "f4"),
+    "storage": np.arange(3, dtype="f4"),
+    "polars decimals": (TypeError, "holds decimals.*pass a dtype"),
+    "arrow scalars": np.array([1, 2], "i8"),
+    "arrow chunks": np.array([1, 2], "i8"),
+    "jax scalars": np.arange(3, dtype="f4"),
+    "xarray": ROW,
+    "zarr": GRID,
+    "dask": GRID,
+    "pyav": np.ones((2, 30), "u1"),
+}
 
 
 def through_torch(name, data, dtype):
@@ -141,14 +168,23 @@ def through_torch(name, data, dtype):
         return None
 
 
+@pytest.mark.parametrize("name", ["as_tensor", "tensor", "asarray"])
+@pytest.mark.parametrize("cast", [False, True], ids=["own dtype", "cast"])
 @pytest.mark.parametrize("producer", PRODUCERS)
-def test_where_torch_converts_we_give_the_same(producer):
-    for name in ("as_tensor", "tensor", "asarray"):
-        for dtype in (None, torch.complex128 if "complex" in producer else torch.float64):
-            data = PRODUCERS[producer]()
-            if (theirs := through_torch(name, data, dtype)) is None:
-                continue
-            ours = getattr(tc, name)(data, dtype=dtype)
-            # torch reads typed containers that it does not know number by number.
-            typed = tc.is_tensor_like(data) and not isinstance(data, np.ndarray | torch.Tensor)
-            assert_same(ours.to(theirs.dtype) if typed else ours, theirs)
+def test_we_give_what_torch_gives_or_else_the_producer_s_values(producer, cast, name):
+    wide = "complex128" if "complex" in producer else "float64"
+    data, dtype = PRODUCERS[producer](), getattr(torch, wide) if cast else None
+    convert = getattr(tc, name)
+    if (theirs := through_torch(name, data, dtype)) is not None:
+        ours = convert(data, dtype=dtype)
+        # torch reads typed containers that it does not know number by number.
+        typed = tc.is_tensor_like(data) and not isinstance(data, np.ndarray | torch.Tensor)
+        assert_same(ours.to(theirs.dtype) if typed else ours, theirs)
+    elif (producer, name, cast) == ("bytearray", "asarray", True):  # bytes take on the dtype
+        with pytest.raises(ValueError, match="no whole number of torch.float64"):
+            convert(data, dtype=dtype)
+    elif isinstance(expected := WITHOUT_TORCH[producer], np.ndarray):
+        assert_values(convert(data, dtype=dtype), expected.astype(wide) if cast else expected)
+    else:
+        with pytest.raises(expected[0], match=expected[1]):
+            convert(data, dtype=dtype)

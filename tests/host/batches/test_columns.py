@@ -236,7 +236,7 @@ def filled(value, shape):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_nulls_are_filled_at_any_level_of_any_encoding(seed):
-    rng = random.Random(seed)
+    rng, compared = random.Random(seed), 0
     for _ in range(150):
         array, shape = random_column(rng, rng.randrange(20, 40), 0.1)
         column = pa.chunked_array([array[:1], array[1:3], array[3:]])
@@ -244,6 +244,8 @@ def test_nulls_are_filled_at_any_level_of_any_encoding(seed):
         # With nothing but nulls at some level, no list there has a length.
         if result.numel():
             assert result.tolist() == filled(column.to_pylist(), (len(column), *shape)), array.type
+            compared += 1
+    assert compared > 100
 
 
 @frames

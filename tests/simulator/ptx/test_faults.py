@@ -128,6 +128,7 @@ def test_damaged_text_never_crashes():
     )
     tokens, generator = re.findall(r"\w+|\W", text), random.Random(0)
     words = cupy.asarray(np.zeros(32, np.uint32))
+    refused = 0
     with simulator.record():
         for _ in range(500):
             damaged = list(tokens)
@@ -138,4 +139,5 @@ def test_damaged_text_never_crashes():
                 load("".join(damaged)).get_function("probe")((1,), (32,), (words,))
                 cupy.cuda.Device().synchronize()
             except (cupy.cuda.driver.CUDADriverError, cupy.cuda.runtime.CUDARuntimeError):
-                continue
+                refused += 1
+    assert 0 < refused < 500  # so both the parser and the interpreter have met damage
