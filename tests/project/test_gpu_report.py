@@ -1,7 +1,7 @@
 """scripts/test-gpu gets the most out of one run on hardware."""
 
 import sys
-import time
+import types
 
 from hardware import report
 from support.processes import ROOT
@@ -20,9 +20,7 @@ def test_every_step_runs_and_is_reported_after_a_failure_a_crash_and_a_hang(tmp_
         report.Step("absent", None, 0, "no such library"),
         step("figures", "print('93% of memcpy')", 12),
     ]
-    start = time.monotonic()
     assert not report.run(plan, 15, tmp_path / "report.md")
-    assert time.monotonic() - start < 60
     text = (tmp_path / "report.md").read_text()
     for expected in (
         "| fails | FAILED with status 1 | 1 failed, 1 passed |",
@@ -52,9 +50,18 @@ def test_a_stopped_run_of_pytest_keeps_its_failures_and_says_where_it_hung(tmp_p
     assert "assert (6 * 7) == 41" in result.output and "in test_hangs" in result.output
 
 
-def test_the_build_takes_no_time_from_the_other_steps(tmp_path):
-    plan = [step("build", "import time; time.sleep(3)", None), step("tests", "pass")]
-    assert report.run(plan, 2, tmp_path / "report.md")
+def test_the_build_takes_no_time_from_the_other_steps(tmp_path, monkeypatch):
+    clock, limits = [0], {}
+
+    def run_step(step, limit):
+        clock[0] += 1000
+        limits[step.name] = limit
+        return report.Result(step.name, "passed", 1000, "")
+
+    monkeypatch.setattr(report, "time", types.SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(report, "run_step", run_step)
+    assert report.run([step("build", "", None), step("tests", "")], 2, tmp_path / "report.md")
+    assert limits == {"build": None, "tests": 2}
 
 
 def test_steps_that_stand_beside_each_other_run_at_the_same_time(tmp_path):

@@ -1,8 +1,6 @@
 import ctypes
 import datetime
 import decimal
-import time
-import timeit
 
 import numpy as np
 import polars as pl
@@ -207,21 +205,26 @@ def test_a_table_of_one_array_column_stands_for_that_column():
         tc.as_tensor(pa.table({"v": [[1], [2, 3]]}))
 
 
+@pytest.mark.instructions
 def test_the_cost_of_a_table_is_linear_in_its_columns():
-    """The rows are enough to keep pyarrow from joining them."""
-
-    def seconds_per_column(count):
-        table = pa.record_batch([pa.array(np.ones(400, "i1"))] * count, [""] * count)
-        return (
-            min(
-                timeit.repeat(
-                    lambda: tc.shape_of(table), timer=time.process_time, number=1, repeat=2
-                )
-            )
-            / count
-        )
-
-    assert seconds_per_column(100_000) < 8 * seconds_per_column(4000)
+    """In lines of Python, and in instructions without those of pyarrow's export."""
+    code = """
+        import types, pyarrow as pa
+        from support.costs import instructions_run, lines_run
+        for columns in (2, 8, 40, 200):
+            # The rows are enough to keep pyarrow from joining the columns.
+            table = pa.record_batch([pa.array(np.ones(400, "i1"))] * columns, [""] * columns)
+            capsules = table.__arrow_c_array__()
+            offer = types.SimpleNamespace(__arrow_c_array__=lambda requested_schema=None: capsules)
+            if columns == 2:  # the first use of a type costs more
+                tc.shape_of(table), tc.shape_of(offer)
+            else:
+                print(lines_run(lambda: tc.shape_of(table)))
+                print(instructions_run(lambda: tc.shape_of(offer)))
+    """
+    counts = list(map(int, run_python(code).split()))
+    for few, some, many in (counts[0::2], counts[1::2]):
+        assert (many - some) / 160 <= 1.15 * (some - few) / 32, counts
 
 
 def test_a_stream_of_the_wrong_type_is_refused_unread():
