@@ -9,7 +9,7 @@
 #include "cpu/materialize/load.h"
 #include "cpu/materialize/materialize.h"
 #include "cpu/materialize/padded.h"
-#include "cpu/pad/pad_value.h"
+#include "cpu/pad/fill_value.h"
 #include "cpu/pad/rows.h"
 #include "cpu/plan/result.h"
 #include "cpu/read/tensor.h"

@@ -1,4 +1,4 @@
-#include "cpu/pad/pad_value.h"
+#include "cpu/pad/fill_value.h"
 
 #include "cpu/compat/cpython.h"
 #include "cpu/copy/cast_value.h"
