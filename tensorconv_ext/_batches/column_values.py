@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-import numbers
-import reprlib
-from collections.abc import Hashable, Mapping
+import functools
+from collections.abc import Callable, Hashable, Mapping
 from decimal import Decimal
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 import torch
 
 from .. import _C
-from . import objects, times
+from .._libraries.frames import Array, find_nulls
+from .._libraries.records import Column
+from . import times
 
-Array = npt.NDArray[Any]
-_INT64 = np.iinfo(np.int64)
-# What a fill value has to fit. For the other floating dtypes that is float32.
-_NUMPY_DTYPES = {
-    getattr(torch, name): name for name in ("float16", "float64", "complex64", "complex128")
-}
+# By NumPy's character for each dtype.
+_INTEGERS = "?" + np.typecodes["AllInteger"]
+_NUMBERS = _INTEGERS + "efdFD"
 
 
 def _fits_uint64(data: Any) -> bool:
@@ -38,72 +34,54 @@ def _has_only_whole_decimals(data: Any) -> bool:
     )
 
 
-class ColumnReader:
-    """The options of one call. It reads NumPy's columns, and the compiled module Arrow's."""
+def _advice(data: Any, has_nulls: bool, remedy: str, words: str) -> str:
+    """columns() has no dtype argument, so where as_tensor() advises one the column must be cast."""
+    if remedy == "wider dtype":
+        unsigned = "UInt64" if has_nulls else "uint64"  # the first can hold nulls
+        return f"cast the column to {unsigned if _fits_uint64(data) else 'floats'}"
+    if remedy == "allow rounding":
+        exact = "keep the integers apart from the floats"
+        if _has_only_whole_decimals(data):
+            exact = "cast the column to int64 or uint64"
+        return f"{exact}, or to have it rounded, cast the column to floats"
+    advice = {"state dtype": "cast its items to one dtype", "pad": "pad() takes such a column"}
+    return advice.get(remedy, words)
+
+
+class ColumnConverter:
+    """Converts columns with the options of one call."""
 
     def __init__(self, table: object, null: Any, time_unit: str | None, device: Any) -> None:
-        if time_unit is not None and time_unit not in list(times.UNITS):
-            raise ValueError(
-                f"time_unit is {time_unit!r}, but it must be one of {', '.join(times.UNITS)}"
-            )
         self.table, self.null, self.device = table, null, device
         self.by_column = null is not None and isinstance(null, Mapping)
-        self.unit = times.UNITS[time_unit] if time_unit else 0
+        self.unit = 0 if time_unit is None else times.parse_unit(time_unit)
 
-    def what(self, name: Hashable) -> str:
-        return f"column {name!r} of this {type(self.table).__name__}"
+    def convert_arrow(
+        self, table: object, choose: Callable[[list[str]], list[int]]
+    ) -> dict[str, torch.Tensor]:
+        return _C.arrow_columns(table, self.table, choose, self._fill, self.unit, self.device)
 
-    def no_numbers(self, name: Hashable, found: str) -> TypeError:
-        return TypeError(
-            f"{self.what(name)} {found}; encode it as numbers, or leave it out of names="
-        )
+    def convert_arrow_column(self, name: Hashable, column: object) -> torch.Tensor:
+        def fill(_: str, dtype: torch.dtype, count: int) -> complex:
+            return self._fill(name, dtype, count)  # Arrow has only the text of the name
 
-    def null_for(self, name: Hashable) -> Any:
-        """None if the caller has given no value for the column's nulls."""
-        return self.null.get(name) if self.by_column else self.null
+        found = _C.arrow_columns(column, self.table, str(name), fill, self.unit, self.device)
+        return found.popitem()[1]
 
-    def fill(self, name: Hashable, dtype: np.dtype[Any], count: int) -> Array:
-        """What the column's `count` nulls become, as an array of no axes."""
-        given = self.null_for(name)
-        found = f"{self.what(name)} has {count} null(s)"
-        if given is None:
-            raise ValueError(
-                f"{found}, which a tensor cannot express; pass null=value, or "
-                f"null={{{name!r}: value}}"
-            )
-        value = given.item() if getattr(given, "ndim", None) == 0 else given
-        misfit = f"{found}, but its dtype {dtype} cannot hold {given!r}; pass null= another value"
-        if not isinstance(value, numbers.Number):
-            raise TypeError(misfit)
-        number: Any = value
-        if dtype.kind != "c" and number.imag != 0:
-            raise TypeError(misfit)
-        if dtype.kind in "biu":
-            if number.real != number.real or abs(number) == np.inf or number != int(number.real):
-                raise ValueError(f"{misfit}, or cast the column to floats")
-            low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-            if not low <= int(number.real) <= high:
-                raise OverflowError(misfit)
-            return np.array(int(number.real), dtype)
-        try:
-            with np.errstate(over="raise"):
-                return np.array(
-                    complex(number) if dtype.kind == "c" else float(number.real)
-                ).astype(dtype)
-        except (FloatingPointError, OverflowError):
-            raise OverflowError(misfit) from None
-
-    def convert(
-        self, name: Hashable, values: Any, nulls: Array | None = None, nan_is_null: bool = False
-    ) -> torch.Tensor:
-        """`values` is any array with a NumPy dtype. `nulls` marks its rows or its elements.
-
-        With `nan_is_null`, NaN is filled too, if the caller has given a value for the column.
-        """
-        fills_nan = nan_is_null and self.null_for(name) is not None
+    def convert(self, name: Hashable, column: Column) -> torch.Tensor:
+        """A NaN that stands for a null is filled only if the caller has given a value for it."""
+        values, nulls = column.values, column.nulls
+        if values is None:
+            raise self._no_numbers(name, f"has the dtype {column.dtype}")
+        fills_nan = self.null is not None and column.nan_is_null and self._null(name) is not None
+        plain = _INTEGERS if fills_nan else _NUMBERS
+        if nulls is None and type(values) is np.ndarray and values.dtype.char in plain:
+            return _C.as_tensor(values, None, self.device)
         kind = values.dtype.kind
+        if values.dtype.char in "gG":  # a long double is refused, before its nulls are
+            return self._as_tensor(name, values, self.device)
         if kind in "SUT" or values.dtype.names is not None:
-            raise self.no_numbers(name, "holds records" if kind == "V" else "holds text")
+            raise self._no_numbers(name, "holds records" if kind == "V" else "holds text")
         if kind in "mMO" and not isinstance(values, np.ndarray):
             values = np.asarray(values)
         if isinstance(values, np.ma.MaskedArray):
@@ -112,8 +90,8 @@ class ColumnReader:
             values, nulls = self._from_objects(name, values, nulls, fills_nan)
             if isinstance(values, torch.Tensor):
                 return self._finish_tensor(name, values, nulls, fills_nan)
-        if values.dtype.kind in "mM":
-            values, nulls = self._count_times(name, values, nulls)
+        elif kind in "mM":
+            values, nulls = times.count_array(values, nulls, self.unit, self._what(name))
         if nulls is not None:
             values = self._filled(name, values, nulls)
         if fills_nan and values.dtype.kind in "fc":
@@ -121,6 +99,39 @@ class ColumnReader:
                 values = np.asarray(values)
             values = self._filled(name, values, np.isnan(values))
         return self._as_tensor(name, values, self.device)
+
+    def _what(self, name: Hashable) -> str:
+        return f"column {name!r} of this {type(self.table).__name__}"
+
+    def _no_numbers(self, name: Hashable, found: str) -> TypeError:
+        return TypeError(
+            f"{self._what(name)} {found}; encode it as numbers, or leave it out of names="
+        )
+
+    def _null(self, name: Hashable) -> Any:
+        """None if the caller has given no value for the column's nulls."""
+        return self.null.get(name) if self.by_column else self.null
+
+    def _fill(self, name: Hashable, dtype: np.dtype[Any] | torch.dtype, count: int) -> complex:
+        """The number that the column's `count` nulls become."""
+        if (given := self._null(name)) is None:
+            raise ValueError(
+                f"{self._what(name)} has {count} null(s), which a tensor cannot express; pass "
+                f"null=value, or null={{{name!r}: value}}"
+            )
+        try:
+            return _C.fill_value(given, dtype)
+        except Exception as error:
+            floats = ", or cast the column to floats" if isinstance(error, ValueError) else ""
+            advice = f"pass null= another value{floats}"
+            _C.locate_error(error, f"{self._what(name)} has {count} null(s)", lambda *_: advice)
+            raise
+
+    def _filled(self, name: Hashable, values: Any, nulls: Array) -> Any:
+        if count := int(np.count_nonzero(nulls)):
+            fill, values = self._fill(name, values.dtype, count), values.copy()
+            values[nulls] = fill
+        return values
 
     def _finish_tensor(
         self, name: Hashable, values: torch.Tensor, nulls: Array | None, fills_nan: bool
@@ -130,9 +141,8 @@ class ColumnReader:
         def filled(values: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
             if not (count := int(mask.count_nonzero())):
                 return values
-            dtype = np.dtype(_NUMPY_DTYPES.get(values.dtype, np.float32))
             mask = mask.reshape(mask.shape + (1,) * (values.ndim - mask.ndim))
-            return values.masked_fill(mask, self.fill(name, dtype, count).item())
+            return values.masked_fill(mask, self._fill(name, values.dtype, count))
 
         if nulls is not None:
             values = filled(values, torch.from_numpy(np.array(nulls)))
@@ -141,122 +151,48 @@ class ColumnReader:
         device = torch.get_default_device() if self.device is None else self.device
         return self._as_tensor(name, values, device)
 
-    def _filled(self, name: Hashable, values: Any, nulls: Array) -> Any:
-        if count := int(np.count_nonzero(nulls)):
-            fill, values = self.fill(name, values.dtype, count), values.copy()
-            values[nulls] = fill
-        return values
-
-    def _as_tensor(self, name: Hashable, data: Any, device: Any) -> torch.Tensor:
+    def _as_tensor(
+        self, name: Hashable, data: Any, device: Any, rows: Array | None = None
+    ) -> torch.Tensor:
+        """`rows` are the rows of the column that `data` has, if it leaves out the nulls."""
         try:
             return _C.as_tensor(data, None, device)
-        except (TypeError, ValueError, OverflowError) as error:
-            ragged = "; pad() takes such a column" if str(error).startswith("ragged") else ""
-            wider = (
-                "uint64" if isinstance(error, OverflowError) and _fits_uint64(data) else "floats"
-            )
-            why = str(error).replace("pass a wider dtype", f"cast the column to {wider}")
-            if _has_only_whole_decimals(data):
-                why = why.replace(
-                    "keep the integers apart from the floats", "cast the column to int64 or uint64"
-                )
-            why = why.replace("pass dtype=torch.float64", "cast the column to floats")
-            raise type(error)(f"{self.what(name)}: {why}{ragged}") from None
+        except Exception as error:
+            advice = functools.partial(_advice, data, rows is not None)
+            _C.locate_error(error, self._what(name), advice, rows)
+            raise
 
     def _from_objects(
         self, name: Hashable, column: Array, nulls: Array | None, with_nan: bool
     ) -> tuple[Array | torch.Tensor, Array | None]:
         items = column.ravel().tolist()
         kinds = set(map(type, items))
-        if (absent := objects.find_nulls(items, kinds, with_nan)) is not None:
+        if (absent := find_nulls(items, kinds, with_nan)) is not None:
             absent = absent.reshape(column.shape)
             nulls = absent if nulls is None else nulls | absent
         if nulls is None or not nulls.any():
-            whole = self._from_items(name, items, kinds)
+            whole = self._from_items(name, items, kinds, None)
             return whole.reshape((*column.shape, *whole.shape[1:])), None
-        items = column[~nulls].tolist()
-        try:
-            present = self._from_items(name, items, set(map(type, items)))
-        except (TypeError, ValueError, OverflowError) as error:
-            why = str(error).replace("column to uint64", "column to UInt64")  # which has nulls
-            raise type(error)(objects.renumber(why, np.flatnonzero(~nulls))) from None
+        kept = np.asarray(~nulls)
+        items = column[kept].tolist()
+        present = self._from_items(name, items, set(map(type, items)), kept.ravel().nonzero()[0])
         shape = (*column.shape, *present.shape[1:])
         if isinstance(present, torch.Tensor):
-            return present.new_zeros(shape).index_put_(
-                (torch.from_numpy(np.array(~nulls)),), present
-            ), nulls
+            return present.new_zeros(shape).index_put_((torch.from_numpy(kept),), present), nulls
         values = np.zeros(shape, present.dtype)
-        values[~nulls] = present
+        values[kept] = present
         return values, nulls
 
     def _from_items(
-        self, name: Hashable, items: list[Any], kinds: set[type]
+        self, name: Hashable, items: list[Any], kinds: set[type], rows: Array | None
     ) -> Array | torch.Tensor:
         """Floats stay a tensor, since they may have gradients."""
         if any(issubclass(kind, str | bytes) for kind in kinds):
-            raise self.no_numbers(name, "holds text")
+            raise self._no_numbers(name, "holds text")
         if not items:
             return np.empty(0)
         if any(issubclass(kind, times.MOMENTS + times.SPANS) for kind in kinds):
-            return self._from_times(name, items, kinds)
-        tensor = self._as_tensor(name, np.fromiter(items, object, len(items)), "cpu")
+            return times.count_objects(items, kinds, rows, self.unit, self._what(name))
+        tensor = self._as_tensor(name, np.fromiter(items, object, len(items)), "cpu", rows)
         is_inexact = tensor.is_floating_point() or tensor.is_complex()
         return tensor if is_inexact else _C.to_numpy(tensor, force=True)
-
-    def _from_times(self, name: Hashable, items: list[Any], kinds: set[type]) -> Array:
-        """In one array NumPy would give all the finest resolution, and overflow in silence."""
-        if (alike := times.as_array(items, kinds)) is not None:
-            return alike
-        family = times.MOMENTS if any(issubclass(k, times.MOMENTS) for k in kinds) else times.SPANS
-        for row, item in enumerate(items):
-            if not isinstance(item, family):
-                raise TypeError(
-                    f"{self.what(name)} holds times, but data[{row}] is {reprlib.repr(item)}; "
-                    "replace that with None, or leave the column out of names="
-                )
-        self._require_unit(name, "objects")
-        try:
-            return np.array([times.nanoseconds(item) // self.unit for item in items], np.int64)
-        except OverflowError:
-            raise self._too_many_units(name) from None
-        except TypeError as error:
-            raise self.no_numbers(name, str(error)) from None
-
-    def _require_unit(self, name: Hashable, found: object) -> None:
-        if not self.unit:
-            raise TypeError(
-                f"{self.what(name)} holds dates or times ({found}); pass time_unit=, such as 's', "
-                "or leave it out of names="
-            )
-
-    def _too_many_units(self, name: Hashable) -> OverflowError:
-        return OverflowError(
-            f"{self.what(name)} holds a time that int64 cannot count in this unit; pass a coarser "
-            "time_unit"
-        )
-
-    def _count_times(
-        self, name: Hashable, values: Array, nulls: Array | None
-    ) -> tuple[Array, Array]:
-        """NumPy's own cast between units would overflow in silence."""
-        self._require_unit(name, values.dtype)
-        try:
-            values, length = times.in_fixed_steps(values)
-        except TypeError as error:
-            raise self.no_numbers(name, str(error)) from None
-        counts = values.view(np.dtype(np.int64).newbyteorder(values.dtype.byteorder))
-        absent = np.isnat(values)
-        nulls = absent if nulls is None else nulls | absent
-        ratio = Fraction(length, self.unit)
-        if ratio == 1 or counts.size == 0:
-            return counts, nulls
-        if ratio.numerator > 1 or ratio.denominator > _INT64.max:
-            reach = (int(end(counts, initial=0, where=~nulls)) for end in (np.min, np.max))
-            if ratio.denominator > _INT64.max or not all(
-                _INT64.min <= end * ratio.numerator <= _INT64.max for end in reach
-            ):
-                raise self._too_many_units(name)
-            counts = np.multiply(counts, ratio.numerator)
-        if ratio.denominator > 1:
-            counts = np.floor_divide(counts, ratio.denominator)
-        return np.asarray(counts), nulls

@@ -1,17 +1,16 @@
-"""A table as a dict of tensors: which columns, from which library."""
+"""A table as a dict of tensors: which columns it has, and which of them are wanted."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
 from .. import _C
-from .._libraries import lazy
-from .column_values import ColumnReader
+from .._libraries.records import Column, Columns
+from .column_values import ColumnConverter
 
 
 def columns(
@@ -53,43 +52,51 @@ def columns(
         >>> batch["age"], batch["vector"].shape
         (tensor([31, -1]), torch.Size([2, 2]))
     """
-    reader = ColumnReader(table, null, time_unit, device)
+    converter = ColumnConverter(table, null, time_unit, device)
     single = isinstance(names, str) or not isinstance(names, Iterable)
     wanted = None if names is None else [names] if single else list(names)
-    if _is_instance(table, "pandas", "DataFrame"):
-        return _from_pandas(table, wanted, reader)
-    if _is_instance(table, "xarray", "Dataset"):
-        return _from_xarray(table, wanted, reader)
-    table = _narrowed(table, wanted) if wanted else table
-    if _is_instance(table, "polars", "DataFrame") and lazy.polars_tables.holds_objects(table):
-        return _from_polars_objects(table, wanted, reader)
-    if hasattr(table, "__arrow_c_stream__") or hasattr(table, "__arrow_c_array__"):
-        return _from_arrow(table, wanted, reader)
-    if fields := getattr(getattr(table, "dtype", None), "names", None):
-        return _from_records(table, list(fields), wanted, reader)
-    _C.library_of(table)  # raises for a release that is too old to have Arrow's C interface
-    raise TypeError(
-        "columns() takes an Arrow table, a pandas or polars DataFrame, NumPy records or an xarray "
-        f"Dataset, not {type(table).__name__}; {_way_out(table)}"
-    )
+    found = _in_place_of(table, wanted)
+    if type(found) is not Columns:
+        if hasattr(found, "__arrow_c_stream__") or hasattr(found, "__arrow_c_array__"):
+            return converter.convert_arrow(found, lambda every: _choose(table, every, wanted))
+        found = _fields_of(found)
+    every, column_at = found
+    result = {}
+    for number in _choose(table, every, wanted):
+        name, column = every[number], column_at(number)
+        if isinstance(column, Column):
+            result[name] = converter.convert(name, column)
+        else:
+            result[name] = converter.convert_arrow_column(name, _in_place_of(column.data, None))
+    return result
 
 
-def _way_out(data: object) -> str:
-    if isinstance(data, Mapping):
-        return "tc.tree.as_tensor() converts a dict of arrays"
-    if _is_instance(data, "polars", "LazyFrame"):
-        return "collect() it first"
-    if _is_instance(data, "datasets", "Dataset"):
-        return "with_format('arrow')[:] gives the table of a Hugging Face dataset"
-    return "as_tensor() converts a single array"
+def _in_place_of(data: object, wanted: list[Any] | None) -> Any:
+    ask_library = _C.library_of(data).columns
+    return ask_library(data, wanted) if ask_library else data
 
 
-def _is_instance(data: object, module: str, name: str) -> bool:
-    """A library that has not been imported has no instances."""
-    return isinstance(data, getattr(sys.modules.get(module), name, ()))
+def _fields_of(records: Any) -> Columns:
+    """Of an array of records, which is the last thing that a table can be."""
+    fields = getattr(getattr(records, "dtype", None), "names", None)
+    if not fields:
+        way_out = _C.library_of(records).table_advice
+        if isinstance(records, Mapping):
+            way_out = "tc.tree.as_tensor() converts a dict of arrays"
+        raise TypeError(
+            "columns() takes an Arrow table, a pandas or polars DataFrame, NumPy records or an "
+            f"xarray Dataset, not {type(records).__name__}; {way_out}"
+        )
+    if hasattr(type(records), "__cuda_array_interface__"):
+        to_host = "copy_to_host" if hasattr(records, "copy_to_host") else "get"
+        raise TypeError(
+            f"columns() takes records on the host, but this {type(records).__name__} is on a "
+            f"device; pass its {to_host}(), with device= for the tensors"
+        )
+    return Columns(fields, lambda number: Column(np.asanyarray(records[fields[number]])))
 
 
-def _choose(table: object, every: list[Any], wanted: list[Any] | None) -> list[int]:
+def _choose(table: object, every: Sequence[Any], wanted: list[Any] | None) -> list[int]:
     """The numbers of the wanted columns, each once."""
     numbers = {name: number for number, name in enumerate(every)}
     chosen = numbers if wanted is None else dict.fromkeys(wanted)
@@ -106,95 +113,3 @@ def _choose(table: object, every: list[Any], wanted: list[Any] | None) -> list[i
                     "or leave them out of names="
                 )
     return [numbers[name] for name in chosen]
-
-
-def _narrowed(table: Any, wanted: list[Any]) -> Any:
-    """An export costs time for each column, and polars also merges the chunks of each."""
-    if _is_instance(table, "polars", "DataFrame") and len(wanted) < table.width:
-        return type(table)([table.to_series(i) for i in _choose(table, table.columns, wanted)])
-    is_arrow = any(_is_instance(table, "pyarrow", name) for name in ("Table", "RecordBatch"))
-    if is_arrow and len(wanted) < table.num_columns:
-        numbers = [table.schema.get_field_index(n) if isinstance(n, str) else -1 for n in wanted]
-        # A name that is missing or repeated gets its error from the whole table.
-        return table if -1 in numbers else table.select(sorted(set(numbers)))
-    return table
-
-
-def _from_arrow(table: Any, wanted: list[Any] | None, reader: ColumnReader) -> dict[Any, Any]:
-    def choose(every: list[str]) -> list[int]:
-        return _choose(table, every, wanted)
-
-    return _C.arrow_columns(table, reader.table, choose, reader.fill, reader.unit, reader.device)
-
-
-def _arrow_column(table: Any, name: Hashable, reader: ColumnReader) -> torch.Tensor:
-    """From an Arrow table of that one column. Arrow has only text for its name."""
-
-    def fill(_: str, dtype: np.dtype[Any], count: int) -> Any:
-        return reader.fill(name, dtype, count)
-
-    found = _C.arrow_columns(table, reader.table, lambda _: [0], fill, reader.unit, reader.device)
-    return found.popitem()[1]
-
-
-def _pandas_column(array: Any, name: Hashable, reader: ColumnReader) -> torch.Tensor:
-    """From an ndarray or an extension array."""
-    pandas = lazy.pandas_tables
-    fills = reader.null_for(name) is not None
-    if type(array) is np.ndarray and array.dtype.kind in ("biu" if fills else "biufc"):
-        return _C.as_tensor(pandas.read_only(array), None, reader.device)
-    if pandas.is_arrow(array):
-        table = lazy.pyarrow.table_of(array.__arrow_array__(), str(name))
-        return _arrow_column(table, name, reader)
-    if not (column := pandas.unpack(array)):
-        raise reader.no_numbers(name, f"has the dtype {array.dtype}")
-    values = column.values if column.fresh else pandas.read_only(column.values)
-    return reader.convert(name, values, column.nulls, pandas.nan_is_null(array))
-
-
-def _from_pandas(frame: Any, wanted: list[Any] | None, reader: ColumnReader) -> dict[Any, Any]:
-    every = frame.columns.tolist()
-    return {
-        every[i]: _pandas_column(lazy.pandas_tables.column_array(frame, i), every[i], reader)
-        for i in _choose(frame, every, wanted)
-    }
-
-
-def _from_xarray(dataset: Any, wanted: list[Any] | None, reader: ColumnReader) -> dict[Any, Any]:
-    every, result = list(dataset.data_vars if wanted is None else dataset.variables), {}
-    for number in _choose(dataset, every, wanted):
-        name = every[number]
-        array = dataset.variables[name].data
-        if _is_instance(array, "pandas.api.extensions", "ExtensionArray"):
-            result[name] = _pandas_column(array, name, reader)
-        else:
-            result[name] = reader.convert(name, array, None, nan_is_null=True)
-    return result
-
-
-def _from_records(
-    table: Any, every: list[str], wanted: list[Any] | None, reader: ColumnReader
-) -> dict[Any, Any]:
-    if hasattr(type(table), "__cuda_array_interface__"):
-        to_host = "copy_to_host" if hasattr(table, "copy_to_host") else "get"
-        raise TypeError(
-            f"columns() takes records on the host, but this {type(table).__name__} is on a device; "
-            f"pass its {to_host}(), with device= for the tensors"
-        )
-    numbers = _choose(table, every, wanted)
-    if _is_instance(table, "zarr", "Array"):  # zarr 3 cannot read one field
-        table = table[...]
-    return {every[i]: reader.convert(every[i], np.asanyarray(table[every[i]])) for i in numbers}
-
-
-def _from_polars_objects(
-    frame: Any, wanted: list[Any] | None, reader: ColumnReader
-) -> dict[Any, Any]:
-    result = {}
-    for number in _choose(frame, frame.columns, wanted):
-        series = frame.to_series(number)
-        if lazy.polars_tables.holds_objects(series):
-            result[series.name] = reader.convert(series.name, series.to_numpy())
-        else:
-            result[series.name] = _arrow_column(series.to_frame(), series.name, reader)
-    return result

@@ -64,3 +64,7 @@ def _holds_text(column: Any) -> bool:
 LIBRARY = Library(
     adapt, blocks=_blocks, rows=_rows, has_no_numbers=_holds_text, runs_user_code=True
 )
+DATASET = Library(
+    table_advice="with_format('arrow')[:] gives the table of a Hugging Face dataset",
+    runs_user_code=True,
+)

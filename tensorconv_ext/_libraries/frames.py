@@ -1,24 +1,26 @@
-"""What the adapters of pandas, polars and pyarrow have in common."""
+"""What the tables of pandas, polars and pyarrow have in common."""
 
 from __future__ import annotations
 
 import functools
 import numbers
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 import torch
 
 from .. import _C
-from .records import Adapted, Lazy
+from .records import Adapted, ArrowColumn, Column, Columns, Lazy, Table
 
 Array = npt.NDArray[Any]
 # To pass a chunk through Arrow's C interface costs as much as to copy kilobytes, so a library joins
 # short ones itself. Such a copy has at most MOST_JOINED values, unless it is the result.
 SHORT_CHUNK = 1 << 14  # values
 MOST_JOINED = 1 << 22
+_NUMPY_TIMES: set[type] = {np.datetime64, np.timedelta64}
+_FLOATS: set[type] = {float, np.float16, np.float32, np.float64}
 _ARROW_TEXT = (
     *("string", "large_string", "string_view"),
     *("binary", "large_binary", "binary_view", "fixed_size_binary"),
@@ -55,95 +57,172 @@ def joined_lazily(column: Any, dtype: np.dtype[Any]) -> Lazy:
     return Lazy((length,), dtype, column.to_numpy, slices)
 
 
-def describe(name: object) -> str:
-    return f"column {name!r} of this DataFrame"
+def find_nulls(items: list[Any], kinds: set[type], with_nan: bool) -> Array | None:
+    """Which objects stand for a missing value. None if `kinds`, their types, rule that out."""
+    nulls = {kind for kind in kinds if kind is type(None) or _C.library_of_type(kind).is_null}
+    # The null of these types is the one value that differs from itself.
+    unequal = _NUMPY_TIMES | _FLOATS if with_nan else _NUMPY_TIMES
+    if not nulls and kinds.isdisjoint(unequal):
+        return None
+    return np.array([type(x) in nulls or (type(x) in unequal and x != x) for x in items])
 
 
-def has_nulls(what: str, count: int, method: str) -> ValueError:
-    return ValueError(
-        f"{what} has {count} null(s), which a tensor cannot express; fill them first with "
-        f"{method}(value)"
-    )
-
-
-def has_null_rows(what: str, nulls: Array, method: str) -> ValueError:
-    """For a column of lists. The libraries' methods that fill nulls take no list."""
-    return ValueError(
-        f"{what} has {np.count_nonzero(nulls)} null(s) in place of lists, the first in row "
-        f"{nulls.argmax()}; leave them out with {method}(), or replace each with a list"
-    )
-
-
-def holds_arrays(values: Array) -> bool:
+def _holds_arrays(values: Array) -> bool:
     if values.ndim > 1 or values.dtype != object or len(values) == 0:
         return values.ndim > 1
     return isinstance(values[0], list | tuple) or np.ndim(values[0]) > 0
 
 
-def beside_others(name: object) -> TypeError:
-    """For a column that holds arrays. A frame of that column alone stands for it."""
-    return TypeError(
-        f"{describe(name)} holds lists or arrays; convert it on its own, or use columns()"
-    )
+def _null_rows(column: Column) -> Array | None:
+    """For a column of objects that are lists or arrays. Among those NaN too may be a null."""
+    values, nulls = column.values, column.nulls
+    if len(values) == 0 or (isinstance(values[0], int | float) and values[0] == values[0]):
+        return None
+    if column.nan_is_null:
+        items = values.tolist()
+        nulls = find_nulls(items, set(map(type, items)), with_nan=True)
+    return nulls if nulls is not None and nulls.any() and _holds_arrays(values[~nulls]) else None
 
 
-def converted(column: object, what: str, dtype: torch.dtype | None) -> Array:
+def _beside_others(what: str) -> TypeError:
+    return TypeError(f"{what} holds lists or arrays; convert it on its own, or use columns()")
+
+
+def _converted(column: object, what: str, dtype: torch.dtype | None) -> Array:
     """In a dtype of NumPy's that holds every value of `dtype`. Of Arrow's lists, only the shape."""
     try:
         if not isinstance(column, np.ndarray):
             shape = _C.as_tensor(column, dtype, "meta").shape
             if len(shape) > 1:
                 return np.broadcast_to(0, shape)
-        values = _C.as_tensor(column, dtype, "cpu")
-    except (TypeError, ValueError, OverflowError) as error:
-        raise type(error)(f"{what}: {error}") from None
+        values = _C.as_tensor(column, dtype, "cpu", protect_readonly=False)  # it is only read
+    except Exception as error:
+        _C.locate_error(error, what)
+        raise
     if dtype is not None and (dtype.is_floating_point or dtype.is_complex):
         values = values.to(torch.complex128 if dtype.is_complex else torch.float64)
     return _C.to_numpy(values)
 
 
-def _from_scalar_arrays(objects: Array, name: object) -> torch.Tensor:
-    """For a column of tensors or other arrays that have no axes."""
+def _from_objects(objects: Array, what: str, dtype: torch.dtype | None) -> Array | torch.Tensor:
+    """Objects that are arrays without axes become a tensor, since they may have gradients."""
+    kinds = set(map(type, objects.tolist()))
+    if all(issubclass(kind, numbers.Number | np.bool_) for kind in kinds):
+        typed = int | float | complex | np.generic
+        if dtype is None and not all(issubclass(kind, typed) for kind in kinds):
+            raise TypeError(
+                f"{what} holds numbers that have no dtype, such as decimals; pass a dtype"
+            )
+        return _converted(objects, what, dtype) if kinds else np.empty(0)
     try:
         values = _C.as_tensor(objects, None, "cpu")
     except TypeError:
         raise TypeError(
-            f"{describe(name)} holds objects that are no numbers; cast it, or leave it out"
+            f"{what} holds objects that are no numbers; cast it, or leave it out"
         ) from None
-    except (ValueError, OverflowError) as error:
-        raise type(error)(f"{describe(name)}: {error}") from None
+    except Exception as error:
+        _C.locate_error(error, what)
+        raise
     if values.ndim > 1:
-        raise beside_others(name)
+        raise _beside_others(what)
     return values
 
 
-def with_tensors(
-    protocol: str,
-    tensors: dict[int, torch.Tensor],
-    replace: Callable[[dict[int, Array]], object],
-    dtype: torch.dtype | None,
-) -> Adapted:
-    """For a frame of which some columns, by their numbers, have become tensors.
+class Frames(NamedTuple):
+    """The route of as_tensor() and pad() from a library's columns, which may have no nulls."""
 
-    `replace` gives the frame with ndarrays for those columns, which is joined and checked as any
-    other. Writing the tensors over their columns then connects the gradients.
-    """
-    arrays = {
-        number: _C.to_numpy(t.float() if t.dtype == torch.bfloat16 else t, force=True)
-        for number, t in tensors.items()
-    }
-    joined = _C.tensor(replace(arrays), dtype=dtype, device="cpu")
-    if joined.is_floating_point() or joined.is_complex():
-        for number, tensor in tensors.items():
-            joined[:, number] = tensor
-    return Adapted(protocol, list(joined.unbind()), True)
+    protocol: str
+    # The names of the library's methods that leave nulls out and that fill them.
+    drop: str
+    fill: str
+    # From a frame and ndarrays, by the numbers of columns, to a frame with those in their places.
+    replaced: Callable[[Any, dict[int, Array]], object]
 
+    def _refuse_nulls(self, what: str, nulls: Array, of_lists: bool) -> None:
+        count = np.count_nonzero(nulls)
+        if of_lists:  # the methods that fill nulls take no list
+            raise ValueError(
+                f"{what} has {count} null(s) in place of lists, the first in row "
+                f"{nulls.argmax()}; leave them out with {self.drop}(), or replace each with a list"
+            )
+        if count:
+            raise ValueError(
+                f"{what} has {count} null(s), which a tensor cannot express; fill them first with "
+                f"{self.fill}(value)"
+            )
 
-def from_objects(objects: Array, name: object, dtype: torch.dtype | None) -> Array | torch.Tensor:
-    what, kinds = describe(name), set(map(type, objects.tolist()))
-    if not all(issubclass(kind, numbers.Number | np.bool_) for kind in kinds):
-        return _from_scalar_arrays(objects, name)
-    typed = int | float | complex | np.generic
-    if dtype is None and not all(issubclass(kind, typed) for kind in kinds):
-        raise TypeError(f"{what} holds numbers that have no dtype, such as decimals; pass a dtype")
-    return converted(objects, what, dtype) if kinds else np.empty(0)
+    def values(self, column: Column | ArrowColumn, what: str) -> Any:
+        """Arrow's column, or an ndarray of numbers or of objects. `what` names it in errors."""
+        if isinstance(column, ArrowColumn):
+            if column.find_nulls:
+                self._refuse_nulls(what, column.find_nulls(), column.holds == "lists")
+            return column.data
+        values, found = column.values, ""
+        kind = "?" if values is None else values.dtype.kind
+        if kind == "O" and values.ndim == 1 and (rows := _null_rows(column)) is not None:
+            self._refuse_nulls(what, rows, of_lists=True)
+        if column.nulls is not None:
+            self._refuse_nulls(what, column.nulls, of_lists=False)
+        if kind == "O" and values.size and isinstance(values.flat[0], str | bytes):
+            found = f", and holds {type(values.flat[0]).__name__}"
+        elif kind in "biufcO":
+            return values
+        table = "use" if what.endswith("DataFrame") else "put it in a table for"
+        times = f", {table} columns() with time_unit=" if kind in "mM" else ""
+        raise TypeError(
+            f"{what} has the dtype {column.dtype}{found}; cast it to numbers{times}, or leave it "
+            "out"
+        )
+
+    def adapt_column(self, column: Column | ArrowColumn, what: str) -> Adapted:
+        fresh = isinstance(column, Column) and column.fresh
+        return Adapted(self.protocol, self.values(column, what), fresh)
+
+    def adapt_frame(
+        self,
+        frame: Any,
+        columns: Columns,
+        places: Iterable[int],
+        groups: list[tuple[Array, Array]],
+        dtype: torch.dtype | None,
+    ) -> Adapted:
+        """Adds the columns that are at `places` to `groups`, which are those of a Table."""
+        tensors = {}
+        for number in places:
+            column = columns.column(number)
+            what = f"column {columns.names[number]!r} of this DataFrame"
+            values = self.values(column, what)
+            if isinstance(column, ArrowColumn):
+                # The join casts plain numbers. Decimals have no dtype without the requested one.
+                values = _converted(values, what, None if column.holds == "numbers" else dtype)
+            if _holds_arrays(values):
+                if len(columns.names) > 1:
+                    raise _beside_others(what)
+                return self.adapt_column(column, what)  # a frame of that column stands for it
+            if values.dtype == object:
+                values = _from_objects(values, what, dtype)
+            if isinstance(values, torch.Tensor):
+                tensors[number] = values
+            else:
+                groups.append((values[None], np.array([number])))
+        if tensors:
+            return self._with_tensors(frame, tensors, dtype)
+        return Adapted(self.protocol, None, False, Table(frame.shape, groups))
+
+    def _with_tensors(
+        self, frame: Any, tensors: dict[int, torch.Tensor], dtype: torch.dtype | None
+    ) -> Adapted:
+        """For a frame of which some columns, by their numbers, have become tensors.
+
+        The frame is joined and checked with ndarrays in their places. Writing the tensors over
+        those columns of the result then connects the gradients.
+        """
+        arrays = {
+            number: _C.to_numpy(t.float() if t.dtype == torch.bfloat16 else t, force=True)
+            for number, t in tensors.items()
+        }
+        joined = _C.tensor(self.replaced(frame, arrays), dtype=dtype, device="cpu")
+        if joined.is_floating_point() or joined.is_complex():
+            for number, tensor in tensors.items():
+                joined[:, number] = tensor
+        return Adapted(self.protocol, list(joined.unbind()), True)

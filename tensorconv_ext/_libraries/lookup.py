@@ -36,6 +36,8 @@ def _of_class(package: str, cls: type) -> Library | None:
             from .dask import LIBRARY
         case "datasets", "Column":
             from .datasets import LIBRARY
+        case "datasets", "Dataset":
+            from .datasets import DATASET as LIBRARY
         case "h5py", "Dataset":
             from .h5py import LIBRARY
         case "jax" | "jaxlib", _:
@@ -47,12 +49,18 @@ def _of_class(package: str, cls: type) -> Library | None:
             from .numba.streams import LIBRARY
         case "pandas", "DataFrame" | "ExtensionArray" | "Index" | "Series":
             from .pandas.tables import LIBRARY
+        case "pandas", "NAType" | "NaTType":
+            from .pandas.scalars import NULL as LIBRARY
+        case "pandas", "Timedelta" | "Timestamp":
+            from .pandas.scalars import TIME as LIBRARY
         case "PIL", "Image":
             from .pillow.images import LIBRARY
         case "pint", "PlainQuantity" | "Quantity":  # pint before 0.20 has only Quantity
             from .pint import LIBRARY
         case "polars", "DataFrame" | "Series":
             from .polars.tables import LIBRARY
+        case "polars", "LazyFrame":
+            from .polars.tables import LAZY_FRAME as LIBRARY
         case "pyarrow", _:
             from .pyarrow import LIBRARY
         case "scipy", "_spbase" | "spmatrix":  # SciPy before 1.11 has only spmatrix
@@ -69,6 +77,8 @@ def _of_class(package: str, cls: type) -> Library | None:
             from .tvm.tensors import LIBRARY
         case "xarray", "DataArray" | "Variable":
             from .xarray import LIBRARY
+        case "xarray", "Dataset":
+            from .xarray import DATASET as LIBRARY
         case "zarr", "Array":
             from .zarr import LIBRARY
         case _:

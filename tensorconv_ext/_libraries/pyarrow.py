@@ -25,11 +25,7 @@ _MANY_CHUNKS = 8
 _SHORT_BATCH = 384  # rows
 
 
-def _has_no_numbers(data: Any) -> bool:
-    return hasattr(data, "type") and is_arrow_text(data.type)
-
-
-def exportable(data: Any) -> Any:
+def _exportable(data: Any) -> Any:
     """A ChunkedArray without Arrow's C interface as an Array. Its __array__ makes nulls NaN."""
     if _EXPORTS_CHUNKS or type(data) is not pa.ChunkedArray:
         return data
@@ -50,22 +46,29 @@ def _decoded(column: Any) -> Any:
     return column.values.take(np.searchsorted(column.run_ends.to_numpy(), rows, "right"))
 
 
-def plain_lists(data: Any) -> Any:
+def _plain_lists(data: Any) -> Any:
     """For pad(), which reads lists from their offsets."""
     if isinstance(data, pa.Table | pa.RecordBatch) and data.num_columns == 1:
         column = data.column(0)
-        return data if (lists := _decoded(column)) is column else exportable(lists)
-    return exportable(_decoded(data)) if isinstance(data, pa.Array | pa.ChunkedArray) else data
+        return data if (lists := _decoded(column)) is column else _exportable(lists)
+    return _exportable(_decoded(data)) if isinstance(data, pa.Array | pa.ChunkedArray) else data
 
 
-def table_of(column: Any, name: str) -> Any:
-    return pa.table([column], [name])
+def _columns(table: Any, wanted: list[Any] | None) -> Any:
+    """Only the wanted ones, since an export costs time for each column."""
+    if not wanted or not isinstance(table, pa.Table | pa.RecordBatch):
+        return _exportable(table)
+    if len(wanted) >= table.num_columns:
+        return table
+    numbers = [table.schema.get_field_index(n) if isinstance(n, str) else -1 for n in wanted]
+    # A name that is missing or repeated gets its error from the whole table.
+    return table if -1 in numbers else table.select(sorted(set(numbers)))
 
 
 def _from_chunks(column: Any) -> Adapted | None:
     chunks = column.num_chunks
     if not _EXPORTS_CHUNKS:
-        return Adapted(PROTOCOL, exportable(column), chunks != 1)
+        return Adapted(PROTOCOL, _exportable(column), chunks != 1)
     if chunks < _MANY_CHUNKS or len(column) > chunks * SHORT_CHUNK or column.null_count:
         return None
     if (dtype := _DTYPES.get(column.type.id)) is None:
@@ -121,7 +124,16 @@ def adapt(data: Any, dtype: torch.dtype | None) -> Adapted | None:
     return _from_scalar(data) if isinstance(data, pa.Scalar) else None
 
 
+def _has_no_numbers(data: Any) -> bool:
+    return hasattr(data, "type") and is_arrow_text(data.type)
+
+
 # Its legacy DLPack capsules cannot say read-only, and its buffers do not.
 LIBRARY = Library(
-    adapt, never_written=True, tabular=True, rows=plain_lists, has_no_numbers=_has_no_numbers
+    adapt,
+    never_written=True,
+    tabular=True,
+    columns=_columns,
+    rows=_plain_lists,
+    has_no_numbers=_has_no_numbers,
 )

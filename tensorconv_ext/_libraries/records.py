@@ -2,14 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 import torch
 
 from .. import _C
+
+
+@dataclass(slots=True)
+class Column:
+    """A column in NumPy's terms."""
+
+    # An array with any dtype of NumPy's, or None if none describes the values. What lies under a
+    # null means nothing.
+    values: Any
+    nulls: npt.NDArray[np.bool_] | None = None  # for each row, or for each element
+    fresh: bool = False  # the values were made for this call
+    nan_is_null: bool = False  # its library writes a missing value as NaN, as read_csv() does
+    dtype: Any = None  # in its library's terms, for errors
+
+
+@dataclass(slots=True)
+class ArrowColumn:
+    """A column that has Arrow's C interface."""
+
+    data: Any
+    holds: Literal["numbers", "lists"] | None = None  # None for other values, or if unknown
+    # Is given if there are null rows, so that the error can advise the library's own method.
+    find_nulls: Callable[[], npt.NDArray[np.bool_]] | None = None
+
+
+class Columns(NamedTuple):
+    """A table that is taken apart column by column, since Arrow cannot carry all of it."""
+
+    names: Sequence[Hashable]
+    column: Callable[[int], Column | ArrowColumn]  # by its place among the names
 
 
 class Table(NamedTuple):
@@ -81,6 +112,17 @@ class Library(NamedTuple):
     never_written: bool = False
     # Its arrays are tables or columns, whose values must fit the dtype that they are cast to.
     tabular: bool = False
+    # From a table and the names that are wanted, if not all, to its Columns. Or else to what is
+    # read in its place: an object with Arrow's C interface, or an array of records.
+    columns: Callable[[Any, list[Any] | None], object] | None = None
+    # From one of its arrays, which another library's table may hold, to the column.
+    column: Callable[[Any], Column | ArrowColumn] | None = None
+    # The way out that columns() advises for an object that is no table.
+    table_advice: str = "as_tensor() converts a single array"
+    # Its objects stand for a missing value in a column of objects.
+    is_null: bool = False
+    # From a date or a duration that is finer than Python's to NumPy's scalar.
+    numpy_time: Callable[[Any], np.generic] | None = None
     # From a column to PackedRows, or to the object that pad() takes the rows from in its place.
     rows: Callable[[Any], object] | None = None
     # Whether an object holds text or the like, which a tree leaves alone as it does a string.

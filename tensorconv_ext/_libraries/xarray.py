@@ -1,4 +1,4 @@
-"""xarray's arrays. Their Arrow export is a table of values and coordinates, not the array."""
+"""xarray's arrays and datasets. An array's Arrow export is a table that has its coordinates too."""
 
 from __future__ import annotations
 
@@ -6,11 +6,25 @@ from typing import Any
 
 import torch
 
-from .records import Adapted, Library
+from .. import _C
+from .records import Adapted, ArrowColumn, Column, Columns, Library
 
 
 def adapt(array: Any, dtype: torch.dtype | None) -> Adapted:
     return Adapted("xarray", array.data)
 
 
+def _columns(dataset: Any, wanted: list[Any] | None) -> Columns:
+    """A coordinate is a column only if it is asked for."""
+    names = list(dataset.data_vars if wanted is None else dataset.variables)
+
+    def column(number: int) -> Column | ArrowColumn:
+        array = dataset.variables[names[number]].data
+        own = _C.library_of(array).column
+        return own(array) if own else Column(array, nan_is_null=True)
+
+    return Columns(names, column)
+
+
+DATASET = Library(columns=_columns)
 LIBRARY = Library(adapt, tabular=True, rows=lambda array: getattr(array, "variable", array))

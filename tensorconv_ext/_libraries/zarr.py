@@ -23,4 +23,9 @@ def adapt(array: Any, dtype: torch.dtype | None) -> Adapted | None:
     return Adapted("zarr", lazy=lazy)
 
 
-LIBRARY = Library(adapt)
+def _records(array: Any, wanted: list[Any] | None) -> object:
+    """zarr 3 cannot read one field by itself."""
+    return array[...] if array.dtype.names else array
+
+
+LIBRARY = Library(adapt, columns=_records)

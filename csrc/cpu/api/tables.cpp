@@ -1,24 +1,33 @@
-// What columns() builds on: the columns of an Arrow table, each converted on its own.
+// What columns() and the libraries' modules build on.
 #include "cpu/api/convert.h"
 #include "cpu/api/functions.h"
 #include "cpu/api/options.h"
 #include "cpu/classify/classify.h"
 #include "cpu/compat/numpy.h"
+#include "cpu/compat/torch_python.h"
 #include "cpu/copy/fit.h"
 #include "cpu/materialize/load.h"
+#include "cpu/pad/fill_value.h"
 #include "cpu/read/arrow/table.h"
 
 namespace tc {
 namespace {
 
+constexpr const char* kFillValue = "the fill value";
+
 // The names of all columns, and the numbers of those that are wanted.
 struct Choice {
   Ref names;
-  Dims numbers;
+  Dims numbers;  // only -1 for a column that comes without its table
+
+  PyObject* name(int64_t number) const {
+    return PyTuple_GET_ITEM(names.get(), std::max<int64_t>(number, 0));
+  }
 };
 
 Choice choose_columns(PyObject* origin, const ArrowSchema& schema, PyObject* choose,
                       const ArrowOptions& options) {
+  if (options.name) return {checked(PyTuple_Pack(1, choose)), {-1}};
   if (!has_columns(schema)) {
     refuse(PyExc_TypeError, "columns() takes a table, but this ", type_name(origin),
            " is one column; convert it with as_tensor()");
@@ -41,16 +50,13 @@ Choice choose_columns(PyObject* origin, const ArrowSchema& schema, PyObject* cho
 
 void fill_nulls(ColumnBlocks& column, PyObject* name, PyObject* fill) {
   const ScalarType dtype = column.blocks[0].view.dtype;
-  const Ref value = call(fill, {name, reinterpret_cast<PyObject*>(to_numpy_dtype(dtype)),
-                                checked(PyLong_FromLongLong(column.nulls)).get()});
-  Source scalar(value.get());
-  read(scalar, {});
-  TORCH_CHECK_TYPE(
-      scalar.form == Form::View && scalar.view.dtype == dtype && scalar.view.shape.empty(),
-      "a fill value must be an array of no axes and the column's dtype");
+  const Ref value =
+      call(fill, {name, wrap_dtype(dtype), checked(PyLong_FromLongLong(column.nulls)).get()});
+  alignas(kLargestItem) char element[kLargestItem];
+  store_fill_value(value.get(), dtype, element, kFillValue);
   for (Block& block : column.blocks) {
     for (Encoding* level = block.encoding.get(); level; level = level->values.encoding.get())
-      std::memcpy(level->fill, scalar.view.data, item_size(dtype));
+      std::memcpy(level->fill, element, item_size(dtype));
   }
 }
 
@@ -87,6 +93,7 @@ Ref arrow_columns(PyObject*, Call call) {
   ArrowOptions options;
   options.by_column = true;
   options.time_unit = std::max<int64_t>(*parse_integer(given[4], "time_unit"), 0);
+  if (PyUnicode_Check(choose)) options.name = utf8(choose);
 
   Choice choice;
   const auto check = [&](const ArrowSchema& schema) {
@@ -99,26 +106,78 @@ Ref arrow_columns(PyObject*, Call call) {
     check(chunks->schema);
   } else {
     chunks = take_arrow_stream(whole, table, get_attr(table, TC_NAME("__arrow_c_stream__")).get(),
-                               check, &choice.numbers);
+                               check, options.name ? nullptr : &choice.numbers);
   }
 
   // Every refusal comes before the first copy.
-  const ArrowTable reader(origin, *chunks, options);
+  const ArrowTable whole_table(origin, *chunks, options, !options.name);
   std::vector<ColumnBlocks> columns;
   for (const int64_t number : choice.numbers) {
-    ColumnBlocks& column = columns.emplace_back(reader.read_column(number));
-    if (column.nulls > 0) fill_nulls(column, PyTuple_GET_ITEM(choice.names.get(), number), fill);
+    ColumnBlocks& column = columns.emplace_back(whole_table.read_column(number));
+    if (column.nulls > 0) fill_nulls(column, choice.name(number), fill);
     mend_cuts(column.blocks);
   }
   Ref result = checked(PyDict_New());
   for (size_t i = 0; i < columns.size(); ++i) {
     const int64_t number = choice.numbers[i];
     Source source(origin);
-    describe_column(source, std::move(columns[i].blocks), take_column(*chunks, number));
-    checked(PyDict_SetItem(result.get(), PyTuple_GET_ITEM(choice.names.get(), number),
-                           convert(source, request).get()));
+    describe_column(source, std::move(columns[i].blocks),
+                    number < 0 ? Owner::of(std::move(chunks)) : take_column(*chunks, number));
+    checked(PyDict_SetItem(result.get(), choice.name(number), convert(source, request).get()));
   }
   return result;
+}
+
+Ref fill_value(PyObject*, Call call) {
+  static const Signature<2> signature("fill_value", 2, 2, {"value", "dtype"});
+  const auto [value, given] = signature.parse(call);
+  const ScalarType dtype = PyArray_DescrCheck(given)
+                               ? from_numpy_dtype(reinterpret_cast<PyArray_Descr*>(given), given)
+                               : *parse_dtype(given);
+  alignas(kLargestItem) char element[kLargestItem];
+  const c10::Scalar stored = store_fill_value(value, dtype, element, kFillValue);
+  if (stored.isComplex()) {
+    const c10::complex<double> number = stored.toComplexDouble();
+    return checked(PyComplex_FromDoubles(number.real(), number.imag()));
+  }
+  return checked(stored.isFloatingPoint() ? PyFloat_FromDouble(stored.toDouble())
+                 : stored.isUnsigned()    ? PyLong_FromUnsignedLongLong(stored.toUInt64())
+                                          : PyLong_FromLongLong(stored.toLong()));
+}
+
+Ref rescale_times(PyObject*, Call call) {
+  static const Signature<3> signature("rescale_times", 3, 3, {"counts", "stored", "wanted"});
+  const auto [given, stored_unit, wanted_unit] = signature.parse(call);
+  const int64_t stored = PyLong_AsLongLong(stored_unit), wanted = PyLong_AsLongLong(wanted_unit);
+  if (PyErr_Occurred()) throw PythonError{};
+  TORCH_CHECK_VALUE(stored > 0 && wanted > 0, "the units must be positive");
+  const Ref counts = checked(PyArray_FROM_OTF(given, NPY_INT64, NPY_ARRAY_IN_ARRAY));
+  PyArrayObject* array = as_ndarray(counts.get());
+  const Ref result =
+      checked(PyArray_SimpleNew(PyArray_NDIM(array), PyArray_DIMS(array), NPY_INT64));
+  const auto* from = static_cast<const int64_t*>(PyArray_DATA(array));
+  auto* to = static_cast<int64_t*>(PyArray_DATA(as_ndarray(result.get())));
+  const int64_t size = PyArray_SIZE(array);
+  const TimeScale scale(stored, wanted);
+  bool has_nat = false;
+  const auto convert_all = [&](auto convert_one) {
+    for (int64_t i = 0; i < size; ++i) {
+      if (from[i] == NPY_DATETIME_NAT) [[unlikely]] {
+        has_nat = true;
+      } else {
+        to[i] = convert_one(from[i]);
+      }
+    }
+  };
+  if (scale.may_overflow()) {
+    convert_all([&](int64_t count) {
+      if (scale.overflows(count)) refuse(PyExc_OverflowError, "a count overflows");
+      return scale(count);
+    });
+  } else {
+    convert_all([&](int64_t count) { return scale.divide(count); });
+  }
+  return checked(PyTuple_Pack(2, result.get(), has_nat ? Py_True : Py_False));
 }
 
 Ref may_have_rounded(PyObject*, Call call) {
@@ -153,7 +212,12 @@ PyMethodDef* table_functions() {
           "arrow_columns",
           "A dict of an Arrow table's columns. Errors name `origin`. choose(names) gives the "
           "distinct numbers of the wanted ones, and fill(name, dtype, count) the value for a "
-          "column's nulls. `time_unit` is in nanoseconds, and 0 refuses times."),
+          "column's nulls. For a column without its table, `choose` is the name. `time_unit` is in "
+          "nanoseconds, and 0 refuses times."),
+      method<fill_value>("fill_value", "The number as the dtype stores it. Raises unless it fits."),
+      method<rescale_times>("rescale_times",
+                            "An int64 ndarray of counts of the unit `stored` as counts of "
+                            "`wanted`, and whether it has NaT, whose places are left unwritten."),
       method<may_have_rounded>(
           "may_have_rounded",
           "Whether an ndarray has doubles so large that they may be rounded integers."),

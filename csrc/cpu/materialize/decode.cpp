@@ -31,15 +31,8 @@ void unpack_bits(const Encoding& bits, int64_t first, int64_t count, char* dst) 
 // What lies under a null is converted too, so it may be anything.
 void rescale(const Encoding& times, int64_t first, int64_t count, int64_t* dst) {
   const Indices counts{times.values.view.data, times.values.view.dtype};
-  const int64_t multiplier = times.multiplier, divisor = times.divisor;
-  for (int64_t i = 0; i < count; ++i) {
-    const int64_t value = counts[first + i];
-    if (divisor > 1) {
-      dst[i] = value / divisor - (value % divisor < 0);
-    } else {
-      __builtin_mul_overflow(value, multiplier, &dst[i]);
-    }
-  }
+  const TimeScale scale = times.time_scale;
+  for (int64_t i = 0; i < count; ++i) dst[i] = scale(counts[first + i]);
 }
 
 // `T` has the size of a value, and stands for its bits.

@@ -3,6 +3,7 @@
 #include "cpu/compat/cpython.h"
 #include "cpu/copy/cast_value.h"
 #include "cpu/core/error.h"
+#include "cpu/read/source.h"
 #include "cpu/scan/number.h"
 
 #include <cstring>
@@ -10,24 +11,39 @@
 namespace tc {
 namespace {
 
-Number read_value(PyObject* value) {
+// A Python or NumPy number, also from an array of no axes.
+Ref plain_number(PyObject* value, const char* name) {
   Source source(value);
   read(source, {});
-  if (source.form == Form::Number) return read_number(source.object(), std::nullopt);
+  if (source.form == Form::Number) return Ref::borrow(source.object());
   if ((source.form == Form::Tensor || source.form == Form::View) && array_shape(source).empty()) {
-    if (const Ref item = optional_attr(source.object(), TC_NAME("item"))) {
-      return read_number(call(item.get()).get(), std::nullopt);
-    }
+    if (const Ref item = optional_attr(source.object(), TC_NAME("item"))) return call(item.get());
   }
-  refuse(PyExc_TypeError, "the pad value is ", brief_repr(value), ", but it must be a number");
+  refuse(PyExc_TypeError, name, " is ", brief_repr(value), ", but it must be a number");
 }
 
-c10::complex<double> stored_value(const PadLayout& layout) {
+// For an integer dtype, a Decimal or a Fraction must not be rounded to a double on its way.
+Number read_exactly(PyObject* object, bool integral) {
+  Number number = read_number(object, ScalarType::Double);
+  const double real = number.value.real();
+  if (integral && number.kind == Number::Real && std::isfinite(real) && real == std::trunc(real) &&
+      Py_TYPE(object)->tp_as_number->nb_int) {
+    const Ref whole = checked(PyNumber_Long(object));
+    if (checked(PyObject_RichCompareBool(object, whole.get(), Py_EQ)))
+      return read_number(whole.get(), std::nullopt);
+    // It has a fraction that the double has lost.
+    if (optional_attr(object, TC_NAME("as_integer_ratio"))) number.value = 0.5;
+  }
+  if (number.kind == Number::Complex && number.value.imag() == 0) number.kind = Number::Real;
+  return number;
+}
+
+c10::complex<double> stored_value(ScalarType dtype, const char* element) {
   c10::complex<double> value;
-  visit_dtype(layout.dtype, [&](auto tag) {
-    typename decltype(tag)::type element;
-    std::memcpy(static_cast<void*>(&element), layout.value_bytes, sizeof(element));
-    value = cast_value<c10::complex<double>>(element);
+  visit_dtype(dtype, [&](auto tag) {
+    typename decltype(tag)::type stored;
+    std::memcpy(static_cast<void*>(&stored), element, sizeof(stored));
+    value = cast_value<c10::complex<double>>(stored);
   });
   return value;
 }
@@ -40,33 +56,27 @@ bool only_rounded(double given, double stored) {
 
 }  // namespace
 
-void set_pad_value(PadLayout& layout, PyObject* value) {
-  const Number number = read_value(value);
+c10::Scalar store_fill_value(PyObject* value, ScalarType dtype, char* element, const char* name) {
+  const bool integral = c10::isIntegralType(dtype, true);
+  const Number number = read_exactly(plain_number(value, name).get(), integral);
   const double real = number.value.real();
-  const bool integral = c10::isIntegralType(layout.dtype, true);
-  if (store_number(number, layout.dtype, layout.value_bytes)) {
-    const c10::complex<double> stored = stored_value(layout);
+  if (store_number(number, dtype, element)) {
+    const c10::complex<double> stored = stored_value(dtype, element);
     if (integral ? stored == number.value
                  : only_rounded(real, stored.real()) &&
                        only_rounded(number.value.imag(), stored.imag())) {
-      if (c10::isComplexType(layout.dtype)) {
-        layout.value = stored;
-      } else if (integral && number.kind == Number::Signed) {
-        layout.value = number.integer;
-      } else if (integral && number.kind == Number::Unsigned) {
-        layout.value = static_cast<uint64_t>(number.integer);
-      } else {
-        layout.value = stored.real();
-      }
-      return;
+      if (c10::isComplexType(dtype)) return stored;
+      if (integral && number.kind == Number::Signed) return number.integer;
+      if (integral && number.kind == Number::Unsigned) return static_cast<uint64_t>(number.integer);
+      return stored.real();
     }
   }
-  const bool loses_imaginary = number.kind == Number::Complex && !c10::isComplexType(layout.dtype);
+  const bool loses_imaginary = number.kind == Number::Complex && !c10::isComplexType(dtype);
   PyObject* type = loses_imaginary                        ? PyExc_TypeError
                    : integral && real != std::trunc(real) ? PyExc_ValueError
                                                           : PyExc_OverflowError;
-  refuse(type, "the pad value is ", brief_repr(value), ", which ", dtype_name(layout.dtype),
-         " cannot hold; pass another value, or give the rows a wider dtype");
+  refuse(type, name, " is ", brief_repr(value), ", which ", dtype_name(dtype), " cannot hold",
+         Remedy::Other, "pass another value, or give the rows a wider dtype");
 }
 
 }  // namespace tc

@@ -54,13 +54,13 @@ int64_t shortest(const PadLayout& layout) {
 }
 
 void choose_value(PadLayout& layout, const PadOptions& options) {
-  if (options.value && options.checks_unused_value) return set_pad_value(layout, options.value);
-  if (shortest(layout) == layout.shape[1]) return;
+  if (!(options.value && options.checks_unused_value) && shortest(layout) == layout.shape[1])
+    return;
   if (!options.value) {
     refuse(PyExc_ValueError, "ragged input: the lengths go from ", shortest(layout), " to ",
            layout.shape[1], ", and there is no pad value for this field; add one to `pad`");
   }
-  set_pad_value(layout, options.value);
+  layout.value = store_fill_value(options.value, layout.dtype, layout.value_bytes, "the pad value");
 }
 
 Padded with_mask(at::Tensor values, const PadLayout& layout, const PadOptions& options,

@@ -102,10 +102,13 @@ bool read_adapted(Source& source, const ReadOptions& options, PyObject* adapt) {
   } else {
     const Ref error = get_attr(result.get(), TC_NAME("refusal"));
     std::optional<Refusal> refusal = refusal_in(error.get());
-    if (!refusal) {
-      refuse(reinterpret_cast<PyObject*>(Py_TYPE(error.get())),
-             utf8(checked(PyObject_Str(error.get())).get()));
+    auto* type = reinterpret_cast<PyObject*>(Py_TYPE(error.get()));
+    if (PyType_HasFeature(Py_TYPE(error.get()), Py_TPFLAGS_HEAPTYPE)) {
+      // It comes from the user's code. Such a class may take other arguments than a message.
+      PyErr_SetObject(type, error.get());
+      throw PythonError{};
     }
+    if (!refusal) refuse(type, utf8(checked(PyObject_Str(error.get())).get()));
     refusal->name_root("data");  // its paths lie within one column, wherever the table lies
     throw *refusal;
   }

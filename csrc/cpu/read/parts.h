@@ -5,6 +5,7 @@
 #include "cpu/core/unaligned.h"
 #include "cpu/core/view.h"
 #include "cpu/read/decimal.h"
+#include "cpu/read/time_scale.h"
 
 #include <cstring>
 #include <memory>
@@ -82,7 +83,7 @@ struct EncodingRule {
   enum Kind : uint8_t {
     Bits,      // bools, eight to a byte, from bit `first` of `data` on
     Decimals,  // `data` has numbers in the format `decimal`
-    Times,     // `values` has integers, to be multiplied, or divided and rounded down
+    Times,     // `values` has integers, which `time_scale` brings to another unit
     Gather,    // entry i starts at value (indices[i] - first) * step of `values`, unless it is null
     Runs,      // entry i is entry r of `values`, for the first r with first + i < indices[r]
     Filled,    // `values`, but for the entries that are null
@@ -99,7 +100,7 @@ struct EncodingRule {
   Validity validity{};
   char fill[8] = {};  // the value that a null becomes
   DecimalFormat decimal{};
-  int64_t multiplier = 1, divisor = 1;
+  TimeScale time_scale{};
 };
 
 // The rule, and the values that it applies to.

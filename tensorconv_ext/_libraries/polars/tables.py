@@ -11,7 +11,7 @@ import torch
 
 from ... import _C
 from .. import frames
-from ..records import Adapted, Library, Table
+from ..records import Adapted, ArrowColumn, Column, Columns, Library
 from . import _compat
 
 PROTOCOL = "polars"
@@ -26,30 +26,6 @@ _MANY_CHUNKS = 4
 # it known not to use them for a small one.
 _SHORT_COLUMN = 160
 _MOST_JOINED = 1 << 19 if int(pl.__version__.partition(".")[0]) >= 2 else 0
-
-
-def holds_objects(data: Any) -> bool:
-    if isinstance(data, pl.Series):
-        return type(data.dtype) is pl.Object
-    return "object" in _compat.dtype_names(data)
-
-
-def objects_as_array(data: Any) -> Any:
-    """For pad(). Anything but one column of objects comes back as it is."""
-    if not holds_objects(data) or (isinstance(data, pl.DataFrame) and data.width != 1):
-        return data
-    series = data if isinstance(data, pl.Series) else data.to_series()
-    return _objects(series, f"this {type(data).__name__}")
-
-
-def _objects(series: Any, what: str) -> frames.Array:
-    objects: frames.Array = series.to_numpy()
-    if count := series.null_count():
-        nulls = np.array([item is None for item in objects])
-        if frames.holds_arrays(objects[~nulls]):
-            raise frames.has_null_rows(what, nulls, "drop_nulls")
-        raise frames.has_nulls(what, count, "fill_null")
-    return objects
 
 
 @functools.lru_cache(16)
@@ -81,35 +57,48 @@ def _replaced(frame: Any, columns: dict[int, frames.Array]) -> Any:
     )
 
 
-def _with_objects(frame: Any, dtype: torch.dtype | None) -> Adapted:
-    """Column by column, since polars' own join would turn nulls into NaN."""
-    groups, tensors = [], {}
-    for number, series in enumerate(frame):
-        what = frames.describe(series.name)
-        if holds_objects(series):
-            values = _objects(series, what)
-        else:
-            values = frames.converted(series, what, dtype)
-        if frames.holds_arrays(values):
-            if frame.width == 1:
-                return Adapted(PROTOCOL, series)
-            raise frames.beside_others(series.name)
-        column = (
-            frames.from_objects(values, series.name, dtype) if values.dtype == object else values
-        )
-        if isinstance(column, torch.Tensor):
-            tensors[number] = column
-        else:
-            groups.append((column[None], np.array([number])))
-    if tensors:
-        return frames.with_tensors(PROTOCOL, tensors, functools.partial(_replaced, frame), dtype)
-    return Adapted(PROTOCOL, table=Table(frame.shape, groups))
+_FRAMES = frames.Frames(PROTOCOL, "drop_nulls", "fill_null", _replaced)
+
+
+def _objects(series: Any) -> Column:
+    objects = series.to_numpy()
+    nulls = np.array([x is None for x in objects.tolist()]) if series.null_count() else None
+    return Column(objects, nulls, True, False, pl.Object)
+
+
+def _column(frame: Any, number: int) -> Column | ArrowColumn:
+    series = frame.to_series(number)
+    return _objects(series) if type(series.dtype) is pl.Object else ArrowColumn(series)
+
+
+def _by_column(frame: Any) -> Columns:
+    return Columns(frame.columns, functools.partial(_column, frame))
+
+
+def _columns(frame: Any, wanted: list[Any] | None) -> object:
+    """An export costs time for each column, and merges its chunks, so it gets only the wanted."""
+    if not isinstance(frame, pl.DataFrame):
+        return frame
+    if wanted and len(wanted) < frame.width:
+        numbers = {name: number for number, name in enumerate(frame.columns)}
+        if numbers.keys() >= set(wanted):  # a missing name gets its error from the whole frame
+            frame = pl.DataFrame([frame.to_series(numbers[name]) for name in dict.fromkeys(wanted)])
+    return _by_column(frame) if "object" in _compat.dtype_names(frame) else frame
+
+
+def _rows(data: Any) -> object:
+    """Only objects need a route of their own. A frame of one column stands for that column."""
+    is_frame = isinstance(data, pl.DataFrame)
+    if not (_compat.dtype_names(data) == ["object"] if is_frame else type(data.dtype) is pl.Object):
+        return data
+    column = _objects(data.to_series() if is_frame else data)
+    return _FRAMES.values(column, f"this {type(data).__name__}")
 
 
 def _from_series(series: Any) -> Adapted | None:
-    kind, chunks = type(series.dtype), series.n_chunks()
-    if kind is pl.Object:
-        return Adapted(PROTOCOL, _objects(series, "this Series"), True)
+    if (kind := type(series.dtype)) is pl.Object:
+        return _FRAMES.adapt_column(_objects(series), "this Series")
+    chunks = series.n_chunks()
     if chunks < _MANY_CHUNKS or len(series) > chunks * frames.SHORT_CHUNK or series.null_count():
         return None
     if (dtype := _DTYPES.get(kind.__name__.lower())) is None:
@@ -125,7 +114,9 @@ def adapt(data: Any, dtype: torch.dtype | None) -> Adapted | None:
         short = rows <= _SHORT_COLUMN and 0 < rows * len(names) <= _MOST_JOINED
         if short and (joined := _join_short(data, rows, names, dtype)) is not None:
             return Adapted(PROTOCOL, joined, True)
-        return _with_objects(data, dtype) if "object" in names else None
+        if "object" not in names:
+            return None
+        return _FRAMES.adapt_frame(data, _by_column(data), range(len(names)), [], dtype)
     except (TypeError, ValueError, OverflowError) as error:
         return Adapted(PROTOCOL, refusal=error)
 
@@ -142,6 +133,8 @@ LIBRARY = Library(
     adapt,
     tabular=True,
     has_no_numbers=_holds_text,
-    rows=objects_as_array,
+    columns=_columns,
+    rows=_rows,
     skipped_protocols=("__cuda_array_interface__", "__array_interface__", "__arrow_c_array__"),
 )
+LAZY_FRAME = Library(table_advice="collect() it first")

@@ -129,3 +129,34 @@ def test_pad_takes_encoded_lists_that_are_ragged(column):
         tc.as_tensor(column)
     for data in (column, pa.chunked_array([column[:1], column[1:]]), pa.table({"a": column})):
         assert tc.pad(data)[0].tolist() == [[1, 2], [1, 2], [3, 0]]
+
+
+@pytest.mark.parametrize("convert", [tc.as_tensor, tc.pad])
+@pytest.mark.parametrize(("values", "method"), [([1, None], "fillna"), ([[1], None], "dropna")])
+def test_pandas_on_arrow_is_advised_a_method_of_pandas(convert, values, method):
+    series = pd.Series(pd.arrays.ArrowExtensionArray(pa.array(values)))
+    for data in (series, series.to_frame()):
+        with pytest.raises(ValueError, match=f"this {type(data).__name__} has 1 null.*{method}"):
+            convert(data)
+
+
+def test_columns_advises_no_dtype_argument():
+    frame = pd.DataFrame({"a": pd.Series([np.uint64(1), np.int8(1)], dtype=object)})
+    with pytest.raises(TypeError, match="column 'a'.*; cast its items to one dtype$"):
+        tc.columns(frame)
+
+
+@pytest.mark.parametrize("convert", [tc.as_tensor, tc.columns])
+def test_an_error_of_the_users_code_keeps_its_class_and_its_words(convert):
+    class UnreadableError(ValueError):
+        def __init__(self, path, line):
+            super().__init__(f"{path}:{line}")
+
+    class Cell:
+        def __array__(self, *args, **kwargs):
+            raise UnreadableError("cells.txt", 3)
+
+    cells = np.empty(2, object)
+    cells[0], cells[1] = 1, Cell()
+    with pytest.raises(UnreadableError, match="^cells.txt:3"):
+        convert(pd.DataFrame({"a": cells, "b": 1}))

@@ -1,6 +1,7 @@
 import datetime as dt
 import random
 from decimal import Decimal
+from fractions import Fraction
 
 import datasets
 import numpy as np
@@ -132,7 +133,7 @@ def test_nulls_are_filled_by_one_value_or_by_column(make):
         ("float64", 10**400, OverflowError),
         ("int32", 0.5, ValueError),
         ("int32", np.nan, ValueError),
-        ("int32", np.inf, ValueError),
+        ("int32", np.inf, OverflowError),
         ("float32", 1j, TypeError),
         ("float32", "0", TypeError),
     ],
@@ -142,8 +143,9 @@ def test_a_fill_value_must_fit_only_the_columns_that_have_nulls(dtype, null, err
     values = np.ma.array(np.ones(2, dtype), mask=[False, True])
     table = pa.table({"a": values})
     records = np.ma.array(np.ones(2, [("a", dtype)]), mask=[(False,), (True,)])
+    found = "must be a number" if null == "0" else f"{dtype} cannot hold"
     for data in (table, records):
-        with pytest.raises(error, match=f"column 'a'.*{dtype} cannot hold"):
+        with pytest.raises(error, match=f"column 'a'.*{found}; pass null="):
             tc.columns(data, null=null)
         assert lists(tc.columns(data[:1], null=null)) == {"a": [1]}
         assert lists(tc.columns(data, null=torch.tensor(0))) == {"a": [1, 0]}
@@ -395,3 +397,47 @@ def test_no_other_library_is_imported():
         print(sorted({"pandas", "pyarrow", "xarray"} & set(sys.modules)))
     """
     assert run_python(code) == "[]"
+
+
+@pytest.mark.parametrize("stored", ["s", "ms", "us", "ns"])
+@pytest.mark.parametrize("unit", ["W", "D", "h", "m", "s", "ms", "us", "ns"])
+def test_arrow_and_numpy_round_every_count_down_exactly(stored, unit):
+    own, wanted = (int(np.timedelta64(1, u) // np.timedelta64(1, "ns")) for u in (stored, unit))
+    step, most = max(wanted // own, 1), (2**63 - 1) // max(own // wanted, 1)
+    near = [end + off for end in (0, step, most // step * step) for off in (-1, 0, 1)] + [most]
+    counts = [sign * count for count in near if count <= most for sign in (1, -1)]
+    for library in ("pyarrow", "records"):
+        table = HOLDERS[library]({"t": np.array(counts).view(f"m8[{stored}]")})
+        assert tc.columns(table, time_unit=unit)["t"].tolist() == [
+            n * own // wanted for n in counts
+        ]
+
+
+def test_a_time_under_a_mask_need_not_fit():
+    records = np.ma.array(np.array([(2**62,), (1,)], [("t", "m8[s]")]), mask=[(True,), (False,)])
+    assert lists(tc.columns(records, time_unit="ms", null=-1)) == {"t": [-1, 1000]}
+
+
+FILLS = {
+    "Arrow": lambda dtype, v: tc.columns(pa.table({"a": pa.array([None], dtype)}), null=v)["a"],
+    "records": lambda dtype, v: tc.columns(np.ma.masked_all(1, [("a", dtype)]), null=v)["a"],
+    "pad": lambda dtype, v: tc.pad([np.ones(0, dtype), np.ones(1, dtype)], value=v)[0][0],
+}
+
+
+@pytest.mark.parametrize("fill", FILLS.values(), ids=FILLS)
+def test_null_and_pads_value_follow_one_rule(fill):
+    for value in (Decimal(2**60 + 1), Fraction(2**60 + 1), np.array(2**60 + 1), 3 + 0j):
+        assert fill("int64", value).tolist() == [value]
+    assert fill("uint64", 2**64 - 1).tolist() == [2**64 - 1]
+    for value in (Decimal(2**60) + Decimal("0.5"), Fraction(1, 2), np.nan):
+        with pytest.raises(ValueError, match="int64 cannot hold"):
+            fill("int64", value)
+    with pytest.raises(OverflowError, match="int64 cannot hold"):
+        fill("int64", np.inf)
+
+
+def test_a_fill_value_must_fit_the_dtype_of_a_column_of_tensors():
+    cells = pd.Series([torch.tensor(1, dtype=torch.bfloat16), None], dtype=object)
+    with pytest.raises(OverflowError, match="column 'a'.*bfloat16 cannot hold"):
+        tc.columns(pd.DataFrame({"a": cells}), null=3.4e38)

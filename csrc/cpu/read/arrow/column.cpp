@@ -169,17 +169,16 @@ Block ArrowColumn::read_times(const Rows& rows, Validity validity) const {
   const ScalarType stored = rows.type.stored;
   Block counts = read_numbers(rows);
   if (stored == ScalarType::Long && unit == wanted) return counts;
-  const int64_t multiplier = std::max<int64_t>(unit / wanted, 1);
+  const TimeScale scale(unit, wanted);
   const Indices values{counts.view.data, stored};
-  for (int64_t i = 0, product; multiplier > 1 && i < rows.length; ++i) {
-    if (!__builtin_mul_overflow(values[i], multiplier, &product) || validity.is_null(i)) continue;
+  for (int64_t i = 0; scale.may_overflow() && i < rows.length; ++i) {
+    if (!scale.overflows(values[i]) || validity.is_null(i)) continue;
     refuse(PyExc_OverflowError, what(),
            " holds a time that int64 cannot count in this unit; pass a coarser time_unit");
   }
   Block block = packed_block(ScalarType::Long, rows.length);
   block.encoding.reset(new Encoding{{Encoding::Times, rows.length}});
-  block.encoding->multiplier = multiplier;
-  block.encoding->divisor = std::max<int64_t>(wanted / unit, 1);
+  block.encoding->time_scale = scale;
   block.encoding->values = std::move(counts);
   return block;
 }

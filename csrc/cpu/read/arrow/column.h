@@ -17,6 +17,7 @@ struct ArrowOptions {
   std::optional<ScalarType> dtype;  // the result's, which decimals and wide integers are read for
   bool by_column = false;  // for columns(), where those have a dtype of their own and nulls a fill
   int64_t time_unit = 0;   // in nanoseconds
+  const char* name = nullptr;  // for errors, of a column that comes without its table
 };
 
 // Adjacent rows of an Arrow array. `start` does not count the array's own offset.

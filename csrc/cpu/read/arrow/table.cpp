@@ -9,7 +9,8 @@ namespace {
 
 ArrowColumn column_of(PyObject* origin, const ArrowSchema& schema, int64_t number,
                       const ArrowOptions& options) {
-  return ArrowColumn(origin, number < 0 ? nullptr : column_name(origin, schema, number), options);
+  return ArrowColumn(origin, number < 0 ? options.name : column_name(origin, schema, number),
+                     options);
 }
 
 }  // namespace
