@@ -55,7 +55,7 @@ def _find_text(
 
 
 def are_text_rows(rows: Iterable[Any]) -> bool:
-    """Whether they are lists or arrays, to any depth, with text and otherwise only gaps."""
+    """Whether the rows are lists or arrays, to any depth, with text and otherwise only gaps."""
     repeats: list[Any] = []
     found = _find_text(rows, {}, repeats, 0)
     if found and repeats:  # whoever walks the batch next visits a list as often as it is held
@@ -64,7 +64,7 @@ def are_text_rows(rows: Iterable[Any]) -> bool:
 
 
 def has_no_numbers(leaf: Any) -> bool:
-    """Whether it is one column or one value of text, or what its library counts as such."""
+    """Whether the leaf is a column or a value of text, or has no numbers by its library's word."""
     if ask_library := _C.library_of(leaf).has_no_numbers:
         return ask_library(leaf)
     kind = getattr(getattr(leaf, "dtype", None), "kind", None)

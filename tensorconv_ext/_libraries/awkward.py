@@ -1,4 +1,4 @@
-"""Awkward's arrays of lists. Indexing one costs far more than copying its row."""
+"""Awkward's arrays of lists. pad() takes their rows packed, since indexing is slow."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from .records import Library, PackedRows
 
 
 def _holds_text(array: Any) -> bool:
-    """Whether its values, under any lists and options, are strings or bytes."""
+    """Whether the values, under any lists and options, are strings or bytes."""
     kind = array.type.content
     while kind.parameter("__array__") not in ("string", "bytestring"):
         if not hasattr(kind, "content"):

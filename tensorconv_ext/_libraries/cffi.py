@@ -24,7 +24,7 @@ def _address(data: Any) -> int:
 
 
 def _is_read_only(data: Any) -> bool:
-    """from_buffer() takes read-only memory too, and only the object that it holds tells."""
+    """cffi has no read-only flag, so this asks the object that from_buffer() was given."""
     for held in gc.get_referents(data):
         if isinstance(held, _FFI.CData):
             return _is_read_only(held)
@@ -36,7 +36,7 @@ def _is_read_only(data: Any) -> bool:
 
 
 def _is_released(data: Any) -> bool:
-    """The collector tracks what from_buffer(), gc() and allocators give. A release empties it."""
+    """A result of from_buffer(), gc() or an allocator refers to nothing after ffi.release()."""
     return gc.is_tracked(data) and not gc.get_referents(data)
 
 

@@ -14,7 +14,7 @@ from .. import _floors
 from .records import Adapted, Lazy, Library
 
 PROTOCOL = "dask"
-# For an array of one chunk, compute() then returns that chunk itself, which the graph may keep.
+# Before 2025.3, compute() of an array of one chunk returns the chunk that the graph may keep.
 _GIVES_ITS_CHUNK = _floors.is_before(dask.__version__, "2025.3")
 
 

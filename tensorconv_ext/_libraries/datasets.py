@@ -18,7 +18,7 @@ _FEW_ROWS = 64  # more are read block by block
 
 
 def _gives_doubles(column: Any) -> bool:
-    """Whether its Python floats, if it gives any, may have more digits than float32 holds."""
+    """Whether the column may give Python floats that have more digits than float32 holds."""
     dataset = column.source
     while isinstance(dataset, datasets.Column):
         dataset = dataset.source

@@ -35,19 +35,19 @@ def _is_plain(dtype: np.dtype[Any]) -> bool:
 
 
 def _is_ragged(dtype: np.dtype[Any]) -> bool:
-    """Whether its objects are arrays of numbers, and not text or references."""
+    """Whether the objects of that dtype are arrays of numbers, and not text or references."""
     return dtype.metadata is not None and isinstance(dtype.metadata.get("vlen"), np.dtype)
 
 
 def _read(identifier: Any, values: npt.NDArray[Any], part: Any = h5s.ALL) -> npt.NDArray[Any]:
-    """Indexing would look shape and type up again. HDF5 raises if `values` has another size."""
+    """Reads into `values`, whose size HDF5 checks. Indexing would look shape and type up again."""
     space, kind = _memory_layout(values.shape, values.dtype)
     identifier.read(space, part, values, kind)
     return values
 
 
 def _allocator(identifier: Any) -> Callable[..., npt.NDArray[Any]]:
-    """Where a dataset has neither values nor a fill value, HDF5 writes nothing."""
+    """HDF5 writes nothing where a dataset has no values and no fill value, so that needs zeros."""
     return np.empty if identifier.get_space_status() == h5d.SPACE_STATUS_ALLOCATED else np.zeros
 
 
@@ -95,7 +95,7 @@ def adapt(dataset: Any, dtype: torch.dtype | None) -> Adapted | None:
         try:
             values = dataset[()]
         except OSError:
-            pass  # Its shape can still be told. Loading it raises this again.
+            pass  # The shape is known without the values. Loading them raises this error again.
         else:
             if values.dtype.kind in "biufc":
                 return Adapted(PROTOCOL, values, True)

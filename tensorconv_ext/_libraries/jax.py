@@ -83,9 +83,9 @@ def _is_random_key(array: Any) -> bool:
 
 LIBRARY = Library(
     has_no_numbers=_is_random_key,
-    # Its CUDA interface has no stream, and asking a host array for it costs a C++ exception.
+    # JAX's CUDA interface names no stream, and asking a host array for one costs a C++ exception.
     skipped_protocols=("__cuda_array_interface__", "__array_interface__"),
     protocols_agree=True,
-    never_written=True,  # its legacy DLPack capsules cannot say so
+    never_written=True,  # JAX's legacy DLPack capsules have no read-only flag
     dlpack_always_orders=True,
 )

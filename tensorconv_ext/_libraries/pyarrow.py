@@ -26,7 +26,7 @@ _SHORT_BATCH = 384  # rows
 
 
 def _exportable(data: Any) -> Any:
-    """A ChunkedArray without Arrow's C interface as an Array. Its __array__ makes nulls NaN."""
+    """An Array for a ChunkedArray that lacks the C interface, whose __array__ makes nulls NaN."""
     if _EXPORTS_CHUNKS or type(data) is not pa.ChunkedArray:
         return data
     return data.chunk(0) if data.num_chunks == 1 else data.combine_chunks()
@@ -77,7 +77,7 @@ def _from_chunks(column: Any) -> Adapted | None:
 
 
 def _has_wide_column(table: Any) -> bool:
-    """Whether float32 cannot hold one of them. The first column tells that the quickest."""
+    """Whether float32 cannot hold some column. Looking at the first is cheaper than at all."""
     return table.field(0).type.id in _WIDE or any(kind.id in _WIDE for kind in table.schema.types)
 
 
@@ -92,11 +92,11 @@ def _from_table(table: Any, dtype: torch.dtype | None) -> Adapted | None:
     try:
         joined = table.to_tensor().to_numpy()
     except (pa.ArrowException, AttributeError):
-        return None  # It takes only plain numbers without nulls, and an older pyarrow lacks it.
+        return None  # to_tensor() takes only numbers without nulls, and an older pyarrow lacks it.
     # NumPy's common dtype of uint64 and a signed one is float64, where pyarrow would wrap.
     if joined.dtype == np.int64 and pa.uint64() in table.schema.types:
         return None
-    # It promotes column by column, so that int16, uint16 and float32 may come to float64.
+    # pyarrow promotes column by column, so that int16, uint16 and float32 may come to float64.
     if joined.dtype == np.float64 and not _has_wide_column(table):
         return None
     return None if _C.may_have_rounded(joined) else Adapted(PROTOCOL, joined, True)
@@ -104,7 +104,7 @@ def _from_table(table: Any, dtype: torch.dtype | None) -> Adapted | None:
 
 def _from_scalar(scalar: Any) -> Adapted | None:
     name = type(scalar).__name__
-    # A string scalar is one too. Each offers its bytes as a buffer, which are not its value.
+    # StringScalar is a subclass. Both offer their bytes as a buffer, which would pass for uint8.
     if isinstance(scalar, pa.BinaryScalar):
         why = f"this {name} holds text or bytes, which are no number; parse or encode it"
         return Adapted(PROTOCOL, refusal=TypeError(why))
@@ -128,7 +128,7 @@ def _has_no_numbers(data: Any) -> bool:
     return hasattr(data, "type") and is_arrow_text(data.type)
 
 
-# Its legacy DLPack capsules cannot say read-only, and its buffers do not.
+# Arrow's memory is immutable, but neither pyarrow's DLPack capsules nor its buffers say so.
 LIBRARY = Library(
     adapt,
     never_written=True,

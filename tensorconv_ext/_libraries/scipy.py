@@ -22,7 +22,7 @@ _LAYOUTS = {"csr": torch.sparse_csr, "csc": torch.sparse_csc, "bsr": torch.spars
 
 
 def _values(data: Any, copy: bool) -> tuple[torch.Tensor, bool]:
-    """Also whether they are a copy."""
+    """The values as a tensor, and whether that is a copy."""
     if not copy:
         with contextlib.suppress(ValueError):
             return _C.as_tensor(data, None, _CPU, copy=False), False

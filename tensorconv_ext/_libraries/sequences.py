@@ -25,7 +25,7 @@ def _has_item(block: Any, sequence: Sequence[Any], index: int) -> bool:
 
 
 def _is_plain(item: object) -> bool:
-    """Whether reading the item twice is harmless."""
+    """Whether the item can be converted twice, which an iterator or a stream cannot."""
     while type(item) is list and item:
         item = item[0]
     return type(item) in (bool, int, float, np.ndarray, torch.Tensor) or isinstance(item, np.number)

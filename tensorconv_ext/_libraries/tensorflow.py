@@ -2,5 +2,5 @@
 
 from .records import Library
 
-# Its legacy DLPack capsules cannot say read-only, and its __dlpack__ takes no stream but None.
+# TensorFlow's DLPack capsules have no read-only flag, and its __dlpack__ takes only stream=None.
 LIBRARY = Library(never_written=True, dlpack_always_orders=True)

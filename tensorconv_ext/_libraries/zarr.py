@@ -1,4 +1,4 @@
-"""zarr's arrays. Their __array__ would copy what it has read, and would read it for explain()."""
+"""zarr's arrays. __array__ is avoided: it copies twice, and would load even for explain()."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ namespace tc {
 namespace {
 
 // NumPy's promotion keeps more than torch's: int64 and float32 make float64. It is not associative,
-// so it gets all dtypes at once, and in an order that is not the columns'.
+// so it gets all dtypes at once, sorted, lest the order of the columns decide the result.
 ScalarType common_dtype(c10::SmallVector<ScalarType, 8> dtypes) {
   if (dtypes.size() < 2) return dtypes.empty() ? ScalarType::Double : dtypes[0];
   std::sort(dtypes.begin(), dtypes.end());

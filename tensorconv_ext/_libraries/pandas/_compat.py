@@ -34,7 +34,7 @@ def column_array(frame: Any, number: int) -> Any:
 
 
 def array_of(series_or_index: Any) -> Any:
-    """Its ndarray or extension array."""
+    """The ndarray or extension array behind a Series or an Index."""
     return series_or_index._values
 
 

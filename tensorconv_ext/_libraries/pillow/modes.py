@@ -18,7 +18,7 @@ _ONE_CHANNEL = {torch.bool: "1", torch.uint8: "L", torch.uint16: "I;16"}
 
 
 def _describe_mode(mode: str) -> tuple[int, np.dtype[Any]]:
-    """Its number of channels, and the dtype of each."""
+    """The mode's number of channels, and the dtype of each."""
     try:
         described = ImageMode.getmode(mode)  # an old Pillow has more modes than MODES lists
     except (KeyError, TypeError):

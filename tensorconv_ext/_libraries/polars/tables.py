@@ -40,7 +40,7 @@ def _row_type(names: str) -> tuple[np.dtype[Any], int, bool] | None:
 
 
 def _join_short(frame: Any, rows: int, names: list[str], dtype: torch.dtype | None) -> Any:
-    """None unless polars' own join gives what ours would."""
+    """The frame as polars' to_numpy() joins it, or None if that would differ from our own join."""
     if (row := _row_type(",".join(names))) is None:
         return None
     common, row_bytes, rounds = row
@@ -128,7 +128,7 @@ def _holds_text(data: Any) -> bool:
     return kind in (pl.String, pl.Binary, pl.Categorical, pl.Enum)
 
 
-# A missing attribute takes polars microseconds to report.
+# polars takes microseconds to report a missing attribute, so those that it lacks are skipped.
 LIBRARY = Library(
     adapt,
     tabular=True,
