@@ -39,3 +39,17 @@ def test_readers_step_through_no_iterator_of_the_user():
 
 def test_an_arrow_format_is_parsed_in_one_place():
     assert files_with(r'"\+(l|L|vl|vL|w:|r)"', "read", "materialize") == {"read/arrow/format.cpp"}
+
+
+def test_only_the_plan_applies_the_options_on_sharing():
+    # A reader hands copy=False on to the producer. What comes back is the plan's to judge.
+    assert files_with(r"\.copy [!=]=", "materialize", "scan", "pad", "tree", "api") == set()
+    options = r"request_?\.(protect_readonly|strict|kernel_alignment)\b(?! =[^=])"
+    assert files_with(options, "read", "materialize", "scan", "pad", "tree") == set()
+    assert files_with(r"\.pin_memory\b(?!\(| =)", "read", "materialize") == set()
+
+
+def test_materialize_and_the_readers_refuse_nothing_for_a_capture():
+    # A tree's downloads also serve to_numpy(), which has no plan.
+    found = files_with(r"\brefuse_under_capture\(", "read", "materialize", "scan", "pad")
+    assert found <= {"materialize/transfer.cpp"}

@@ -6,7 +6,6 @@
 #include "cpu/materialize/load.h"
 #include "cpu/materialize/materialize.h"
 #include "cpu/materialize/value_checks.h"
-#include "cpu/plan/result.h"
 #include "cpu/scan/alike.h"
 #include "cpu/scan/object_array.h"
 #include "cpu/scan/scan.h"
@@ -17,9 +16,7 @@ namespace {
 // Raises what converting the data would, as far as that shows without consuming an iterator.
 void check_python_data(PyObject* data, const Request& request) {
   try {
-    const Assembly assembly = scan(data, request, Purpose::Check);
-    assembly_device(assembly, request);
-    needs_restride(request, assembly.shape, c_strides(assembly.shape, 1), 1);
+    check_assembly(scan(data, request, Purpose::Check), request);
   } catch (const NeedsIterator&) {
   }
 }
@@ -66,9 +63,7 @@ Ref explain(PyObject* object, const Request& request) {
     const Plan plan = make_plan(source, request);
     if (source.of_objects) prepare_objects(source, request, Purpose::Check);
     if (source.python_data()) check_python_data(source.object(), unordered);
-    const bool has_values = source.form == Form::View || source.form == Form::Parts;
-    if (source.checked && has_values && source.view.device.is_cpu() && !plan.device.is_meta())
-      check_cast(source, plan.dtype, !request.dtype);
+    if (!plan.device.is_meta()) check_cast(source, plan.dtype);
     action = plan.aliases() ? "alias" : "copy";
     why = reason(plan, source);
   } catch (const Refusal& refusal) {

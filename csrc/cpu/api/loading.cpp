@@ -13,6 +13,7 @@
 #include "cpu/materialize/load.h"
 #include "cpu/materialize/value_checks.h"
 #include "cpu/pad/pad.h"
+#include "cpu/plan/image.h"
 #include "cpu/read/unit.h"
 #include "cpu/scan/cursor.h"
 #include "cpu/scan/naming.h"
@@ -31,39 +32,11 @@ Source read_image(PyObject* image, const Request& request) {
   read_for_scan(source, options);
   if (source.form == Form::OneShot) load(source);
   if (!source.python_data()) return source;
-  if (!source.replacement && std::string_view(source.protocol) != "numpy") {
-    refuse(PyExc_TypeError, "an image is a Pillow image or an array, not ", type_name(image),
-           "; open a file with PIL.Image.open(), and give Python data its dtype with as_tensor()");
-  }
+  check_is_image(source);
   // An object array has no shape and no dtype until its items have been read.
   source.replacement = convert(source, in_place_request());
   source.form = Form::Tensor;
   return source;
-}
-
-// The (H, W, C) of one image of a list.
-Dims image_shape(const Source& image) {
-  Dims shape(array_shape(image));
-  if (shape.size() == 2) shape.push_back(1);
-  if (shape.size() == 3) return shape;
-  refuse(PyExc_ValueError, "an image in a list has the axes (height, width) or (height, width, ",
-         "channels), but this one has shape ", tuple_text(shape));
-}
-
-// Scaled pixels go from 0 to 1, and other integers up to their dtype's limit.
-void check_one_scale(const std::vector<Plan>& plans, const std::vector<Source>& images) {
-  std::optional<size_t> scaled, unscaled;
-  ScalarType kept = ScalarType::Undefined;
-  for (size_t i = 0; i < plans.size(); ++i) {
-    if (plans[i].unit_range && !scaled) scaled = i;
-    if (plans[i].unit_range || unscaled) continue;
-    kept = dtype_of(images[i]);
-    if (c10::isIntegralType(kept, false)) unscaled = i;
-  }
-  if (!scaled || !unscaled) return;
-  refuse(PyExc_ValueError, "image[", std::max(*scaled, *unscaled), "]: the list has uint8 pixels, ",
-         "which become 0 to 1, and ", dtype_name(kept), " pixels, which keep their values; ",
-         "give all images one depth");
 }
 
 // Writes each image straight into its place. They are host views whose plans have one dtype.
@@ -106,11 +79,7 @@ Ref convert_images(PyObject* list, const Request& request) {
     }
     at_image(i, [&] {
       Source& image = images.emplace_back(read_image(item, request));
-      if (image_shape(image) != image_shape(images[0])) {
-        refuse(PyExc_ValueError, "it has shape ", tuple_text(array_shape(image)),
-               ", but image[0] has shape ", tuple_text(array_shape(images[0])),
-               "; give all images one size and one mode");
-      }
+      check_same_shape(image, images[0]);
       check_pixels(image, request);
       const Plan& plan = plans.emplace_back(make_plan(image, request));
       direct &= image.form == Form::View && image.view.device.is_cpu() && !image.view.empty() &&

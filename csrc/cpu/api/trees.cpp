@@ -2,10 +2,8 @@
 
 #include "cpu/api/convert.h"
 #include "cpu/api/refilled_leaves.h"
-#include "cpu/compat/modes.h"
 #include "cpu/compat/torch_python.h"
 #include "cpu/compat/torch_tensors.h"
-#include "cpu/device/cuda.h"
 #include "cpu/export/exported.h"
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/join.h"
@@ -26,8 +24,7 @@ Request on_host() {
 }
 
 ScalarType natural_dtype(const Source& source) {
-  if (source.form == Form::Tensor) return unwrap_tensor(source.object()).scalar_type();
-  if (!source.python_data()) return source.view.dtype;
+  if (!source.python_data()) return dtype_of(source);
   try {
     return scan(source.object(), on_host(), Purpose::Check).dtype;
   } catch (const NeedsIterator&) {
@@ -54,7 +51,7 @@ class LeafConverter {
         whole_(request),
         request_(request),
         host_target_(target_device(request, c10::kCPU)),
-        uploads_(host_target_.is_cuda() && cuda_if_built() && !mode_active()),
+        uploads_(is_upload(host_target_)),
         upload_(host_target_) {}
 
   void run() {
@@ -81,7 +78,6 @@ class LeafConverter {
   // Converts the leaf, or books its transfer.
   void start(size_t leaf) {
     request_.dtype.reset();
-    request_.copy = Copy::IfNeeded;
     request_.may_round = whole_.dtype.has_value();
     Source source(tree_.leaf(leaf));
     const auto stays = [&] { return call(has_no_numbers_, {tree_.leaf(leaf)}).get() == Py_True; };
@@ -100,10 +96,6 @@ class LeafConverter {
     if (source.form == Form::OneShot) load(source);
     if (whole_.dtype && c10::isFloatingType(natural_dtype(source))) request_.dtype = whole_.dtype;
     if (source.checked) source.checked->dtype = request_.dtype;
-    if (whole_.pin_memory) {
-      request_.pin_memory = target_device(whole_, device_of(source)).is_cpu();
-      if (request_.pin_memory && source.form != Form::Tensor) request_.copy = Copy::Always;
-    }
     if (uploads_ && source.python_data()) {
       Request staged = on_host();
       staged.dtype = request_.dtype;

@@ -49,6 +49,8 @@ ForeignView ForeignView::borrowed_from(PyObject* object) const {
   view.strides = strides;
   view.device = device;
   view.stream = stream;
+  view.swapped = swapped;
+  view.also_default_stream = also_default_stream;
   view.backing = backing;
   view.owner = Owner(Ref::borrow(object));
   return view;

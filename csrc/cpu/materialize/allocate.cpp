@@ -55,11 +55,6 @@ at::Tensor allocate_shared(IntArrayRef shape, ScalarType dtype) {
   return tensor;
 }
 
-// A mode may stand in for a device that is not there.
-bool uploads(c10::Device device) {
-  return device.is_cuda() && cuda_if_built() && !mode_active();
-}
-
 // A host that runs ahead of the device would pin memory without end. The hold keeps nothing, but
 // past the cap its release waits for the oldest transfer. The driver's queue bounds small uploads.
 void count_against_cap(const at::Tensor& pinned, DeviceIndex device) {
@@ -78,9 +73,8 @@ void count_against_cap(const at::Tensor& pinned, DeviceIndex device) {
 at::Tensor allocate_staging(IntArrayRef shape, ScalarType dtype, c10::Device device,
                             const Request& request) {
   check_fits_host(shape, dtype);
-  if (uploads(device))
-    refuse_under_capture(*cuda_if_built(), device.index(), "uploading host data");
-  if (uploads(device) || (request.pin_memory && device.is_cpu())) {
+  check_upload(device);
+  if (is_upload(device) || pins(request, device)) {
     if (cuda_if_built()) start_device(c10::kCUDA);
     const MayBlock unlocked;
     return empty_on_host(shape, dtype, true);
@@ -104,6 +98,11 @@ at::Tensor allocate_on(IntArrayRef shape, ScalarType dtype, c10::Device device) 
   return at::empty(shape, at::TensorOptions().dtype(dtype).device(device));
 }
 
+at::Tensor pinned_if_asked(at::Tensor result, const Request& request) {
+  if (!pins(request, result.device())) return result;
+  return run_aten([&] { return result.pin_memory(); });
+}
+
 at::Tensor lift(at::Tensor filled) {
   if (!mode_active()) return filled;
   warn_if_tracing();
@@ -112,11 +111,11 @@ at::Tensor lift(at::Tensor filled) {
 
 at::Tensor send_to(at::Tensor filled, c10::Device device) {
   if (device.is_cpu()) return lift(std::move(filled));
-  if (!uploads(device)) {
+  if (!is_upload(device)) {
     filled = lift(std::move(filled));
     return run_aten([&] { return filled.to(device); });
   }
-  refuse_under_capture(*cuda_if_built(), device.index(), "uploading host data");
+  check_upload(device);
   // torch's pool of pinned memory holds the block until the transfer is done.
   at::Tensor result = run_aten([&] {
     filled = filled.pin_memory();

@@ -14,6 +14,9 @@ at::Tensor allocate_staging(IntArrayRef shape, c10::ScalarType dtype, c10::Devic
 
 at::Tensor allocate_on(IntArrayRef shape, c10::ScalarType dtype, c10::Device device);
 
+// For a result that ATen has allocated.
+at::Tensor pinned_if_asked(at::Tensor result, const Request& request);
+
 // Shows a tensor that was filled below the dispatcher to the active mode, if any.
 at::Tensor lift(at::Tensor filled);
 

@@ -7,6 +7,7 @@
 #include "cpu/core/error.h"
 #include "cpu/device/cuda.h"
 #include "cpu/materialize/allocate.h"
+#include "cpu/materialize/checked_cast.h"
 #include "cpu/materialize/device_copier.h"
 #include "cpu/materialize/join.h"
 #include "cpu/materialize/materialize.h"
@@ -186,8 +187,7 @@ at::Tensor assemble_through_aten(Assembly& assembly, c10::Device device, const R
     return assembly.axis == 0 ? joined : joined.movedim(0, assembly.axis).contiguous();
   });
   if (as_bytes) result = run_aten([&] { return result.view(dtype); });
-  if (!request.pin_memory || !device.is_cpu()) return result;
-  return run_aten([&] { return result.pin_memory(); });
+  return pinned_if_asked(std::move(result), request);
 }
 
 }  // namespace
@@ -211,6 +211,22 @@ c10::Device assembly_device(const Assembly& assembly, const Request& request) {
     found = common_device(found, device_of(assembly.pieces[i].source));
   }
   return target_device(request, found);
+}
+
+void check_assembly(const Assembly& assembly, const Request& request) {
+  const c10::Device device = assembly_device(assembly, request);
+  int64_t outside_pieces = count_elements(assembly.shape);
+  for (const auto& [offset, source] : assembly.pieces) {
+    outside_pieces -= count_elements(source.view.shape);
+    if (!device.is_meta()) check_cast(source, assembly.dtype);
+    if (source.form != Form::Tensor) {
+      check_foreign_copy(source.view, device);
+    } else if (source.view.device != device) {
+      check_transfer(source.view.device, device);
+    }
+  }
+  if (outside_pieces > 0 || assembly.pieces.empty()) check_upload(device);
+  needs_restride(request, assembly.shape, c_strides(assembly.shape, 1), 1);
 }
 
 at::Tensor assemble(Assembly& assembly, const Request& request) {

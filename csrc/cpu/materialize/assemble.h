@@ -35,6 +35,9 @@ bool still_has_shape(PyObject* object, IntArrayRef shape);
 // The requested device, else that of the pieces. Raises if they are on several.
 c10::Device assembly_device(const Assembly& assembly, const Request& request);
 
+// Raises what assemble() would, for the result of a scan that has written nothing.
+void check_assembly(const Assembly& assembly, const Request& request);
+
 at::Tensor assemble(Assembly& assembly, const Request& request);
 
 }  // namespace tc

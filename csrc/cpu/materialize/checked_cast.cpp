@@ -211,14 +211,14 @@ Ref python_number(const Misfit& misfit) {
          "pass a wider dtype");
 }
 
-[[noreturn]] void refuse_misfit(const Misfit& misfit, const Source& source, ScalarType to,
-                                bool exact) {
+[[noreturn]] void refuse_misfit(const Misfit& misfit, const Source& source, ScalarType to) {
   // Otherwise the dtype comes from the other items of a list or a batch.
   const bool among_columns =
       source.form == Form::Parts && source.parts->is_table && to == source.view.dtype;
-  refuse_misfit(
-      misfit, column_label(source, misfit.column) + "this " + type_name(source.origin.get()),
-      source.view.shape.empty() ? "" : text(" in row ", misfit.row), to, exact, among_columns);
+  refuse_misfit(misfit,
+                column_label(source, misfit.column) + "this " + type_name(source.origin.get()),
+                source.view.shape.empty() ? "" : text(" in row ", misfit.row), to,
+                source.checked->exact(), among_columns);
 }
 
 }  // namespace
@@ -228,23 +228,26 @@ Ref find_misfit_value(const ForeignView& view, const Fit& fit) {
   return misfit ? python_number(*misfit) : Ref();
 }
 
-void check_cast(const Source& source, ScalarType to, bool exact) {
+void check_cast(const Source& source, ScalarType to) {
   const ForeignView& view = source.view;
-  if (view.empty()) return;
+  if (!source.checked || source.form >= Form::Lazy || !view.device.is_cpu() || view.empty()) return;
+  to = source.checked->dtype_for(to);
+  const bool exact = source.checked->exact();
   const Fit fit(view.dtype, to, exact);
   const std::optional<Misfit> misfit = source.form != Form::Parts ? find_misfit(view, fit)
                                        : source.parts->is_table
                                            ? find_in_table(*source.parts, view.shape[1], to, exact)
                                            : find_in_column(source.parts->columns[0], fit);
-  if (misfit) refuse_misfit(*misfit, source, to, exact);
+  if (misfit) refuse_misfit(*misfit, source, to);
 }
 
-void check_cast(const Source& source, const ForeignView& piece, IntArrayRef start, ScalarType to,
-                bool exact) {
-  std::optional<Misfit> misfit = find_misfit(piece, Fit(piece.dtype, to, exact));
+void check_cast(const Source& source, const ForeignView& piece, IntArrayRef start, ScalarType to) {
+  if (!source.checked) return;
+  to = source.checked->dtype_for(to);
+  std::optional<Misfit> misfit = find_misfit(piece, Fit(piece.dtype, to, source.checked->exact()));
   if (!misfit) return;
   if (!start.empty()) misfit->row += start[0];
-  refuse_misfit(*misfit, source, to, exact);
+  refuse_misfit(*misfit, source, to);
 }
 
 void check_cast(const ArrowLists& lists, ScalarType to) {

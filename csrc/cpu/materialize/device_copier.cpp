@@ -4,6 +4,7 @@
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/join.h"
 #include "cpu/materialize/materialize.h"
+#include "cpu/plan/result.h"
 
 #include <algorithm>
 
@@ -18,7 +19,7 @@ void DeviceCopier::begin(ForeignView& view) {
     as_hold(reads->hold).add_torch_streams();
   }
   if (!view.has_owner()) {
-    refuse_under_capture(cuda_, device, "copying device memory that has no owner");
+    check_foreign_copy(view, view.device);
     reads->host_waits = true;
   } else if (!reads->host_waits && host_and_device_reach(view.data)) {
     // The host may write to pinned or managed memory as soon as we return, and no event stops it.
@@ -50,7 +51,7 @@ void DeviceCopier::launch() {
 at::Tensor DeviceCopier::copy_to(ForeignView& view, ScalarType dtype, c10::Device device) {
   at::Tensor result;
   if (device != view.device) {
-    refuse_under_capture(cuda_, view.device.index(), "copying a device array to another device");
+    check_foreign_copy(view, device);
     result = device.is_cpu() ? allocate_staging(view.shape, dtype, device, request_)
                              : allocate_on(view.shape, dtype, device);
   }

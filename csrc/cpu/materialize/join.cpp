@@ -71,26 +71,12 @@ void write_column(const std::vector<Block>& blocks, char* dst, ScalarType to,
   }
 }
 
-// The dtype that the values have to fit, when they are written as `to`.
-ScalarType checked_dtype(const Source& source, ScalarType to) {
-  return source.checked->dtype.value_or(to);
-}
-
-bool must_be_exact(const Source& source) {
-  return source.checked && !source.checked->dtype;
-}
-
-void check_if_asked(const Source& source, ScalarType to) {
-  if (source.checked && source.view.device.is_cpu())
-    check_cast(source, checked_dtype(source, to), must_be_exact(source));
-}
-
 // Checks each run while its cast has it in the cache. False if the view is not packed, or a value
-// has failed, which check_if_asked() then finds.
+// has failed, which check_cast() then finds.
 bool cast_while_checking(const Source& source, char* dst, ScalarType to, const Dims& dst_strides) {
   const ForeignView& view = source.view;
-  if (view.dtype == to || checked_dtype(source, to) != to) return false;
-  const Fit fit(view.dtype, to, must_be_exact(source));
+  if (view.dtype == to || source.checked->dtype_for(to) != to) return false;
+  const Fit fit(view.dtype, to, source.checked->exact());
   const int64_t from_size = item_size(view.dtype), to_size = item_size(to);
   if (fit.always() || view.swapped || !view.c_contiguous() ||
       dst_strides != c_strides(view.shape, to_size))
@@ -111,9 +97,9 @@ bool cast_while_checking(const Source& source, char* dst, ScalarType to, const D
 
 // The join checks its cast on the way, but does not tell which value has failed.
 void write_table(const Source& source, char* dst, ScalarType to, const Dims& dst_strides) {
-  const bool all_fit =
-      interleave(*source.parts, dst, to, must_be_exact(source), dst_strides[0], dst_strides[1]);
-  if (source.checked && (!all_fit || checked_dtype(source, to) != to)) check_if_asked(source, to);
+  const bool all_fit = interleave(*source.parts, dst, to, source.checked && source.checked->exact(),
+                                  dst_strides[0], dst_strides[1]);
+  if (source.checked && (!all_fit || source.checked->dtype_for(to) != to)) check_cast(source, to);
 }
 
 }  // namespace
@@ -147,18 +133,17 @@ void wait_for_downloads(const Source& source, c10::Device target) {
 void write_values(const Source& source, char* dst, ScalarType to, const Dims& dst_strides) {
   if (source.form != Form::Parts && source.form != Form::Lazy) {
     if (source.checked && cast_while_checking(source, dst, to, dst_strides)) return;
-    check_if_asked(source, to);
+    check_cast(source, to);
     return copy_on_host(copy_job(source.view, dst, to, dst_strides));
   }
   if (source.view.empty()) return;
   if (source.form == Form::Parts) {
     if (source.parts->is_table) return write_table(source, dst, to, dst_strides);
-    check_if_asked(source, to);
+    check_cast(source, to);
     return write_column(source.parts->columns[0], dst, to, dst_strides);
   }
   load_in_blocks(source, [&](const ForeignView& block, IntArrayRef start) {
-    if (source.checked)
-      check_cast(source, block, start, checked_dtype(source, to), must_be_exact(source));
+    check_cast(source, block, start, to);
     char* corner = dst;
     for (size_t axis = 0; axis < start.size(); ++axis) corner += start[axis] * dst_strides[axis];
     copy_on_host(copy_job(block, corner, to, dst_strides));
@@ -176,7 +161,8 @@ ForeignView& as_view(Source& source, std::optional<ScalarType> to) {
     view = owning_view(joined);
   }
   source.form = Form::View;
-  if (!joins || must_be_exact(source)) check_if_asked(source, to.value_or(view.dtype));
+  if (!joins || (source.checked && source.checked->exact()))
+    check_cast(source, to.value_or(view.dtype));
   return view;
 }
 

@@ -23,13 +23,11 @@ Owner take_for_sharing(ForeignView& view) {
   return view.holder ? prevent_release(view.take_owner(), view.holder) : view.take_owner();
 }
 
-at::Tensor share_host(Source& source, const Request& request) {
+at::Tensor share_host(Source& source, const Plan& plan) {
   ForeignView& view = source.view;
   Owner first = source.fresh || source.form != Form::View ? Owner() : first_export_as_owner(source);
   at::Tensor tensor = wrap_memory(view, first ? std::move(first) : take_for_sharing(view));
-  if (view.readonly && request.protect_readonly) {
-    copy_on_first_write(*impl_of(tensor.storage()));
-  }
+  if (plan.copies_on_write) copy_on_first_write(*impl_of(tensor.storage()));
   return tensor;
 }
 
@@ -87,19 +85,6 @@ void rearrange(ForeignView& view, const Plan& plan) {
     *dims = moved(*dims, plan.move_from, plan.move_to);
 }
 
-// ATen waits for a transfer to or from the host, and joins two devices' current streams. Neither
-// the host nor a legacy stream can be part of a capture.
-void check_transfer(c10::Device from, c10::Device to) {
-  Cuda* cuda = cuda_if_built();
-  if (!cuda || mode_active() || from.is_meta() || to.is_meta()) return;
-  for (const auto& [here, there] : {std::pair(from, to), std::pair(to, from)}) {
-    if (!here.is_cuda() || cuda->current_stream(here.index()) == kLegacyStream) continue;
-    if (!there.is_cuda() || cuda->current_stream(there.index()) == kLegacyStream) {
-      refuse_under_capture(*cuda, here.index(), "copying a tensor to another device");
-    }
-  }
-}
-
 }  // namespace
 
 at::Tensor wrap_memory(const ForeignView& view, Owner owner) {
@@ -141,7 +126,7 @@ at::Tensor copy_foreign(Source& source, ScalarType dtype, c10::Device device,
 at::Tensor materialize_foreign(Source& source, const Plan& plan, const Request& request) {
   ForeignView& view = source.view;
   if (plan.shares_view() && !view.empty()) {
-    return lift(view.device.is_cpu() ? share_host(source, request) : share_device(view, request));
+    return lift(view.device.is_cpu() ? share_host(source, plan) : share_device(view, request));
   }
   if (plan.rearranges()) rearrange(plan.device.is_meta() ? view : as_view(source), plan);
   return copy_foreign(source, plan.dtype, plan.device, request, plan.unit_range);
@@ -169,16 +154,11 @@ at::Tensor with_strides(const at::Tensor& tensor, const Request& request) {
 }
 
 at::Tensor materialize_tensor(const at::Tensor& tensor, const Plan& plan, const Request& request) {
-  const bool wants_grad = request.requires_grad == true;
-  const bool detaches =
-      !request.keep_history || (request.requires_grad && wants_grad != tensor.requires_grad());
-  if (plan.shares_view() && !detaches && !(request.stride && tensor.strides() != *request.stride))
-    return {};
-  if (tensor.device() != plan.device) check_transfer(tensor.device(), plan.device);
+  if (plan.keeps_tensor) return {};
   // torch casts and packs a tensor on the host, before it waits for the stream.
   wait_for_downloads(tensor, plan.device);
   return run_aten([&] {
-    at::Tensor input = detaches ? tensor.detach() : tensor;
+    at::Tensor input = plan.detaches ? tensor.detach() : tensor;
     if (plan.shares_view() || plan.why == Why::Stride) return input;
     if (plan.appends_axis) input = input.unsqueeze(-1);
     if (plan.rearranges()) input = input.movedim(plan.move_from, plan.move_to);
@@ -186,9 +166,8 @@ at::Tensor materialize_tensor(const at::Tensor& tensor, const Plan& plan, const 
     const auto format =
         plan.contiguous ? std::optional(c10::MemoryFormat::Contiguous) : std::nullopt;
     at::Tensor result =
-        request.pin_memory && plan.device.is_cpu()
-            ? at::empty_like(input, options.pinned_memory(true), format).copy_(input)
-            : input.to(plan.device, plan.dtype, false, true, format);
+        plan.pins ? at::empty_like(input, options.pinned_memory(true), format).copy_(input)
+                  : input.to(plan.device, plan.dtype, false, true, format);
     return plan.unit_range ? to_unit_range(result) : result;
   });
 }

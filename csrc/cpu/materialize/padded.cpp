@@ -42,11 +42,6 @@ at::Tensor filler(const PadLayout& layout, IntArrayRef shape) {
                   at::TensorOptions().dtype(layout.dtype).device(layout.device));
 }
 
-at::Tensor pinned_if_asked(at::Tensor result, const Request& request) {
-  if (!request.pin_memory || !result.is_cpu()) return result;
-  return run_aten([&] { return result.pin_memory(); });
-}
-
 }  // namespace
 
 PaddedBuffer::PaddedBuffer(const PadLayout& layout, const Request& request)

@@ -3,23 +3,16 @@
 // transform or a graph capture, pass.
 #pragma once
 
-#include "cpu/compat/torch_python.h"
 #include "cpu/read/source.h"
 
 namespace tc {
-
-// For a source that is no Python data.
-inline ScalarType dtype_of(const Source& array) {
-  return array.form == Form::Tensor ? unwrap_tensor(array.object()).scalar_type()
-                                    : array.view.dtype;
-}
 
 // Whether some values of the dtype have no int64.
 inline bool may_be_no_index(ScalarType dtype) {
   return !c10::isIntegralType(dtype, true) || dtype == ScalarType::UInt64;
 }
 
-// Raises if a value of the array has none.
+// Raises if a value of the array has no int64.
 void check_indices(Source& array, const Request& request);
 
 // Raises if a value is out of the requested dtype's range, or has a fraction that this would drop.

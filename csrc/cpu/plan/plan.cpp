@@ -9,10 +9,9 @@
 #include "cpu/core/file_mapping.h"
 #include "cpu/core/host_memory.h"
 #include "cpu/device/cuda.h"
+#include "cpu/plan/image.h"
 #include "cpu/plan/kernel.h"
 #include "cpu/plan/result.h"
-
-#include <c10/core/DefaultDtype.h>
 
 namespace tc {
 namespace {
@@ -100,27 +99,13 @@ void enforce_copy_policy(const Plan& plan, const Source& source, const Request& 
          " copies it");
 }
 
-void plan_image(const Source& source, const Request& request, ScalarType pixels, Plan& plan) {
-  const IntArrayRef shape = array_shape(source);
-  if (shape.size() < 2 || shape.size() > 4) {
-    refuse(PyExc_ValueError, "an image has the axes (height, width) or (height, width, channels), ",
-           "and a batch one more in front, but this ", type_name(source.origin.get()),
-           " has shape ", tuple_text(shape));
-  }
-  plan.appends_axis = shape.size() == 2;
-  plan.move_to = shape.size() == 4 ? 1 : 0;
-  plan.move_from = plan.move_to + 2;
-  if (pixels != ScalarType::Byte) return;
-  plan.dtype = request.dtype.value_or(c10::get_default_dtype_as_scalartype());
-  plan.unit_range = c10::isFloatingType(plan.dtype);
-}
-
 // The result's dtype, device and order of axes.
 void plan_result(const Source& source, const Request& request, ScalarType dtype, c10::Device device,
                  Plan& plan) {
   plan.dtype = request.dtype_for(dtype);
   plan.device = target_device(request, device);
-  if (request.as_image) plan_image(source, request, dtype, plan);
+  plan.pins = pins(request, plan.device);
+  if (request.as_image) plan_image(source, request, plan);
   // An array is a stack along its first axis already.
   if (request.stack_dim) plan.move_to = stack_axis(*request.stack_dim, array_shape(source).size());
   check_requires_grad(request, plan.dtype);
@@ -136,7 +121,7 @@ void plan_foreign(const Source& source, const Request& request, Plan& plan) {
            " is read-only, so it cannot be borrowed for writing; use as_tensor() to read it");
   }
   const bool restrides = needs_restride(request, view.shape, view.strides, item_size(view.dtype));
-  const bool wants_own = request.copy == Copy::Always || request.stack_dim;
+  const bool wants_own = request.copy == Copy::Always || request.stack_dim || plan.pins;
   if (plan.dtype != view.dtype) {
     check_target_dtype(plan.dtype);
     if (is_packed(view.dtype)) {
@@ -147,8 +132,7 @@ void plan_foreign(const Source& source, const Request& request, Plan& plan) {
   } else if (moves(view.device, plan.device) &&
              !(view.empty() && view.device.type() == plan.device.type())) {
     plan.why = Why::Device;
-  } else if (plan.rearranges() ||
-             (wants_own && (!source.fresh || view.readonly || request.pin_memory))) {
+  } else if (plan.rearranges() || (wants_own && (!source.fresh || view.readonly || plan.pins))) {
     plan.why = Why::Requested;
   } else if (source.form == Form::Parts) {
     plan.why = Why::InParts;
@@ -165,6 +149,8 @@ void plan_foreign(const Source& source, const Request& request, Plan& plan) {
   enforce_copy_policy(plan, source, request);
   if (plan.device.is_cpu() && (!plan.shares_view() || source.form == Form::Lazy))
     check_fits_host(view.shape, plan.dtype);
+  if (!plan.shares_view()) check_foreign_copy(view, plan.device);
+  plan.copies_on_write = view.readonly && request.protect_readonly;
 }
 
 void plan_tensor(const Source& source, const Request& request, Plan& plan) {
@@ -187,7 +173,7 @@ void plan_tensor(const Source& source, const Request& request, Plan& plan) {
   } else if (moves(tensor.device(), plan.device)) {
     plan.why = Why::Device;
   } else if (request.copy == Copy::Always || plan.rearranges() ||
-             (request.pin_memory && !tensor.is_pinned())) {
+             (plan.pins && !tensor.is_pinned())) {
     plan.why = Why::Requested;
   } else if (restrides) {
     plan.why = Why::Stride;
@@ -200,6 +186,12 @@ void plan_tensor(const Source& source, const Request& request, Plan& plan) {
   // An expanded tensor can have more elements than memory.
   if (!plan.shares_view() && plan.device.is_cpu() && is_plain(tensor) && !mode_active())
     check_fits_host(tensor.sizes(), plan.dtype);
+  if (!plan.shares_view() && tensor.device() != plan.device)
+    check_transfer(tensor.device(), plan.device);
+  plan.detaches = !request.keep_history ||
+                  (request.requires_grad && *request.requires_grad != tensor.requires_grad());
+  plan.keeps_tensor = plan.shares_view() && !plan.detaches &&
+                      !(request.stride && tensor.strides() != *request.stride);
 }
 
 void plan_python_data(const Source& source, const Request& request, Plan& plan) {
@@ -209,7 +201,7 @@ void plan_python_data(const Source& source, const Request& request, Plan& plan) 
   if (request.stack_dim && source.form == Form::Number) {
     refuse(PyExc_TypeError, "stack() takes a sequence of arrays, not ", type_name(object));
   }
-  if (request.strict && !source.replacement && std::string_view(source.protocol) != "numpy") {
+  if (request.strict && source.is_plain_python()) {
     refuse(PyExc_TypeError, "strict=True takes only tensors and arrays, but this ",
            type_name(object), " is a Python ", source.protocol,
            "; pass strict=False to convert it");

@@ -47,7 +47,11 @@ class Plan {
   ScalarType dtype = ScalarType::Undefined;  // of Python data, only the scan can tell these two
   c10::Device device{c10::kCPU};
   Why why = Why::Describable;
-  bool unit_range = false;    // uint8 values are divided by 255
+  bool pins = false;             // the result has to be in pinned memory
+  bool copies_on_write = false;  // host memory that is shared is copied on the first write
+  bool keeps_tensor = false;     // the source's tensor is itself the result
+  bool detaches = false;         // the result lacks the autograd history of the source's tensor
+  bool unit_range = false;       // uint8 values are divided by 255
   bool contiguous = false;    // the copy of a tensor is C-contiguous, as that of any other array is
   bool appends_axis = false;  // the source first gets a last axis of length 1,
   int64_t move_from = 0, move_to = 0;  // and then one of its axes moves

@@ -1,5 +1,4 @@
 // Plans in words, for explain() and for errors.
-#include "cpu/compat/torch_python.h"
 #include "cpu/core/error.h"
 #include "cpu/plan/plan.h"
 
@@ -7,8 +6,6 @@ namespace tc {
 
 std::string reason(const Plan& plan, const Source& source) {
   const ForeignView& view = source.view;
-  const at::Tensor* tensor =
-      source.form == Form::Tensor ? &unwrap_tensor(source.object()) : nullptr;
   switch (plan.why) {
     case Why::Unchanged:
       return source.replacement ? "it gives a tensor over its own memory"
@@ -42,10 +39,9 @@ std::string reason(const Plan& plan, const Source& source) {
     case Why::Underaligned:
       return text("its address is not aligned to ", plan.detail, " bytes");
     case Why::Dtype:
-      return text("its dtype is ", dtype_name(tensor ? tensor->scalar_type() : view.dtype),
-                  ", not ", dtype_name(plan.dtype));
+      return text("its dtype is ", dtype_name(dtype_of(source)), ", not ", dtype_name(plan.dtype));
     case Why::Device:
-      return text("it is on ", tensor ? tensor->device() : view.device, ", not on ", plan.device);
+      return text("it is on ", device_of(source), ", not on ", plan.device);
     case Why::Stride:
       return "its strides are not the requested ones";
     case Why::Swapped:

@@ -1,6 +1,5 @@
 #include "cpu/plan/result.h"
 
-#include "cpu/compat/modes.h"
 #include "cpu/compat/torch_python.h"
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/core/error.h"
@@ -43,6 +42,33 @@ c10::Device common_device(c10::Device so_far, c10::Device next) {
            "; pass device= to say where the result goes");
   }
   return next;
+}
+
+void check_upload(c10::Device to) {
+  if (is_upload(to)) refuse_under_capture(*cuda_if_built(), to.index(), "uploading host data");
+}
+
+void check_foreign_copy(const ForeignView& view, c10::Device to) {
+  if (to.is_meta() || view.empty()) return;
+  if (view.device.is_cpu()) return check_upload(to);
+  // For either of these the host would have to wait.
+  const char* what = to != view.device   ? "copying a device array to another device"
+                     : !view.has_owner() ? "copying device memory that has no owner"
+                                         : nullptr;
+  if (what) refuse_under_capture(*cuda_if_built(), view.device.index(), what);
+}
+
+// ATen waits for a transfer to or from the host, and joins two devices' current streams. Neither
+// the host nor a legacy stream can be part of a capture.
+void check_transfer(c10::Device from, c10::Device to) {
+  Cuda* cuda = cuda_if_built();
+  if (!cuda || mode_active() || from.is_meta() || to.is_meta()) return;
+  for (const auto& [here, there] : {std::pair(from, to), std::pair(to, from)}) {
+    if (!here.is_cuda() || cuda->current_stream(here.index()) == kLegacyStream) continue;
+    if (!there.is_cuda() || cuda->current_stream(there.index()) == kLegacyStream) {
+      refuse_under_capture(*cuda, here.index(), "copying a tensor to another device");
+    }
+  }
 }
 
 void out_of_memory(IntArrayRef shape, ScalarType dtype) {
@@ -90,6 +116,12 @@ void check_unpacked(const Source& source) {
   refuse(PyExc_TypeError, "this ", type_name(source.origin.get()), " holds ",
          dtype_name(source.view.dtype), ", whose values cannot be read one by one; convert it by ",
          "itself with from_dlpack() first");
+}
+
+void check_index_dtype(const Source& array) {
+  if (!c10::isComplexType(dtype_of(array))) return;
+  refuse(PyExc_TypeError, "this ", type_name(array.origin.get()),
+         " is complex, and so holds no indices; take its real part first");
 }
 
 void check_requires_grad(const Request& request, ScalarType dtype) {

@@ -69,6 +69,11 @@ IntArrayRef array_shape(const Source& array) {
                                     : IntArrayRef(array.view.shape);
 }
 
+ScalarType dtype_of(const Source& array) {
+  return array.form == Form::Tensor ? unwrap_tensor(array.object()).scalar_type()
+                                    : array.view.dtype;
+}
+
 c10::Device device_of(const Source& source) {
   return source.form == Form::Tensor ? unwrap_tensor(source.object()).device() : source.view.device;
 }

@@ -25,6 +25,10 @@ struct CheckedCast {
   // The dtype that the caller has asked for. The values must fit it, also where they are first
   // copied in another. Without one, no integer may even be rounded.
   std::optional<ScalarType> dtype;
+
+  // The dtype that the values have to fit when they are written as `to`.
+  ScalarType dtype_for(ScalarType to) const { return dtype.value_or(to); }
+  bool exact() const { return !dtype; }
 };
 
 struct Source {
@@ -48,6 +52,10 @@ struct Source {
 
   PyObject* object() const { return replacement ? replacement.get() : origin.get(); }
   bool python_data() const { return form >= Form::Number; }
+  // Python data that is no NumPy scalar, and does not stand for an array of objects.
+  bool is_plain_python() const {
+    return python_data() && !replacement && std::string_view(protocol) != "numpy";
+  }
 };
 
 // Fills `source` through the best protocol that its object offers.
@@ -55,6 +63,7 @@ void read(Source& source, const ReadOptions& options);
 
 // For a source that is neither Python data nor OneShot.
 IntArrayRef array_shape(const Source& array);
+ScalarType dtype_of(const Source& array);
 
 // The host for Python data.
 c10::Device device_of(const Source& source);

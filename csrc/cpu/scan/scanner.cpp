@@ -8,6 +8,7 @@
 #include "cpu/core/host_memory.h"
 #include "cpu/device/cuda.h"
 #include "cpu/materialize/allocate.h"
+#include "cpu/materialize/checked_cast.h"
 #include "cpu/materialize/join.h"
 #include "cpu/materialize/materialize.h"
 #include "cpu/materialize/value_checks.h"
@@ -430,6 +431,8 @@ void Scanner::add_array(Source& source) {
       auto& alike = source.form == Form::Tensor ? tensors_ : ndarrays_;
       alike.emplace(source, out_.dtype, request_.keep_history);
     }
+  } else if (purpose_ == Purpose::Check && !part_ && request_.dtype && !device_.is_meta()) {
+    check_cast(source, out_.dtype);
   }
   filled_ += count;
   tick(count);

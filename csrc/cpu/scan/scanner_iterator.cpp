@@ -81,8 +81,8 @@ void Scanner::grow() {
   if (!__builtin_mul_overflow(count_elements(out_.shape), size_, &bytes) && data_ &&
       bytes <= buffer.capacity())
     return;
-  Dims expected(out_.shape.begin(), out_.shape.end());
-  expected[0] = std::max(expected[0], growing_->expected_items);
+  Dims expected{std::max(out_.shape[0], growing_->expected_items)};
+  expected.append(out_.shape.begin() + 1, out_.shape.end());
   check_fits_host(expected, out_.dtype);
   if (!buffer.reserve(bytes)) out_of_memory(out_.shape, out_.dtype);
   data_ = buffer.data();
