@@ -53,7 +53,7 @@ at::Tensor write_images(const std::vector<Source>& images, const std::vector<Pla
     const ForeignView& view = images[i].view;
     CopyJob job = copy_job(view, dst + i * image_bytes, dtype,
                            Dims(strides.begin(), strides.begin() + view.shape.size()));
-    wait_for_downloads(view.data, plans[0].device);
+    wait_for_downloads(view.data, plans[0].device, request.sync);
     job.unit_range = plans[i].unit_range;
     copy_on_host(std::move(job));
     check_signals();

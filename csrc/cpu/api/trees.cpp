@@ -35,7 +35,7 @@ ScalarType natural_dtype(const Source& source) {
 
 // For a tensor whose move autograd has to see. It takes a transfer of its own, but no wait.
 Ref upload_alone(Source& source, const Request& request, c10::Device device) {
-  wait_for_downloads(source, device);
+  wait_for_downloads(source, device, request.sync);
   Request pinned = on_host();
   pinned.dtype = request.dtype;
   pinned.copy = Copy::Always;

@@ -92,9 +92,9 @@ void wait_for_producer(Cuda& cuda, const ForeignView& view) {
   if (view.also_default_stream) cuda.follow_default_stream(device, view.stream);
 }
 
-void wait_for_downloads(const void* data, c10::Device target) {
+void wait_for_downloads(const void* data, c10::Device target, bool sync) {
   Cuda* cuda = cuda_if_built();
-  if (!target.is_cuda() || !cuda || !host_and_device_reach(data) || !sync_enabled(true)) return;
+  if (!target.is_cuda() || !cuda || !host_and_device_reach(data) || !sync_enabled(sync)) return;
   refuse_under_capture(*cuda, target.index(), "uploading host data");
   cuda->synchronize(target.index());
 }

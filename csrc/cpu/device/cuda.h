@@ -165,7 +165,8 @@ void wait_for_producer(Cuda& cuda, const ForeignView& view);
 
 // Call before the host reads `data` for an upload to `target`. If `data` is pinned or managed, a
 // download may still be filling it, so the host waits for torch's current stream, as torch does.
-void wait_for_downloads(const void* data, c10::Device target);
+// `sync` is the caller's option.
+void wait_for_downloads(const void* data, c10::Device target, bool sync);
 
 // The cap: how many bytes the pending releases of one device may keep. The first call reads the
 // environment, and needs the GIL.

@@ -5,7 +5,6 @@
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/copy/engine.h"
 #include "cpu/core/error.h"
-#include "cpu/device/cuda.h"
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/checked_cast.h"
 #include "cpu/materialize/device_copier.h"
@@ -89,7 +88,6 @@ at::Tensor assemble_on_host(Assembly& assembly, c10::Device device, const Reques
       const BelowModes below;
       view = owning_view(copy_foreign(piece.source, view.dtype, c10::kCPU, request));
     }
-    wait_for_downloads(view.data, device);
     write_on_host(view, slots, piece.offset, assembly.dtype);
   }
   return send_to(std::move(result), device);
@@ -105,7 +103,6 @@ at::Tensor assemble_on_cuda(Assembly& assembly, c10::Device device, const Reques
     if (!assembly.host.defined()) {
       assembly.host = allocate_staging(assembly.shape, dtype, device, request);
     }
-    wait_for_downloads(view.data, device);
     write_on_host(view, Slots(assembly.host, assembly, 0), piece.offset, dtype);
   }
   const at::Tensor uploaded =
@@ -235,6 +232,7 @@ at::Tensor assemble(Assembly& assembly, const Request& request) {
   if (pieces.empty() && assembly.host.defined() && assembly.axis == 0) {
     return send_to(std::move(assembly.host), device);
   }
+  for (const Piece& piece : pieces) wait_for_downloads(piece.source, device, request.sync);
   if (assembly.through_aten) return assemble_through_aten(assembly, device, request);
   if (device.is_meta()) {
     return allocate_on(moved(assembly.shape, 0, assembly.axis), assembly.dtype, device);

@@ -110,23 +110,28 @@ CopyJob copy_job(const ForeignView& view, void* dst, ScalarType to, Dims dst_str
           to,        view.shape, view.strides, std::move(dst_strides)};
 }
 
-void wait_for_downloads(const at::Tensor& tensor, c10::Device target) {
-  if (target.is_cuda() && is_plain(tensor, c10::DispatchKey::CPU) && !mode_active()) {
-    wait_for_downloads(tensor.storage().data(), target);
-  }
+void wait_for_downloads(const at::Tensor& tensor, c10::Device target, bool sync) {
+  if (target.is_cuda() && is_plain(tensor, c10::DispatchKey::CPU) && !mode_active())
+    wait_for_downloads(tensor.storage().data(), target, sync);
 }
 
-void wait_for_downloads(const Source& source, c10::Device target) {
+void wait_for_downloads(const Block& block, c10::Device target, bool sync) {
+  if (!block.encoding) return wait_for_downloads(block.view.data, target, sync);
+  wait_for_downloads(block.encoding->data, target, sync);
+  wait_for_downloads(block.encoding->values, target, sync);
+}
+
+void wait_for_downloads(const Source& source, c10::Device target, bool sync) {
   if (!target.is_cuda()) return;
   if (source.form == Form::Tensor && !source.view.data) {
-    wait_for_downloads(unwrap_tensor(source.object()), target);
+    wait_for_downloads(unwrap_tensor(source.object()), target, sync);
   } else if (source.form == Form::Parts) {
     for (const std::vector<Block>& column : source.parts->columns) {
-      for (const Block& block : column) wait_for_downloads(block.view.data, target);
+      for (const Block& block : column) wait_for_downloads(block, target, sync);
     }
-    for (const Strip& strip : source.parts->strips) wait_for_downloads(strip.data, target);
+    for (const Strip& strip : source.parts->strips) wait_for_downloads(strip.data, target, sync);
   } else if (source.view.device.is_cpu()) {
-    wait_for_downloads(source.view.data, target);
+    wait_for_downloads(source.view.data, target, sync);
   }
 }
 

@@ -27,8 +27,9 @@ ForeignView& as_view(Source& source, std::optional<ScalarType> to = std::nullopt
 // The view of a plain tensor, which it owns.
 ForeignView owning_view(const at::Tensor& tensor);
 
-// For all the host memory of a View, a Parts or a Tensor source, or of a tensor.
-void wait_for_downloads(const at::Tensor& tensor, c10::Device target);
-void wait_for_downloads(const Source& source, c10::Device target);
+// As the function of that name in device/cuda.h, for all the host memory of an array.
+void wait_for_downloads(const at::Tensor& tensor, c10::Device target, bool sync);
+void wait_for_downloads(const Block& block, c10::Device target, bool sync);
+void wait_for_downloads(const Source& source, c10::Device target, bool sync);
 
 }  // namespace tc

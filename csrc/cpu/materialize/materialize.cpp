@@ -47,7 +47,7 @@ at::Tensor copy_host(Source& source, ScalarType dtype, c10::Device device, const
                      bool unit_range) {
   ForeignView& view = source.view;
   at::Tensor staging = allocate_staging(view.shape, dtype, device, request);
-  if (request.sync) wait_for_downloads(source, device);
+  wait_for_downloads(source, device, request.sync);
   char* dst = static_cast<char*>(staging.mutable_data_ptr());
   if (unit_range) {
     CopyJob job = copy_job(view, dst, dtype, c_strides(view.shape, item_size(dtype)));
@@ -128,7 +128,11 @@ at::Tensor materialize_foreign(Source& source, const Plan& plan, const Request& 
   if (plan.shares_view() && !view.empty()) {
     return lift(view.device.is_cpu() ? share_host(source, plan) : share_device(view, request));
   }
-  if (plan.rearranges()) rearrange(plan.device.is_meta() ? view : as_view(source), plan);
+  if (plan.rearranges()) {
+    // as_view() joins parts, and so reads them before the copy does.
+    if (source.form == Form::Parts) wait_for_downloads(source, plan.device, request.sync);
+    rearrange(plan.device.is_meta() ? view : as_view(source), plan);
+  }
   return copy_foreign(source, plan.dtype, plan.device, request, plan.unit_range);
 }
 
@@ -156,7 +160,7 @@ at::Tensor with_strides(const at::Tensor& tensor, const Request& request) {
 at::Tensor materialize_tensor(const at::Tensor& tensor, const Plan& plan, const Request& request) {
   if (plan.keeps_tensor) return {};
   // torch casts and packs a tensor on the host, before it waits for the stream.
-  wait_for_downloads(tensor, plan.device);
+  wait_for_downloads(tensor, plan.device, request.sync);
   return run_aten([&] {
     at::Tensor input = plan.detaches ? tensor.detach() : tensor;
     if (plan.shares_view() || plan.why == Why::Stride) return input;

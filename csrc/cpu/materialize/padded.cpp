@@ -75,7 +75,7 @@ void PaddedBuffer::write(size_t row, const Source& source) const {
   char* dst = open(row);
   const ForeignView& view = source.view;
   if (view.empty()) return;
-  wait_for_downloads(source, layout_.device);
+  wait_for_downloads(source, layout_.device, true);
   const int64_t bytes = layout_.lengths[row] * strides_[0];
   // The copy engine takes longer to set up than a short row takes to copy.
   if (bytes < kBytesPerThread && source.form != Form::Parts && source.form != Form::Lazy &&
@@ -123,6 +123,7 @@ void PaddedBuffer::write_packed(const ForeignView& values, const int64_t* starts
 void PaddedBuffer::write(ArrowLists& lists) const {
   if (!data_) return;
   for (ArrowLists::Chunk& chunk : lists.chunks) {
+    wait_for_downloads(chunk.values, layout_.device, true);
     write_packed(packed_values(std::move(chunk.values)), lists.starts.data(), chunk.first_row,
                  chunk.rows);
   }
@@ -150,7 +151,7 @@ at::Tensor pad_on_cuda(const PadLayout& layout, std::vector<Source>& rows, const
 
   for (size_t row = 0; row < rows.size(); ++row) {
     if (layout.lengths[row] == 0) continue;
-    ForeignView& view = as_view(rows[row]);
+    ForeignView& view = rows[row].form == Form::Parts ? rows[row].view : as_view(rows[row]);
     if (view.device.is_cpu()) {
       view = owning_view(copy_foreign(rows[row], dtype, layout.device, request));
     } else if (view.device != layout.device) {

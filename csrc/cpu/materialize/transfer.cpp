@@ -78,7 +78,7 @@ void Upload::stage(size_t index) {
   if (source.view.shape != item.shape || !source.view.device.is_cpu()) {
     refuse(PyExc_ValueError, "this tensor changed while it was being converted");
   }
-  wait_for_downloads(source, device_);
+  wait_for_downloads(source, device_, true);
   Dims strides = item.strides;
   for (size_t axis = 0; axis < strides.size(); ++axis) {
     strides[axis] = item.shape[axis] == 1 ? 0 : strides[axis] * item_size(item.dtype);

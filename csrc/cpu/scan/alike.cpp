@@ -87,7 +87,7 @@ at::Tensor stack_on_host(PyObject* data, Source& first, const Request& request) 
   strides.erase(strides.begin() + axis);
   CopyJob job = copy_job(view, result.mutable_data_ptr(), dtype, std::move(strides));
   for (size_t i = 0; device.is_cuda() && i < sources.size(); ++i)
-    wait_for_downloads(sources[i], device);
+    wait_for_downloads(sources[i], device, request.sync);
   // Those allocations and the warning of such a cast run Python code, which may move an array.
   const bool ran_python = request.shared_memory || request.pin_memory || !device.is_cpu() ||
                           c10::isComplexType(view.dtype);

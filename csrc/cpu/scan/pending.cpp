@@ -23,7 +23,7 @@ bool runs_user_code(PyObject* object) {
 void set_aside(Source& array, const Request& request) {
   // A copy would use a capsule up, which a conversion that fails later must not do.
   if (array.fresh || is_dlpack_capsule(array.origin.get())) return;
-  wait_for_downloads(array, target_device(request, c10::kCPU));
+  wait_for_downloads(array, target_device(request, c10::kCPU), request.sync);
   Request plain;
   plain.sync = request.sync;
   detach_from_producer(array, plain);

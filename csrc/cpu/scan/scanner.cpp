@@ -423,7 +423,7 @@ void Scanner::add_array(Source& source) {
   if (through_aten || needs_final_dtype || !view.device.is_cpu() || (out_.axis != 0 && !growing_)) {
     add_piece(source, through_aten);
   } else if (char* dst = slot(); writing_) {
-    wait_for_downloads(source, device_);
+    wait_for_downloads(source, device_, request_.sync);
     write_values(source, dst, out_.dtype, c_strides(view.shape, size_));
     // Indices have to be checked one array at a time.
     if (AlikeArrays::can_start_with(source) &&
