@@ -52,7 +52,7 @@ def test_sync_decides_whether_an_upload_waits_for_downloads(nest, sync):
     data = nest([pinned]) if nest is iter else nest(pinned)
     gpu.take_journal()
     tc.as_tensor(data, device="cuda", sync=sync)
-    assert any("Synchronize" in str(call) for call in gpu.take_journal()) == sync
+    assert (gpu.count(gpu.take_journal(), "host_wait") > 0) == sync
 
 
 def chunks(values):
@@ -61,7 +61,9 @@ def chunks(values):
 
 JOINED_FIRST = {
     "a stack of chunks": lambda x: tc.stack([chunks(x)], 1, device="cuda")[:, 0],
-    "a table's transpose": lambda x: tc.stack(pa.record_batch([x, x], "a b".split()), 1, device="cuda")[0],
+    "moved axes": lambda x: tc.stack(
+        chunks(pa.FixedSizeListArray.from_arrays(x, 1)), 1, device="cuda"
+    )[0],
     "runs": lambda x: tc.as_tensor(
         pa.RunEndEncodedArray.from_arrays(np.arange(1, 9), x), device="cuda"
     ),

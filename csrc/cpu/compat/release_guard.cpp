@@ -118,15 +118,6 @@ void for_each_link(PyObject* holder, Visit visit) {
   }
 }
 
-struct HeldBuffer {
-  explicit HeldBuffer(PyObject* exporter) {
-    checked(PyObject_GetBuffer(exporter, &buffer, PyBUF_FULL_RO));
-  }
-  ~HeldBuffer() { PyBuffer_Release(&buffer); }
-
-  Py_buffer buffer;
-};
-
 // ctypes refuses to resize an object that does not own its memory, so it is told that it does not.
 class Unresizable {
  public:
@@ -226,7 +217,7 @@ Owner prevent_release(Owner owner, PyObject* holder) {
     if (above == Link::CffiView || above == Link::CffiFreed)
       guards.push_back(std::make_shared<Ref>(Ref::borrow(object)));
     if (link == Link::Buffer && above != Link::Buffer) {
-      guards.push_back(std::make_shared<HeldBuffer>(object));
+      guards.push_back(std::make_shared<AcquiredBuffer>(object, PyBUF_FULL_RO));
     } else if (link == Link::Tensor && is_plain(unwrap_tensor(object))) {
       guards.push_back(std::make_shared<StorageLease>(unwrap_tensor(object).storage()));
     } else if (link == Link::Ctypes) {

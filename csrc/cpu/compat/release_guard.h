@@ -9,6 +9,18 @@
 
 namespace tc {
 
+// A Py_buffer that stays held, which stops a bytearray or an mmap from moving or closing.
+struct AcquiredBuffer {
+  AcquiredBuffer(PyObject* exporter, int flags) {
+    checked(park_on_shutdown([&] { return PyObject_GetBuffer(exporter, &buffer, flags); }));
+  }
+  AcquiredBuffer(const AcquiredBuffer&) = delete;
+  ~AcquiredBuffer() { PyBuffer_Release(&buffer); }
+
+  Py_buffer buffer;
+  Ref companion;  // anything else that the memory depends on
+};
+
 // What is left to guard of an object whose buffer is held. Null if that is nothing.
 PyObject* beneath(const Py_buffer& held);
 

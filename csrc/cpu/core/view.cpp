@@ -41,7 +41,7 @@ Extent ForeignView::extent() const {
   return extent;
 }
 
-ForeignView ForeignView::borrowed_from(PyObject* object) const {
+ForeignView ForeignView::without_owner() const {
   ForeignView view;
   view.data = data;
   view.dtype = dtype;
@@ -51,8 +51,8 @@ ForeignView ForeignView::borrowed_from(PyObject* object) const {
   view.stream = stream;
   view.swapped = swapped;
   view.also_default_stream = also_default_stream;
+  view.nonzero_is_true = nonzero_is_true;
   view.backing = backing;
-  view.owner = Owner(Ref::borrow(object));
   return view;
 }
 

@@ -84,8 +84,15 @@ struct ForeignView {
   bool c_contiguous() const;
   Extent extent() const;  // of a view whose layout has been checked
 
+  // The same memory, which the result does not keep alive.
+  ForeignView without_owner() const;
+
   // The same memory, kept alive by `object`, which holds this view.
-  ForeignView borrowed_from(PyObject* object) const;
+  ForeignView borrowed_from(PyObject* object) const {
+    ForeignView view = without_owner();
+    view.owner = Owner(Ref::borrow(object));
+    return view;
+  }
 
   // The point of no return: a capsule is consumed from here on.
   Owner take_owner() { return capsule ? capsule.consume() : std::move(owner); }

@@ -99,26 +99,12 @@ std::optional<Misfit> find_misfit(const ForeignView& view, const Fit& fit) {
 // Among `rows` rows of the block, from row `first` on. Only the values that rows use are looked at.
 std::optional<Misfit> find_misfit(const Block& block, int64_t first, int64_t rows, const Fit& fit) {
   if (fit.always() || block.view.empty() || rows == 0) return std::nullopt;
-  ForeignView view;
-  view.dtype = block.view.dtype;
-  view.shape = block.view.shape;
-  view.strides = block.view.strides;
-  const int64_t width = count_elements(view.shape) / view.shape[0];
-  const int64_t slice = block.encoding ? std::min(rows, 8 * kRunLength / width + 1) : rows;
-  std::vector<int64_t> decoded(block.encoding ? slice * width : 0);
-  for (const int64_t end = first + rows; first < end; first += slice) {
-    view.shape[0] = std::min(slice, end - first);
-    if (block.encoding) {
-      view.data = reinterpret_cast<char*>(decoded.data());
-      decode(block, first * width, view.shape[0] * width, view.data);
-      check_signals();
-    } else {
-      view.data = block.view.data + first * view.strides[0];
-    }
-    std::optional<Misfit> misfit = find_misfit(view, fit);
-    if (misfit) return misfit->row += first, misfit;
-  }
-  return std::nullopt;
+  std::optional<Misfit> misfit;
+  for_each_slice(block, first, first + rows, [&](const ForeignView& slice, int64_t top) {
+    if ((misfit = find_misfit(slice, fit))) misfit->row += top;
+    return !misfit;
+  });
+  return misfit;
 }
 
 std::optional<Misfit> find_in_column(const std::vector<Block>& blocks, const Fit& fit) {

@@ -136,8 +136,24 @@ void decode(const Block& block, int64_t first, int64_t count, char* dst) {
     dst[i] = dst[i] != 0;
 }
 
-void decode(const Block& block, char* dst) {
-  decode(block, 0, block.encoding->count, dst);
+void for_each_slice(const Block& block, int64_t first, int64_t end,
+                    c10::function_ref<bool(const ForeignView&, int64_t)> visit) {
+  constexpr int64_t kSliceValues = 1 << 14;
+  ForeignView view = block.view.without_owner();
+  const int64_t width = count_elements(view.shape) / view.shape[0];
+  const int64_t slice =
+      block.encoding ? std::clamp<int64_t>(kSliceValues / width, 1, end - first) : end - first;
+  const std::unique_ptr<char[]> decoded(
+      block.encoding ? new char[slice * width * item_size(view.dtype)] : nullptr);
+  for (; first < end; first += slice) {
+    view.shape[0] = std::min(slice, end - first);
+    view.data = decoded ? decoded.get() : block.view.data + first * view.strides[0];
+    if (decoded) {
+      decode(block, first * width, view.shape[0] * width, view.data);
+      check_signals();
+    }
+    if (!visit(view, first)) return;
+  }
 }
 
 }  // namespace tc

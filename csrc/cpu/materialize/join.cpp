@@ -25,25 +25,7 @@ void warn_if_imaginary_is_dropped(ScalarType from, ScalarType to) {
   }
 }
 
-// An encoded block that needs a cast or other strides is decoded a slice of rows at a time.
-void write_decoded(const Block& block, char* dst, ScalarType to, const Dims& dst_strides) {
-  constexpr int64_t kSliceValues = 1 << 15;
-  const int64_t rows = block.view.shape[0], width = block.encoding->count / rows;
-  const int64_t slice = std::min(rows, kSliceValues / width + 1);
-  const at::Tensor decoded = allocate_staging(slice * width, block.view.dtype, c10::kCPU, {});
-  char* values = static_cast<char*>(decoded.mutable_data_ptr());
-  for (int64_t first = 0; first < rows; first += slice) {
-    CopyJob job = copy_job(block.view, dst + first * dst_strides[0], to, dst_strides);
-    job.src = values;
-    job.shape[0] = std::min(slice, rows - first);
-    decode(block, first * width, job.shape[0] * width, values);
-    copy_on_host(std::move(job));
-    check_signals();
-  }
-}
-
-void write_column(const std::vector<Block>& blocks, char* dst, ScalarType to,
-                  const Dims& dst_strides) {
+void write_column(c10::ArrayRef<Block> blocks, char* dst, ScalarType to, const Dims& dst_strides) {
   // Setting up the copy engine costs as much as copying a few thousand values.
   constexpr int64_t kLongestPlainCopy = 16 * kRunLength;
   const ForeignView& model = blocks[0].view;
@@ -58,11 +40,12 @@ void write_column(const std::vector<Block>& blocks, char* dst, ScalarType to,
     const bool one_run = packed && !view.swapped && view.c_contiguous();
     if (count == 0) continue;
     if (block.encoding && one_run && view.dtype == to) {
-      decode(block, out);
-    } else if (block.encoding) {
-      write_decoded(block, out, to, dst_strides);
-    } else if (!one_run || count > kLongestPlainCopy) {
-      copy_on_host(copy_job(view, out, to, dst_strides));
+      decode(block, 0, count, out);
+    } else if (block.encoding || !one_run || count > kLongestPlainCopy) {
+      for_each_slice(block, 0, view.shape[0], [&](const ForeignView& slice, int64_t top) {
+        copy_on_host(copy_job(slice, out + top * dst_strides[0], to, dst_strides));
+        return true;
+      });
     } else if (!cast) {
       std::memcpy(out, view.data, count * to_size);
     } else {
@@ -161,14 +144,22 @@ ForeignView& as_view(Source& source, std::optional<ScalarType> to) {
   if (source.form == Form::Lazy) load(source);
   const bool joins = source.form == Form::Parts;
   if (joins) {
-    const at::Tensor joined = allocate_staging(view.shape, view.dtype, c10::kCPU, {});
-    write_values(source, static_cast<char*>(joined.mutable_data_ptr()), view.dtype, view.strides);
-    view = owning_view(joined);
+    ForeignView joined = owning_view(allocate_staging(view.shape, view.dtype, c10::kCPU, {}));
+    write_values(source, joined.data, view.dtype, view.strides);
+    view = std::move(joined);
   }
   source.form = Form::View;
   if (!joins || (source.checked && source.checked->exact()))
     check_cast(source, to.value_or(view.dtype));
   return view;
+}
+
+ForeignView packed_values(Block block) {
+  const ForeignView& view = block.view;
+  if (!block.encoding && !view.swapped && view.c_contiguous()) return std::move(block.view);
+  ForeignView packed = owning_view(allocate_staging(view.shape, view.dtype, c10::kCPU, {}));
+  write_column(block, packed.data, packed.dtype, packed.strides);
+  return packed;
 }
 
 ForeignView owning_view(const at::Tensor& tensor) {

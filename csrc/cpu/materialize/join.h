@@ -24,6 +24,9 @@ void write_values(const Source& source, char* dst, ScalarType to, const Dims& ds
 // as write_values() does, for a caller that will cast the view to `to`.
 ForeignView& as_view(Source& source, std::optional<ScalarType> to = std::nullopt);
 
+// The values as one packed run. Those that are encoded or permuted are copied for that.
+ForeignView packed_values(Block block);
+
 // The view of a plain tensor, which it owns.
 ForeignView owning_view(const at::Tensor& tensor);
 

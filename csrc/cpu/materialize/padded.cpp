@@ -23,20 +23,6 @@ namespace {
 constexpr int64_t kRowsWorthAPattern = 64;
 constexpr int64_t kShortRow = 1 << 10, kBandBytes = 8 << 10;
 
-// Values that can be read as one packed run. Those that are encoded or permuted are copied first.
-ForeignView packed_values(Block block) {
-  if (!block.encoding && !block.view.swapped && block.view.c_contiguous())
-    return std::move(block.view);
-  Source source(Py_None);
-  source.form = Form::Parts;
-  source.view.dtype = block.view.dtype;
-  source.view.shape = block.view.shape;
-  source.view.strides = c_strides(block.view.shape, item_size(block.view.dtype));
-  source.parts = std::make_unique<Parts>();
-  source.parts->columns.emplace_back().push_back(std::move(block));
-  return std::move(as_view(source));
-}
-
 at::Tensor filler(const PadLayout& layout, IntArrayRef shape) {
   return at::full(shape, layout.value,
                   at::TensorOptions().dtype(layout.dtype).device(layout.device));

@@ -91,7 +91,8 @@ void Rows::set_rows_aside(size_t end) {
     if (row.kind == Row::Array || row.kind == Row::Data || row.is_set_aside) continue;
     check_unchanged(pending_, row.object.get());
     if (row.kind == Row::Tensor) {
-      wait_for_downloads(unwrap_tensor(row.object.get()), target_device(request_, c10::kCPU), request_.sync);
+      wait_for_downloads(unwrap_tensor(row.object.get()), target_device(request_, c10::kCPU),
+                         request_.sync);
     }
     row.given = std::move(row.object);
     row.object =

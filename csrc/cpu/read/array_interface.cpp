@@ -1,7 +1,6 @@
 // __array_interface__, on an object or as a bare dict.
 #include "cpu/compat/release_guard.h"
 #include "cpu/device/driver_probe.h"
-#include "cpu/read/acquired_buffer.h"
 #include "cpu/read/interface_dict.h"
 #include "cpu/read/readers.h"
 

@@ -2,7 +2,6 @@
 #include "cpu/compat/numpy.h"
 #include "cpu/compat/release_guard.h"
 #include "cpu/core/error.h"
-#include "cpu/read/acquired_buffer.h"
 #include "cpu/read/readers.h"
 
 namespace tc {

@@ -109,14 +109,8 @@ struct Encoding : EncodingRule {
 };
 
 inline Block Block::clone() const {
-  Block copy;
-  copy.view.data = view.data;
-  copy.view.dtype = view.dtype;
-  copy.view.shape = view.shape;
-  copy.view.strides = view.strides;
-  copy.view.nonzero_is_true = view.nonzero_is_true;
-  if (encoding) copy.encoding.reset(new Encoding{*encoding, encoding->values.clone()});
-  return copy;
+  Encoding* copy = encoding ? new Encoding{*encoding, encoding->values.clone()} : nullptr;
+  return {view.without_owner(), std::unique_ptr<Encoding>(copy)};
 }
 
 // One column of a table, within one batch of rows. It is far smaller than a Block, since a table
