@@ -1,4 +1,4 @@
-"""A release of CuPy, Numba or TVM that changes a name never costs a wait or a hold in silence.
+"""A release of CuPy or Numba that changes a name never costs a wait or a hold in silence.
 
 Each case changes the real library in a new process. Where everything should go on working, that
 process then runs the tests of the waits and holds that depend on the name.
@@ -137,16 +137,5 @@ def test_a_cupy_whose_streams_cannot_be_followed_raises_each_time():
         for _ in range(2):
             with pytest.raises(AttributeError, match="UnownedMemory"):
                 tc.export(torch.ones(2).cuda())
-    """
-    run_python(code, prelude=SETUP)
-
-
-def test_a_tensor_of_tvm_under_another_name_raises():
-    code = """
-        import tvm_ffi
-        theirs = tvm_ffi.from_dlpack(torch.ones(2).cuda())
-        del tvm_ffi.Tensor
-        with pytest.raises(AttributeError, match="Tensor"):
-            tc.as_tensor(theirs)
     """
     run_python(code, prelude=SETUP)

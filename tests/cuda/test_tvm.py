@@ -9,6 +9,7 @@ import tvm
 import tvm_ffi
 from support import gpu
 from support.gpu import NEW, OLD
+from support.processes import run_python
 from tvm import te
 
 import tensorconv_ext as tc
@@ -142,3 +143,14 @@ def bound_to_threads(function):
     for part, axis in zip(schedule.split(loop, [None, 256]), ("block", "thread"), strict=True):
         schedule.bind(part, f"{axis}Idx.x")
     return schedule.mod
+
+
+def test_a_tensor_of_tvm_under_another_name_raises():
+    code = """
+        import pytest, tvm_ffi
+        theirs = tvm_ffi.from_dlpack(torch.ones(2).cuda())
+        del tvm_ffi.Tensor
+        with pytest.raises(AttributeError, match="Tensor"):
+            tc.as_tensor(theirs)
+    """
+    run_python(code)

@@ -57,7 +57,7 @@ def make_array(
 
 
 def first_byte(array: Any) -> Any:
-    """As Target.first_byte."""
+    """A view that torch can share whatever the array's dtype and layout. None for an empty one."""
     make = cuda.devicearray.DeviceNDArray
     return make((1,), (1,), "u1", array.stream, array.gpu_data) if array.size else None
 
@@ -97,7 +97,7 @@ def _wait_for_kernels(array: Any) -> None:
     _C.refuse_under_capture(
         t, "reading a slice of Numba's managed or mapped array", "slice the tensor"
     )
-    torch.cuda.current_stream(t.device).synchronize()
+    _C.finish_for_host(t, _C.current_stream(t))
 
 
 LIBRARY = Library(

@@ -47,3 +47,18 @@ def test_an_array_with_a_finalizer_is_held_itself():
     assert not returned
     del t
     assert returned
+
+
+@pytest.mark.parametrize("through", ["__del__", "an attribute", "a slot"])
+def test_so_is_an_array_whose_subclass_acts_as_it_dies(through):
+    returned = []
+    ending = {"__del__": lambda self: returned.append(True)}
+    members = {"__del__": ending, "a slot": {"__slots__": ["part"]}}.get(through, {})
+    piece = tc.to_numpy(torch.arange(5)).view(type("Piece", (np.ndarray,), members))
+    if through != "__del__":
+        piece.part = type("Part", (), ending)()
+    t = tc.as_tensor(piece)
+    del piece
+    assert not returned
+    del t
+    assert returned

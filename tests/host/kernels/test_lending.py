@@ -132,3 +132,10 @@ def test_torchs_write_inside_the_block_is_not_undone():
         np.asarray(column)[0] = 1
         grid[1] = 2
     assert grid.tolist() == [[1, 0], [2, 2]]
+
+
+@pytest.mark.parametrize("block", [tc.lend, tc.borrow])
+@pytest.mark.parametrize("number", [7, -1])
+def test_a_number_that_is_no_stream_is_refused_on_the_host_too(block, number):
+    with pytest.raises(ValueError, match="is no CUDA stream"), block(torch.ones(1), stream=number):
+        pass
