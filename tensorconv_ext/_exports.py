@@ -113,4 +113,4 @@ def to_image(t: object, mode: str | None = None) -> Any:
         >>> image.mode, image.size, image.getpixel((0, 0))
         ('RGB', (6, 4), (51, 51, 51))
     """
-    return lazy.pillow_modes.to_image(t, mode)
+    return lazy.pillow.to_image(t, mode)

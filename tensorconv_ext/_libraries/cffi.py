@@ -10,7 +10,7 @@ import cffi
 import numpy as np
 import torch
 
-from .ctypes_pointers import refuse_pointer
+from .ctypes import refuse_pointer
 from .records import Adapted, Library
 
 PROTOCOL = "cffi"

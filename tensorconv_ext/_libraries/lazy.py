@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from . import jax
+    from . import jax, pillow
     from .cupy import arrays as cupy_arrays
     from .cupy import kernels as cupy_kernels
     from .cupy import pool as cupy_pool
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from .numba import kernels as numba_kernels
     from .numba import pool as numba_pool
     from .numba import streams as numba_streams
-    from .pillow import modes as pillow_modes
     from .tvm import whole as tvm_whole
 else:
 
@@ -47,7 +46,7 @@ __all__ = [
     "numba_kernels",
     "numba_pool",
     "numba_streams",
-    "pillow_modes",
+    "pillow",
     "tvm_whole",
 ]
 _importing: list[int] = []  # the threads that are inside importing()

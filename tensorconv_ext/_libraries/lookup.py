@@ -23,9 +23,9 @@ def _of_class(package: str, cls: type) -> Library | None:
         case "_cffi_backend", "_CDataBase":
             from .cffi import LIBRARY
         case "_ctypes", "_Pointer" | "CArgObject":
-            from .ctypes_pointers import LIBRARY
+            from .ctypes import POINTER as LIBRARY
         case "ctypes", "c_char_p" | "c_void_p" | "c_wchar_p":
-            from .ctypes_pointers import LIBRARY
+            from .ctypes import POINTER as LIBRARY
         case "cupy", "ndarray":
             from .cupy.arrays import LIBRARY
         case "cupy", "Stream":
@@ -50,11 +50,11 @@ def _of_class(package: str, cls: type) -> Library | None:
         case "pandas", "DataFrame" | "ExtensionArray" | "Index" | "Series":
             from .pandas.tables import LIBRARY
         case "pandas", "NAType" | "NaTType":
-            from .pandas.scalars import NULL as LIBRARY
+            from .pandas.tables import NULL as LIBRARY
         case "pandas", "Timedelta" | "Timestamp":
-            from .pandas.scalars import TIME as LIBRARY
+            from .pandas.tables import TIME as LIBRARY
         case "PIL", "Image":
-            from .pillow.images import LIBRARY
+            from .pillow import LIBRARY
         case "pint", "PlainQuantity" | "Quantity":  # pint before 0.20 has only Quantity
             from .pint import LIBRARY
         case "polars", "DataFrame" | "Series":
@@ -89,7 +89,7 @@ def _of_class(package: str, cls: type) -> Library | None:
 @importing()
 def library_of(cls: type) -> Library:
     if issubclass(cls, ctypes.Array) and cls.__getitem__ is not ctypes.Array.__getitem__:
-        from .ctypes_items import LIBRARY
+        from .ctypes import OWN_ITEMS as LIBRARY
 
         return LIBRARY
     # Before its release 0.1.3 the class names "core" as its module, as any project's might.

@@ -194,3 +194,6 @@ def _holds_text(data: Any) -> bool:
 LIBRARY = Library(
     adapt, tabular=True, columns=_columns, column=_column, rows=_rows, has_no_numbers=_holds_text
 )
+# A column of objects may hold these scalars, in the table of any library.
+NULL = Library(is_null=True)
+TIME = Library(numpy_time=lambda time: time.asm8)

@@ -1,4 +1,4 @@
-"""to_image(): a tensor's values in one of Pillow's modes."""
+"""Pillow's images, for image_to_tensor() and to_image()."""
 
 from __future__ import annotations
 
@@ -10,11 +10,88 @@ import numpy.typing as npt
 import torch
 from PIL import Image, ImageMode
 
-from ... import _C, _floors
-from .images import PALETTE_MODES
+from .. import _C, _floors
+from .records import Library
 
+_WORTH_IT = 128 * 128  # pixels
+_PALETTE_MODES = ("P", "PA")
+_GREY_MODES = ("1", "L", "F", "I", "I;16", "I;16B", "I;16L", "I;16N")
 _BY_CHANNELS = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _ONE_CHANNEL = {torch.bool: "1", torch.uint8: "L", torch.uint16: "I;16"}
+
+
+class _ArrowOnly:
+    def __init__(self, image: Any) -> None:
+        self.__arrow_c_array__ = image.__arrow_c_array__
+
+
+def _own_pixels(image: Any) -> object:
+    """Pillow's memory as (H, W, C), which saves the copy that its array interface makes.
+
+    Pillow's Arrow export is right only for 8-bit pixels of four bytes in one unpadded block of the
+    image's own. Any other image comes back as it is. The result changes with the image, so it is
+    only a source to copy from.
+    """
+    if not hasattr(image, "__arrow_c_array__"):
+        return image
+    image.load()
+    width, height = image.size
+    if image.mode not in ("RGB", "RGBA") or image.readonly or Image.core.get_alignment() != 1:
+        return image
+    if width * height < _WORTH_IT:
+        return image
+    try:
+        padded = _C.to_numpy(_C.as_tensor(_ArrowOnly(image), device="cpu", protect_readonly=False))
+    except (ValueError, BufferError):  # it is in several blocks, or a mode hides the memory
+        return image
+    return padded.reshape(height, width, 4)[..., : len(image.mode)]
+
+
+def _refuse_palette(image: Any, dtype: torch.dtype | None, index: int | None = None) -> None:
+    """Indices must not be scaled, as a float dtype would. `index` is the position in a list."""
+    if image.mode in _PALETTE_MODES and getattr(dtype, "is_floating_point", dtype is None):
+        name = "this image" if index is None else f"image[{index}]"
+        colors = "RGBA" if image.mode == "PA" or "transparency" in image.info else "RGB"
+        raise ValueError(
+            f"{name} has mode {image.mode!r}, so its pixels are indices into a palette; call "
+            f"convert({colors!r}) on it for its colors, or pass dtype=torch.int64 for the indices"
+        )
+
+
+def _refuse_mixed_modes(images: list[Any]) -> None:
+    """Modes that differ in their number of channels are left to the check of the shapes."""
+    first = None
+    for index, image in enumerate(images):
+        if not isinstance(image, Image.Image):
+            continue
+        first = index if first is None else first
+        mode, expected = image.mode, images[first].mode
+        if mode == expected or (mode in _GREY_MODES and expected in _GREY_MODES):
+            continue
+        if len(image.getbands()) == len(images[first].getbands()):
+            raise ValueError(
+                f"image[{index}] has mode {mode!r}, but image[{first}] has mode {expected!r}, "
+                f"whose channels mean something else; call convert({expected!r}) on each image"
+            )
+
+
+def _pixels_in_list(image: Any, index: int, dtype: torch.dtype | None) -> object:
+    if not isinstance(image, Image.Image):
+        return image
+    _refuse_palette(image, dtype, index)
+    if dtype is None and image.mode == "1":
+        return _C.as_tensor(image, torch.get_default_dtype(), "cpu")
+    return _own_pixels(image)
+
+
+def _pixels(given: Any, dtype: torch.dtype | None) -> tuple[object, torch.dtype | None]:
+    if isinstance(given, list):
+        _refuse_mixed_modes(given)
+        return [_pixels_in_list(each, index, dtype) for index, each in enumerate(given)], dtype
+    _refuse_palette(given, dtype)
+    if dtype is None and given.mode == "1":
+        dtype = torch.get_default_dtype()
+    return _own_pixels(given), dtype
 
 
 def _describe_mode(mode: str) -> tuple[int, np.dtype[Any]]:
@@ -101,7 +178,7 @@ def to_image(t: object, mode: str | None) -> Any:
     if mode is None:
         mode = _default_mode(planes.shape[1], planes.dtype)
     channels, stored = _describe_mode(mode)
-    if mode in PALETTE_MODES and planes.is_floating_point():
+    if mode in _PALETTE_MODES and planes.is_floating_point():
         raise TypeError(
             f"mode {mode!r} holds indices into a palette, but the tensor is {planes.dtype}; pass "
             "the indices as integers, or leave the mode out and call quantize() on the image"
@@ -113,3 +190,7 @@ def to_image(t: object, mode: str | None) -> Any:
         )
     images = [_from_pixels(each, mode) for each in _stored_pixels(planes, stored, mode)]
     return images if given.ndim == 4 else images[0]
+
+
+# An image loads its pixels when they are first read, from a file object that may be the user's.
+LIBRARY = Library(pixels=_pixels, runs_user_code=True)
