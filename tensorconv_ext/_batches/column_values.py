@@ -88,12 +88,15 @@ class ColumnConverter:
             values, nulls = values.data, np.ma.getmaskarray(values)
         if kind == "O":
             values, nulls = self._from_objects(name, values, nulls, fills_nan)
-            if isinstance(values, torch.Tensor):
-                return self._finish_tensor(name, values, nulls, fills_nan)
         elif kind in "mM":
             values, nulls = times.count_array(values, nulls, self.unit, self._what(name))
         if nulls is not None:
             values = self._filled(name, values, nulls)
+        if isinstance(values, torch.Tensor):
+            if fills_nan:
+                values = self._filled(name, values, _C.to_numpy(values.isnan()))
+            device = torch.get_default_device() if self.device is None else self.device
+            return self._as_tensor(name, values, device)
         if fills_nan and values.dtype.kind in "fc":
             if not hasattr(values, "__cuda_array_interface__"):
                 values = np.asarray(values)
@@ -127,29 +130,17 @@ class ColumnConverter:
             _C.locate_error(error, f"{self._what(name)} has {count} null(s)", lambda *_: advice)
             raise
 
-    def _filled(self, name: Hashable, values: Any, nulls: Array) -> Any:
-        if count := int(np.count_nonzero(nulls)):
-            fill, values = self._fill(name, values.dtype, count), values.copy()
-            values[nulls] = fill
+    def _filled(self, name: Hashable, values: Any, nulls: Any) -> Any:
+        """A tensor is filled with torch's operations, which keep its gradients."""
+        if not (count := int(np.count_nonzero(nulls))):
+            return values
+        fill = self._fill(name, values.dtype, count)
+        if isinstance(values, torch.Tensor):
+            mask = torch.from_numpy(np.array(nulls))
+            return values.masked_fill(mask[(..., *[None] * (values.ndim - mask.ndim))], fill)
+        values = values.copy()
+        values[nulls] = fill
         return values
-
-    def _finish_tensor(
-        self, name: Hashable, values: torch.Tensor, nulls: Array | None, fills_nan: bool
-    ) -> torch.Tensor:
-        """Fills and moves a column with torch's operations, which keep its gradients."""
-
-        def filled(values: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-            if not (count := int(mask.count_nonzero())):
-                return values
-            mask = mask.reshape(mask.shape + (1,) * (values.ndim - mask.ndim))
-            return values.masked_fill(mask, self._fill(name, values.dtype, count))
-
-        if nulls is not None:
-            values = filled(values, torch.from_numpy(np.array(nulls)))
-        if fills_nan:
-            values = filled(values, values.isnan())
-        device = torch.get_default_device() if self.device is None else self.device
-        return self._as_tensor(name, values, device)
 
     def _as_tensor(
         self, name: Hashable, data: Any, device: Any, rows: Array | None = None

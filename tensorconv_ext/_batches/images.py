@@ -13,10 +13,6 @@ if TYPE_CHECKING:
     from .._C import _Device
 
 
-def _is_subclass(image: object) -> bool:
-    return isinstance(image, torch.Tensor) and type(image) is not torch.Tensor
-
-
 def _through_methods(pixels: torch.Tensor, dtype: torch.dtype | None) -> torch.Tensor:
     """A subclass sees each step in its __torch_function__, and so chooses the result's class."""
     _C.check_pixels(pixels, dtype)
@@ -58,8 +54,9 @@ def image_to_tensor(
     each_one: Sequence[object] = (image,)
     if isinstance(image, list | tuple) and not _C.is_tensor_like(image):
         each_one = image = list(image)
-    elif _is_subclass(image) and (pixels := _C.as_tensor(image, device=device)).ndim in (2, 3, 4):
-        return _through_methods(pixels, dtype)
+    elif isinstance(image, torch.Tensor) and type(image) is not torch.Tensor:
+        if (pixels := _C.as_tensor(image, device=device)).ndim in (2, 3, 4):
+            return _through_methods(pixels, dtype)
     for each in each_one:
         if find_pixels := _C.library_of(each).pixels:
             image, dtype = find_pixels(image, dtype)

@@ -205,18 +205,10 @@ class Frames(NamedTuple):
                 tensors[number] = values
             else:
                 groups.append((values[None], np.array([number])))
-        if tensors:
-            return self._with_tensors(frame, tensors, dtype)
-        return Adapted(self.protocol, None, False, Table(frame.shape, groups))
-
-    def _with_tensors(
-        self, frame: Any, tensors: dict[int, torch.Tensor], dtype: torch.dtype | None
-    ) -> Adapted:
-        """For a frame of which some columns, by their numbers, have become tensors.
-
-        The frame is joined and checked with ndarrays in their places. Writing the tensors over
-        those columns of the result then connects the gradients.
-        """
+        if not tensors:
+            return Adapted(self.protocol, None, False, Table(frame.shape, groups))
+        # The frame is joined and checked with ndarrays in the tensors' places. Writing the tensors
+        # over those columns of the result then connects the gradients.
         arrays = {
             number: _C.to_numpy(t.float() if t.dtype == torch.bfloat16 else t, force=True)
             for number, t in tensors.items()

@@ -106,13 +106,6 @@ def _describe_mode(mode: str) -> tuple[int, np.dtype[Any]]:
     return len(described.bands), np.dtype(described.typestr)
 
 
-def _from_pixels(pixels: npt.NDArray[Any], mode: str) -> Any:
-    """A copy of a C-contiguous (H, W, C) array that is as _describe_mode() says."""
-    height, width, _ = pixels.shape
-    layout = "1;8" if mode == "1" else mode  # a byte for each bit
-    return Image.frombytes(mode, (width, height), pixels.reshape(-1).view(np.uint8), "raw", layout)
-
-
 def _default_mode(channels: int, dtype: torch.dtype) -> str:
     if channels not in _BY_CHANNELS:
         raise ValueError(
@@ -188,7 +181,12 @@ def to_image(t: object, mode: str | None) -> Any:
             f"mode {mode!r} has {channels} channel(s), but the shape {tuple(given.shape)} has "
             f"{planes.shape[1]}; leave the mode out, and call convert({mode!r}) on the image"
         )
-    images = [_from_pixels(each, mode) for each in _stored_pixels(planes, stored, mode)]
+    layout = "1;8" if mode == "1" else mode  # a byte for each bit
+    size = planes.shape[3], planes.shape[2]
+    images = [
+        Image.frombytes(mode, size, pixels.reshape(-1).view(np.uint8), "raw", layout)
+        for pixels in _stored_pixels(planes, stored, mode)
+    ]
     return images if given.ndim == 4 else images[0]
 
 
