@@ -54,9 +54,9 @@ def image_to_tensor(
     each_one: Sequence[object] = (image,)
     if isinstance(image, list | tuple) and not _C.is_tensor_like(image):
         each_one = image = list(image)
-    elif isinstance(image, torch.Tensor) and type(image) is not torch.Tensor:
-        if (pixels := _C.as_tensor(image, device=device)).ndim in (2, 3, 4):
-            return _through_methods(pixels, dtype)
+    is_subclass = isinstance(image, torch.Tensor) and type(image) is not torch.Tensor
+    if is_subclass and (pixels := _C.as_tensor(image, device=device)).ndim in (2, 3, 4):
+        return _through_methods(pixels, dtype)
     for each in each_one:
         if find_pixels := _C.library_of(each).pixels:
             image, dtype = find_pixels(image, dtype)
