@@ -15,9 +15,9 @@ __all__ = ["stream", "use_torch_allocator", "wrap"]
 def wrap(func: Callable[..., Any], *, writes: WritesOption) -> Callable[..., Any]:
     """Make a RawKernel, an ElementwiseKernel or any CuPy function take and return tensors.
 
-    Each tensor, also inside tuples, lists, dicts and keywords, arrives as a C-contiguous array: its
-    own memory where possible, else a copy. The call runs on the tensors' device and on the stream
-    that is current for torch at that moment. It records no gradient, so call it inside an
+    Each tensor, also inside containers and in keywords, arrives as a C-contiguous array: its own
+    memory where possible, else a copy. The call runs on the tensors' device and on the stream that
+    is current for torch at that moment. It records no gradient, so call it inside an
     `autograd.Function` or a custom op to get one.
 
     Args:

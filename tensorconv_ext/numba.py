@@ -14,10 +14,10 @@ __all__ = ["stream", "use_torch_allocator", "wrap"]
 def wrap(kernel: Any, *, writes: WritesOption) -> Any:
     """Make a `@cuda.jit` kernel take CUDA tensors, or an `@njit` function take host tensors.
 
-    Each tensor, also inside tuples, lists, dicts and keywords, arrives as a C-contiguous array: its
-    own memory where possible, else a copy. Arrays that a function returns become tensors. A kernel
-    runs on the tensors' device and on the stream that is current for torch at that moment. No
-    gradient is recorded, so call it inside an `autograd.Function` or a custom op to get one.
+    Each tensor, also inside containers and in keywords, arrives as a C-contiguous array: its own
+    memory where possible, else a copy. Arrays that a function returns become tensors. A kernel runs
+    on the tensors' device and on the stream that is current for torch at that moment. No gradient
+    is recorded, so call it inside an `autograd.Function` or a custom op to get one.
 
     Args:
         kernel: The kernel or function. A kernel's result is launched as `wrapped[blocks,

@@ -15,9 +15,9 @@ __all__ = ["wrap"]
 def wrap(func: Callable[..., Any], *, writes: WritesOption | None = None) -> Callable[..., Any]:
     """Make a compiled TVM function take and return torch tensors, in-place outputs included.
 
-    Each tensor or array, also inside tuples, lists and dicts, arrives C-contiguous and aligned: its
-    own memory where possible, else a copy. On CUDA the function runs on TVM's stream, which is
-    ordered with torch's both ways. No gradient is recorded.
+    Each tensor or array, also inside containers, arrives C-contiguous and aligned: its own memory
+    where possible, else a copy. On CUDA the function runs on TVM's stream, which is ordered with
+    torch's both ways. No gradient is recorded.
 
     Args:
         func: The function.

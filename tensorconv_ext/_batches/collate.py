@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,27 +12,14 @@ import torch
 from torch.utils.data import get_worker_info
 
 from .. import _C, _compat
-from .._containers.rebuild import (
-    dataclass_like,
-    mapping_like,
-    sequence_like,
-    with_attributes_of_all,
-)
-from .._libraries import tensordict, transformers
-from .containers import field_names, open_for_tensors
+from .._containers.kinds import Container, Entries, Items, Kind
+from .containers import open_for_tensors
 from .decimals import may_hold_decimals, refuse_rounding
-from .samples import (
-    Role,
-    are_array_lists,
-    check_keys,
-    common_role,
-    may_have_axes,
-    missing_key,
-)
+from .samples import are_array_lists, columns_of, common_role, may_have_axes, with_attributes_of_all
 from .text import are_text_rows
 
-_SURE_ARRAYS = frozenset({torch.Tensor, int, float, bool})
-_SURE_ARRAYS_WITHOUT_PAD = _SURE_ARRAYS | {np.ndarray}  # with it, arrays of text are left alone
+_NUMBERS = frozenset({int, float, bool, *(np.dtype(code).type for code in "?bBhHiIlLefd")})
+_NUMBERS_AND_ARRAYS = _NUMBERS | {torch.Tensor, np.ndarray}
 _DOUBLES = (torch.float64, torch.complex128)
 _WORTH_COUNTING = 1024  # containers
 
@@ -86,7 +74,7 @@ class _Collator:
         self.pads = pads
         self.values = values  # by field name
         self.shared = get_worker_info() is not None
-        self.open_containers: list[tuple[object, str]] = []
+        self.trail: list[tuple[object, str]] = []  # the open containers of sample 0, with paths
         self.containers_entered = 0
         self.name: Any = None  # of the field at hand
         self.positions = 0  # the length of the outermost tuple around that field
@@ -99,127 +87,89 @@ class _Collator:
         only = type(kinds[0]) if len(kinds) == 1 else None
         if only is str:
             return samples
-        if only in (_SURE_ARRAYS if self.pads else _SURE_ARRAYS_WITHOUT_PAD) or (
-            only is list and self.pads and _C.list_depth(kinds[0], False) > 0
-        ):
+        if only in (_NUMBERS if self.pads else _NUMBERS_AND_ARRAYS):
+            dtype = torch.float64 if only is float else None
+            return _C.stack_batch(samples, where, dtype, self.shared)
+        # With `pad`, an ndarray takes the long way, since one of text is left alone.
+        if only is torch.Tensor and kinds[0].ndim:
+            return self.padded(samples, kinds, where, value)
+        if only is list and self.pads and _C.list_depth(kinds[0], False) > 0:
             return self.arrays(samples, kinds, where, value)
-        if only is tuple:
-            return self.container(samples, kinds, "sequence", where, value)
+        if only is tuple or (only is list and not self.pads and not _C.is_tensor_like(kinds[0])):
+            return self.fields(Items(kinds[0]), samples, kinds, where, value)
+        if only is dict and not _C.is_tensor_like(kinds[0]):
+            return self.mappings(where, value, samples, kinds)
         # Tuples are a structure, unless a list or an array stands beside them.
-        has_rows = self.pads and only is not dict and not all(isinstance(k, tuple) for k in kinds)
+        has_rows = self.pads and not all(isinstance(k, tuple) for k in kinds)
         if has_rows and are_text_rows(samples):
             return samples
         role = common_role(samples, kinds, where)
         if role in ("text", "none"):
             return samples
+        if isinstance(role, str):
+            if role == "batch":
+                return self.container(samples, kinds, Entries, where, value)
+            return self.arrays(samples, kinds, where, value)
         # A dict of values cannot name the sample itself, so it means the items of that list.
-        with_arrays = bool(self.open_containers) or not self.values
-        if role in ("array", "other") or (
-            role == "sequence" and has_rows and are_array_lists(samples, with_arrays)
-        ):
+        with_arrays = bool(self.trail) or not self.values
+        if has_rows and role.structure == "sequence" and are_array_lists(samples, with_arrays):
             return self.arrays(samples, kinds, where, value)
         return self.container(samples, kinds, role, where, value)
 
     def container(
-        self, samples: Sequence[Any], kinds: list[Any], role: Role, where: str, value: Any
+        self, samples: Sequence[Any], kinds: list[Any], kind: Kind, where: str, value: Any
     ) -> Any:
-        first = kinds[0]
-        self.enter(first, where)
-        result: Any
-        if role == "mapping":
-            result = self.by_key(samples, kinds, where, value)
-            is_plain = type(first) is dict
-            if (len(kinds) > 1 or not is_plain) and any(map(transformers.is_encoding, kinds)):
-                result = transformers.from_fields(samples, result)
-            elif not is_plain:
-                result = with_attributes_of_all(mapping_like(first, result), samples)
-        elif role == "sequence":
-            result = self.by_position(samples, where, value)
-        elif role == "tensordict":
-            result = self.tensordicts(samples, where, value)
-        else:
-            result = self.by_attribute(samples, where, value)
-        self.open_containers.pop()
-        return result
+        for sample in kinds:
+            if librarys_own := _C.library_of(sample).collate:
+                return librarys_own(samples, partial(self.mappings, where, value), self.pads)
+        first = kind(kinds[0])
+        fields = self.fields(first, samples, kinds, where, value)
+        if kind is Items and isinstance(first.value, tuple):
+            return fields  # as in default_collate, a tuple without names becomes a list
+        return with_attributes_of_all(first.rebuild(fields), samples)
 
-    def enter(self, container: object, where: str) -> None:
-        for outer, path in self.open_containers:
-            if outer is container:
-                raise ValueError(f"the sample holds itself: {where} is {path}; leave that item out")
-        if len(self.open_containers) == _C.max_depth:
-            raise ValueError(
-                f"the sample is nested more than {_C.max_depth} levels deep, below "
-                f"{self.open_containers[1][1]}; flatten that part, or leave it out"
-            )
-        self.open_containers.append((container, where))
+    def mappings(
+        self, where: str, value: Any, samples: Sequence[Any], kinds: list[Any] | None = None
+    ) -> dict[Any, Any]:
+        first = Entries(samples[0])
+        fields = self.fields(first, samples, kinds or _C.one_of_each_type(samples), where, value)
+        return dict(zip(first.keys, fields))  # noqa: B905
+
+    def fields(
+        self, first: Container, samples: Sequence[Any], kinds: list[Any], where: str, value: Any
+    ) -> list[Any]:
+        """The batch of each child of the samples, in the order of `first`."""
+        self.trail.append((first.value, where))
+        _C.check_nesting("sample", self.trail)
         self.containers_entered += 1
         if self.containers_entered == _WORTH_COUNTING:
-            _C.check_tree_fits(self.open_containers[0][0], open_for_tensors, self.pads)
-
-    def by_key(
-        self, samples: Sequence[Any], kinds: list[Any], where: str, value: Any
-    ) -> dict[Any, Any]:
-        check_keys(samples, kinds, where)
-        fields, outer = {}, self.name
-        for key in samples[0]:
-            path = f"{where}[{key!r}]"
-            try:
-                column = [sample[key] for sample in samples]
-            except KeyError as error:
-                raise missing_key(error, path) from None
-            if self.positions and isinstance(key, int) and 0 <= key < self.positions:
-                # In `pad`, that number means a position of the tuple.
-                fields[key] = self.field(column, path, value, outer)
-            else:
-                fields[key] = self.field(column, path, value, key)
-        return fields
-
-    def by_position(self, samples: Sequence[Any], where: str, value: Any) -> Any:
-        first = samples[0]
-        lengths = set(map(len, samples))
-        if len(lengths) > 1:
-            raise ValueError(
-                f"ragged input: {where} has the lengths {sorted(lengths)} in one batch; pad= pads "
-                "arrays, and lists of numbers or of arrays, and nothing else"
-            )
-        names = getattr(first, "_fields", None) if isinstance(first, tuple) else None
+            _C.check_tree_fits(self.trail[0][0], open_for_tensors, self.pads)
         outer, around = self.name, self.positions
-        self.positions = around or len(first)
-        columns = []
-        for index, column in enumerate(zip(*samples, strict=True)):
-            if names:
-                own = self.values.get(index) if value is None and not around else value
-                columns.append(self.field(column, f"{where}.{names[index]}", own, names[index]))
-            else:
-                name = outer if around else index
-                columns.append(self.field(column, f"{where}[{index}]", value, name))
+        is_sequence = first.structure == "sequence"
+        if is_sequence and not around:
+            self.positions = len(first.keys)
+        fields = []
+        for position, column in enumerate(columns_of(first, samples, kinds, where)):
+            name, own = first.keys[position], value
+            if around:
+                # In `pad`, a number means a position of the outermost tuple and no inner key.
+                if isinstance(name, int) and (is_sequence or 0 <= name < around):
+                    name = outer
+            elif is_sequence and value is None:
+                own = self.values.get(position)
+            fields.append(self.field(column, where + first.step(position), own, name))
         self.positions = around
-        # As in default_collate, a plain tuple becomes a list.
-        plain = type(first) is list or (isinstance(first, tuple) and names is None)
-        return columns if plain else sequence_like(first, columns)
-
-    def by_attribute(self, samples: Sequence[Any], where: str, value: Any) -> Any:
-        fields = {}
-        for name in field_names(samples[0]):
-            column = [getattr(sample, name) for sample in samples]
-            fields[name] = self.field(column, f"{where}.{name}", value, name)
-        return with_attributes_of_all(dataclass_like(samples[0], fields), samples)
-
-    def tensordicts(self, samples: Sequence[Any], where: str, value: Any) -> Any:
-        """The library stacks them, since it knows their batch size, names and other entries."""
-        if not self.pads or tensordict.is_text(samples[0]):
-            return tensordict.stack(samples)
-        entries = [dict(sample.items()) for sample in samples]
-        return tensordict.from_padded(samples, self.by_key(entries, entries[:1], where, value))
+        self.trail.pop()
+        return fields
 
     def arrays(
         self, samples: Sequence[Any], kinds: list[Any], where: str, value: Any
     ) -> torch.Tensor:
-        if self.pads and any(map(may_have_axes, kinds)):
+        if self.pads and (type(kinds[0]) is list or any(map(may_have_axes, kinds))):
             result = self.padded(samples, kinds, where, value)
         else:
             result = self.stacked(samples, kinds, where)
-        may_be_decimal = len(kinds) > 1 or type(kinds[0]) not in _SURE_ARRAYS_WITHOUT_PAD
+        may_be_decimal = len(kinds) > 1 or type(kinds[0]) not in _NUMBERS_AND_ARRAYS
         if may_be_decimal and result.dtype in _DOUBLES and any(map(may_hold_decimals, kinds)):
             refuse_rounding(samples, result, where)
         return result
@@ -236,7 +186,7 @@ class _Collator:
     def padded(
         self, samples: Sequence[Any], kinds: list[Any], where: str, value: Any
     ) -> torch.Tensor:
-        model = _subclass_among(samples)
+        model = _subclass_among(kinds)
         is_packed = type(kinds[0]) is torch.Tensor and kinds[0].dtype is torch.float4_e2m1fn_x2
         if (is_packed or model is not None) and len(set(map(_C.shape_of, samples))) == 1:
             return _C.stack_batch(samples, where, None, self.shared)
@@ -257,8 +207,9 @@ def collate(batch: Sequence[Any], *, pad: complex | Mapping[Any, complex] | None
     Inside a DataLoader's worker the result is written straight into shared memory.
 
     Args:
-        batch: The samples. Dicts, tuples, named tuples, lists, dataclasses and TensorDicts keep
-            their structure. Fields of strings, paths or None are left alone.
+        batch: The samples. Mappings, tuples, named tuples, lists, dataclasses, TensorDicts and
+            types registered with torch's pytree keep their structure. Fields of strings, paths or
+            None are left alone.
         pad: A value, or a dict from field name to value. With it, lists of numbers or of arrays
             count as arrays, and fields that differ in their first axis are padded on the right. A
             name also covers the fields inside its own, unless they are named too. The fields of the
@@ -279,7 +230,7 @@ def collate(batch: Sequence[Any], *, pad: complex | Mapping[Any, complex] | None
         >>> batch["ids"].tolist(), batch["label"].tolist()
         ([[7, 8], [5, -1]], [1, 0])
     """
-    if type(batch) is not list and tensordict.is_collection(batch):
+    if type(batch) is not list and _C.library_of(batch).is_batch:
         return batch  # a DataLoader reads a whole batch of one at once
     if len(batch) == 0:
         raise ValueError("collate() needs at least one sample")

@@ -6,52 +6,51 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, NoReturn
 
 import numpy as np
 import torch
 
 from .. import _C
-from .._libraries import tensordict
-from .containers import field_names, is_dataclass_instance
+from .._containers.kinds import Container, Fields, Items, Kind, PytreeNode, builtin_kind, kind_of
 from .text import is_missing
 
-Role = Literal["none", "text", "array", "tensordict", "mapping", "sequence", "record", "other"]
+# A kind for a container. "other" is left to the conversion, and "batch" to the sample's library.
+Role = Literal["none", "text", "array", "batch", "other"] | Kind
 
+_FEW = 16
 _SCALARS = (int, float, complex, np.number, np.bool_)
 _ROLES: dict[type, Role] = {
     **dict.fromkeys((torch.Tensor, np.ndarray, int, float, bool), "array"),
-    **{type(None): "none", str: "text", tuple: "sequence", list: "sequence"},
+    **{type(None): "none", str: "text"},
 }
 
 
-def _is_record(sample: object) -> bool:
-    """Whether it is a dataclass that does not itself convert as a sequence or a number."""
-    methods = [name for name in ("__len__", "__getitem__") if hasattr(sample, name)]
-    is_number = hasattr(sample, "__float__") or hasattr(sample, "__index__")
-    return is_dataclass_instance(sample) and len(methods) < 2 and not is_number
-
-
 def _role_of(sample: object) -> Role:
-    role = _ROLES.get(type(sample))
-    if role == "array":
-        return role
-    if isinstance(sample, str | bytes):
+    cls = type(sample)
+    if cls in _ROLES:
+        return _ROLES[cls]
+    if isinstance(sample, (str, bytes)):
         return "text"
-    if _C.is_tensor_like(sample) or isinstance(sample, _SCALARS):
+    kind = kind_of(sample)
+    if (kind is None or cls in (dict, list, tuple)) and _C.is_tensor_like(sample):
         return "array"
-    if role is not None or type(sample) is dict:
-        return role or "mapping"
+    if kind is None and isinstance(sample, _SCALARS):
+        return "array"
+    if _C.library_of(sample).is_batch:
+        return "batch"
+    if kind is PytreeNode:
+        # Its context may hold what differs from sample to sample, such as which fields are None.
+        kind = builtin_kind(sample) or kind
+    if kind and kind is not Fields and kind is not PytreeNode:
+        return kind
     if isinstance(sample, os.PathLike):
         return "text"
-    if tensordict.is_collection(sample):
-        return "tensordict"
-    if isinstance(sample, Mapping):
-        return "mapping"
-    if isinstance(sample, Sequence):
-        return "sequence"
-    return "record" if _is_record(sample) else "other"
+    if isinstance(sample, Sequence):  # default_collate opens a range and the like too
+        return Items
+    is_row = hasattr(sample, "__len__") and hasattr(sample, "__getitem__")
+    return "other" if kind is None or is_row else kind
 
 
 def _refuse(samples: Sequence[Any], where: str, one: object, other: object) -> NoReturn:
@@ -63,15 +62,22 @@ def _refuse(samples: Sequence[Any], where: str, one: object, other: object) -> N
     )
 
 
-def _names_of(sample: object, role: Role) -> object:
-    return set(field_names(sample)) if role == "record" else getattr(sample, "_fields", None)
+def _names_of(sample: object, structure: str) -> object:
+    """What samples of one structure must have in common. None if they need nothing."""
+    if structure == "record":
+        return set(Fields(sample).keys)
+    if structure == "pytree":
+        return type(sample)
+    return getattr(sample, "_fields", None) if structure == "sequence" else None
 
 
 def common_role(samples: Sequence[Any], kinds: list[Any], where: str) -> Role:
     """What is no container or text is left to the conversion, which takes it or says why not."""
     if len(kinds) == 1:
         return _role_of(kinds[0])
-    by_role = {_role_of(sample): sample for sample in kinds}
+    roles = [_role_of(sample) for sample in kinds]
+    structures = [role if isinstance(role, str) else role.structure for role in roles]
+    by_role = dict(zip(structures, kinds, strict=True))
     if "text" in by_role:
         for sample in samples if "array" in by_role or "sequence" in by_role else ():
             is_data = _role_of(sample) == "array" or _C.list_depth(sample, True) > 0
@@ -83,11 +89,11 @@ def common_role(samples: Sequence[Any], kinds: list[Any], where: str) -> Role:
     role, *others = by_role
     if others:
         _refuse(samples, where, by_role[role], by_role[others[0]])
-    named = [sample for sample in kinds if role != "mapping" and _names_of(sample, role)]
+    named = [sample for sample in kinds if _names_of(sample, role)]
     for sample in named[1:]:
         if _names_of(sample, role) != _names_of(named[0], role):
             _refuse(samples, where, named[0], sample)
-    return role
+    return roles[0]
 
 
 def are_array_lists(samples: Sequence[Any], with_arrays: bool) -> bool:
@@ -110,23 +116,79 @@ def may_have_axes(sample: object) -> bool:
     return not isinstance(sample, _SCALARS)
 
 
-def check_keys(samples: Sequence[Any], kinds: list[Any], where: str) -> None:
-    """Indexing finds a key that a later sample lacks, unless it adds it, as to a defaultdict."""
+def columns_of(
+    first: Container, samples: Sequence[Any], kinds: list[Any], where: str
+) -> Iterable[Sequence[Any]]:
+    """For each child of the first sample, that child of every sample."""
+    if first.structure == "sequence":
+        if len(first.keys) <= _FEW:  # then this is quicker than comparing the lengths
+            try:
+                return list(zip(*samples, strict=True))
+            except ValueError:
+                pass
+        if len(lengths := set(map(len, samples))) > 1:
+            raise ValueError(
+                f"ragged input: {where} has the lengths {sorted(lengths)} in one batch; pad= pads "
+                "arrays, and lists of numbers or of arrays, and nothing else"
+            )
+        return zip(*samples, strict=True)
+    if first.structure == "mapping":
+        return _columns_by_key(first, samples, kinds, where)
+    if isinstance(first, PytreeNode):
+        return _columns_of_nodes(first, samples, where)
+    return ([getattr(sample, name) for sample in samples] for name in first.keys)
+
+
+def _columns_by_key(
+    first: Container, samples: Sequence[Any], kinds: list[Any], where: str
+) -> Iterator[list[Any]]:
+    """Indexing finds a key that a later sample lacks, but a defaultdict would add that key."""
     is_plain = len(kinds) == 1 and type(kinds[0]) is dict
     may_add = not is_plain and any(hasattr(sample, "__missing__") for sample in kinds)
-    if not may_add and sum(map(len, samples)) == len(samples) * len(kinds[0]):
-        return
-    keys = set(samples[0])
-    for sample in samples:
-        for key in keys.symmetric_difference(sample):
-            raise missing_key(KeyError(key), f"{where}[{key!r}]")
+    try:
+        if may_add or sum(map(len, samples)) != len(samples) * len(first.keys):
+            keys = set(first.keys)
+            for sample in samples:
+                for key in keys.symmetric_difference(sample):
+                    raise KeyError(key)
+        for key in first.keys:
+            yield [sample[key] for sample in samples]
+    except KeyError as error:
+        if hasattr(error, "add_note"):  # from Python 3.11 on
+            error.add_note(f"not every sample of the batch has {where}[{key!r}]")
+        raise
 
 
-def missing_key(error: KeyError, path: str) -> KeyError:
-    add_note(error, f"not every sample of the batch has {path}")
-    return error
+def _columns_of_nodes(
+    first: PytreeNode, samples: Sequence[Any], where: str
+) -> Iterable[Sequence[Any]]:
+    nodes = [first, *map(PytreeNode, samples[1:])]
+    for index, node in enumerate(nodes):
+        alike = _are_equal(node.context, first.context)
+        if not alike or len(node.flattened) != len(first.flattened):
+            raise TypeError(
+                f"{where} is a {type(first.value).__name__} whose pytree context or number of "
+                f"children differs between sample 0 and sample {index}; give all samples one "
+                "structure, or make what differs a child"
+            )
+    return zip(*(node.flattened for node in nodes), strict=True)
 
 
-def add_note(error: Exception, note: str) -> None:
-    if hasattr(error, "add_note"):  # from Python 3.11 on
-        error.add_note(note)
+def _are_equal(first: Any, second: Any) -> bool:
+    try:
+        return first is second or (first == second) is True
+    except (ValueError, RuntimeError):  # they hold arrays
+        return False
+
+
+def with_attributes_of_all(batch: Any, samples: Sequence[Any]) -> Any:
+    """`batch` is a copy of the first sample. A public attribute that differs becomes a list."""
+    attributes = getattr(batch, "__dict__", None)
+    if attributes and attributes is not batch:
+        inherited = getattr(samples[0], "__dict__", {})
+        for name, value in list(attributes.items()):
+            if name in inherited and inherited[name] is value and not name.startswith("_"):
+                values = [getattr(sample, name, None) for sample in samples]
+                if not all(_are_equal(value, each) for each in values):
+                    attributes[name] = values
+    return batch

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import copy
 import functools
@@ -10,9 +11,8 @@ from typing import Any
 
 
 def _own_copy(model: Any, store: type) -> Any:
-    """A copy that keeps whatever else the container carries. None if it might share the items.
-
-    `store` is dict or list, which the container either is or wraps.
+    """A copy that keeps whatever else the container carries. None if a write to the copy might
+    reach the model. `store` is dict or list, which the container either is or wraps.
     """
     if isinstance(model, store) or hasattr(type(model), "__copy__"):
         clone: Any = copy.copy(model)
@@ -30,17 +30,22 @@ def _own_copy(model: Any, store: type) -> Any:
 
 
 def _filled_copy(model: Any, store: type, items: Iterable[tuple[Any, Any]]) -> Any:
-    with contextlib.suppress(TypeError):  # that is how a frozen subclass refuses
+    try:
         if (clone := _own_copy(model, store)) is not None:
             for key, value in items:
                 clone[key] = value
-            return clone
-    return None
+    except TypeError:  # that is how a frozen subclass refuses
+        return None
+    return clone
+
+
+def stands_for_file(mapping: object) -> bool:
+    return hasattr(type(mapping), "close")
 
 
 def mapping_like(model: Mapping[Any, Any], fields: dict[Any, Any]) -> Any:
-    """`fields` has the model's keys. It is the result itself if no such mapping can hold them."""
-    if hasattr(type(model), "close"):  # it stands for a file, to which a copy would write too
+    """`fields` has the model's keys, and is the result if the model's type cannot hold them."""
+    if stands_for_file(model):  # a copy would write to the file too
         return fields
     if isinstance(model, MutableMapping):
         clone = _filled_copy(model, dict, fields.items())
@@ -56,8 +61,14 @@ def mapping_like(model: Mapping[Any, Any], fields: dict[Any, Any]) -> Any:
 
 def sequence_like(model: Sequence[Any], items: list[Any]) -> Any:
     """There are as many items as the model has. They stay a list if its type cannot hold them."""
-    if isinstance(model, tuple) and hasattr(model, "_fields"):
-        return type(model)(*items)
+    if type(model) is collections.deque:  # assigning to its items would take quadratic time
+        return collections.deque(items, model.maxlen)
+    if isinstance(model, tuple) and not hasattr(model, "n_fields"):  # which a struct sequence has
+        # A subclass's own __new__ may take other arguments, or check for the old items' types.
+        clone = tuple.__new__(type(model), items)
+        if hasattr(model, "__dict__"):
+            vars(clone).update(attributes_of(model))
+        return clone
     if isinstance(model, MutableSequence):
         clone = _filled_copy(model, list, enumerate(items))
         if clone is not None:
@@ -68,35 +79,31 @@ def sequence_like(model: Sequence[Any], items: list[Any]) -> Any:
         return items
 
 
-def _are_equal(first: Any, second: Any) -> bool:
-    try:
-        return first is second or (first == second) is True
-    except (ValueError, RuntimeError):  # they hold arrays
-        return False
+def attributes_of(value: Any) -> dict[str, Any]:
+    """Those in its __dict__ and its slots. A cached property is left out: it is derived data."""
+    cls = type(value)
+    found = {
+        name: held
+        for name, held in getattr(value, "__dict__", {}).items()
+        if not isinstance(getattr(cls, name, None), functools.cached_property)
+    }
+    for base in cls.__mro__ if hasattr(cls, "__slots__") else ():
+        for name in vars(base).get("__slots__", ()):
+            if not name.startswith("__") and hasattr(value, name):
+                found[name] = getattr(value, name)
+    return found
 
 
-def with_attributes_of_all(batch: Any, samples: Sequence[Any]) -> Any:
-    """`batch` is a copy of the first sample. A public attribute that differs becomes a list."""
-    attributes = getattr(batch, "__dict__", None)
-    if attributes and attributes is not batch:
-        inherited = getattr(samples[0], "__dict__", {})
-        for name, value in list(attributes.items()):
-            if name in inherited and inherited[name] is value and not name.startswith("_"):
-                values = [getattr(sample, name, None) for sample in samples]
-                if not all(_are_equal(value, each) for each in values):
-                    attributes[name] = values
-    return batch
-
-
-def dataclass_like(model: Any, fields: dict[str, Any]) -> Any:
-    """No __init__ or __post_init__ runs: they were written for the values that it was made from."""
-    cls = type(model)
-    clone = object.__new__(cls) if hasattr(cls, "__copy__") else copy.copy(model)
+def dataclass_like(model: Any, fields: Iterable[tuple[str, Any]]) -> Any:
+    """No __init__ or __post_init__ runs, since those were written for the model's values."""
+    cls: Any = type(model)
+    is_only_dict = cls.__new__ is object.__new__ and not hasattr(cls, "__slots__")
+    clone = object.__new__(cls) if is_only_dict or hasattr(cls, "__copy__") else copy.copy(model)
     for name, value in list(getattr(model, "__dict__", {}).items()):
         if isinstance(getattr(cls, name, None), functools.cached_property):
             vars(clone).pop(name, None)  # it was computed from the old fields
         else:
             vars(clone)[name] = value
-    for name, value in fields.items():
+    for name, value in fields:
         object.__setattr__(clone, name, value)  # which a frozen class does not stop
     return clone

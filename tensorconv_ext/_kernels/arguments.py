@@ -9,7 +9,7 @@ import torch
 
 from .. import _C
 from .._registry import tables
-from .containers import Substitution, map_leaves
+from .containers import Substitution
 from .overlaps import Outline, overlapping_pair, overlaps_itself
 from .staging import Staged
 from .streams import hand_all_back
@@ -99,9 +99,7 @@ class Arguments:
 
     def _collect(self, key: Key, value: Any, *, written: bool) -> None:
         found = False
-
-        def visit(leaf: Any) -> Any:
-            nonlocal found
+        for leaf in self.substitution.leaves_of(value, key, written or not self.declared):
             if arrays := self.target.arrays_in(leaf):
                 for array in arrays:
                     self._add_array(key, array, written)
@@ -111,11 +109,8 @@ class Arguments:
                 if written:
                     self.tensors[id(leaf)].declare_written(key)
             else:
-                return leaf
+                continue
             found = True
-            return leaf
-
-        map_leaves(visit, value)
         if written and not found:
             raise ValueError(
                 f"writes names argument {key!r}, but this {type(value).__name__} is no tensor and "

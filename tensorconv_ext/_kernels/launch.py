@@ -10,13 +10,13 @@ import torch
 from torch.compiler import is_dynamo_compiling
 
 from .. import _C
+from .._containers.kinds import kind_of
 from .arguments import Arguments
 from .containers import map_leaves
 from .target import Target
 from .writes import Key, Writes
 
 _Wrapper = TypeVar("_Wrapper", bound=Callable[..., Any])
-_CONTAINERS = (tuple, list, dict)
 _MOST_SPELLINGS = 64
 
 
@@ -90,7 +90,7 @@ class Launcher:
     def _plain_result(
         self, result: Any, arrays: tuple[Any, ...], given: tuple[Any, ...], written: tuple[int, ...]
     ) -> Any:
-        if isinstance(result, _CONTAINERS):
+        if kind_of(result, True):
             outputs = set(written)
             pairs = [
                 (array, t if position in outputs else t.detach())
@@ -118,7 +118,8 @@ class Launcher:
             arguments.stage()
             substitute = arguments.substitution.apply
             try:
-                result = func(*substitute(args), **substitute(kwargs))
+                named = {name: substitute(value) for name, value in kwargs.items()}
+                result = func(*map(substitute, args), **named)
             finally:
                 arguments.finish()
             return self._to_tensors(result, [(a.array, a.as_result()) for a in arguments.distinct])

@@ -71,6 +71,10 @@ def _of_class(package: str, cls: type) -> Library | None:
             from .tensorflow import LIBRARY
         case "torch", "TypedStorage" | "UntypedStorage":
             from .storage import LIBRARY
+        case "transformers", "BatchEncoding":
+            from .transformers import LIBRARY
+        case ("tvm_ffi", "Dict" | "Map") | ("xarray", "Dataset" | "DataTree") | ("zarr", "Group"):
+            from .stores import LIBRARY
         case "tvm", "NDArray":
             from .tvm.ndarrays import LIBRARY
         case "tvm_ffi", _ if hasattr(cls, "__dlpack__"):
@@ -95,6 +99,12 @@ def library_of(cls: type) -> Library:
     # Before its release 0.1.3 the class names "core" as its module, as any project's might.
     if getattr(sys.modules.get("tvm_ffi"), "Tensor", None) in cls.__mro__:
         from .tvm.tensors import LIBRARY
+
+        return LIBRARY
+    # A tensorclass need have no base class.
+    is_collection = getattr(sys.modules.get("tensordict"), "is_tensor_collection", None)
+    if is_collection and is_collection(cls):
+        from .tensordict import LIBRARY
 
         return LIBRARY
     for base in cls.__mro__:

@@ -11,6 +11,9 @@ import numpy.typing as npt
 import torch
 
 from .. import _C
+from .._containers.kinds import Kind
+
+CollateMappings = Callable[[Sequence[Any]], dict[Any, Any]]  # from samples to the batch's fields
 
 
 @dataclass(slots=True)
@@ -132,6 +135,13 @@ class Library(NamedTuple):
     pixels: Callable[[Any, torch.dtype | None], tuple[object, torch.dtype | None]] | None = None
     # From a pointer to its address, its number of bytes if that is known, and its read-only flag.
     locate: Callable[[Any], tuple[int, int | None, bool]] | None = None
+
+    # From a container, and whether its new children are no tensors, to its kind or None.
+    container_kind: Callable[[Any, bool], Kind | None] | None = None
+    # Makes the batch of samples among which is one of its containers. The flag says whether to pad.
+    collate: Callable[[Sequence[Any], CollateMappings, bool], Any] | None = None
+    # Its container has batch axes. It may be a whole batch, and is collated only with its like.
+    is_batch: bool = False
 
     # From a device's index to the handle of the stream that the library is working on there.
     current_stream: Callable[[int], int] | None = None

@@ -2,55 +2,56 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from tensordict import LazyStackedTensorDict, NonTensorData, TensorDict, is_tensorclass
+from tensordict.utils import is_non_tensor
 
-def is_collection(value: object) -> bool:
-    library = sys.modules.get("tensordict")
-    return library is not None and bool(library.is_tensor_collection(value))
+from .. import _compat
+from .._containers.kinds import EntriesAsDict, Kind, PytreeNode, builtin_kind
+from .records import CollateMappings, Library
 
-
-def _is_tensorclass(value: object) -> bool:
-    return bool(sys.modules["tensordict"].is_tensorclass(value))
-
-
-def entries(collection: Any) -> dict[str, Any]:
-    """What indexing it gives, so text is not in its wrapper."""
-    if _is_tensorclass(collection):
-        return {key: getattr(collection, key) for key in collection.keys()}  # noqa: SIM118
-    return {key: collection[key] for key in collection.keys()}  # noqa: SIM118
+# The stack is lazy if the samples differ in their keys or shapes.
+_stack: Callable[[list[Any]], Any] = LazyStackedTensorDict.maybe_dense_stack
 
 
-def keep_device(original: Any, rebuilt: Any) -> None:
-    """Its pytree functions drop the device when the entries have moved."""
-    if original.device is not None and rebuilt.device is None:
-        rebuilt.auto_device_()
+class _KeepingDevice(PytreeNode):
+    """The library's pytree functions drop the device when the entries have moved."""
+
+    def rebuild(self, children: list[Any]) -> Any:
+        result = super().rebuild(children)
+        if self.value.device is not None and result.device is None:
+            result.auto_device_()
+        return result
 
 
-def from_padded(samples: Sequence[Any], fields: dict[str, Any]) -> Any:
-    """The samples' batch, around entries that have been padded along their first axis."""
-    library, first = sys.modules["tensordict"], samples[0]
+class _TensorclassAsDict(EntriesAsDict):
+    def children(self) -> list[Any]:
+        return [getattr(self.value, key) for key in self.keys]
+
+
+def _kind(value: object, for_arrays: bool) -> Kind | None:
+    if for_arrays:
+        return _TensorclassAsDict if is_tensorclass(value) else EntriesAsDict
+    return _KeepingDevice if _compat.pytree_node(type(value)) else builtin_kind(value)
+
+
+def _collate(samples: Sequence[Any], collate_mappings: CollateMappings, pads: bool) -> Any:
+    """Without padding the library stacks them, since it knows their batch size and names."""
+    first = samples[0]
+    if not pads or is_non_tensor(first):
+        return _stack(list(samples))
+    fields = collate_mappings([dict(sample.items()) for sample in samples])
     batch_size = [len(samples), *first.batch_size]
     if first.batch_dims:
         batch_size[1] = max(sample.batch_size[0] for sample in samples)
     for key, value in fields.items():
-        if is_text(value) and -1 in value.batch_size:  # it has the samples' different lengths
-            texts = [
-                library.NonTensorData(s.get(key).data, batch_size=batch_size[1:]) for s in samples
-            ]
-            fields[key] = stack(texts)
-    batch = library.TensorDict(fields, batch_size, device=first.device)
-    return type(first).from_tensordict(batch) if _is_tensorclass(first) else batch
+        if is_non_tensor(value) and -1 in value.batch_size:  # the samples' lengths differ
+            texts = [NonTensorData(s.get(key).data, batch_size=batch_size[1:]) for s in samples]
+            fields[key] = _stack(texts)
+    batch = TensorDict(fields, batch_size, device=first.device)
+    return type(first).from_tensordict(batch) if is_tensorclass(first) else batch
 
 
-def is_text(value: object) -> bool:
-    """Whether it is the wrapper of an entry that is no tensor."""
-    library = sys.modules.get("tensordict")
-    return library is not None and bool(library.utils.is_non_tensor(value))
-
-
-def stack(samples: Sequence[Any]) -> Any:
-    """Dense where the samples have the same keys and shapes, and else lazy."""
-    return sys.modules["tensordict"].LazyStackedTensorDict.maybe_dense_stack(list(samples))
+LIBRARY = Library(container_kind=_kind, collate=_collate, is_batch=True)

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from typing import Any
 
+from transformers.tokenization_utils_base import BatchEncoding
 
-def is_encoding(value: object) -> bool:
-    library = sys.modules.get("transformers.tokenization_utils_base")
-    return library is not None and isinstance(value, library.BatchEncoding)
+from .records import CollateMappings, Library
 
 
-def from_fields(samples: Sequence[Any], fields: dict[str, Any]) -> Any:
-    """The samples' batch. It has no records unless each sample has exactly one."""
+def _collate(samples: Sequence[Any], collate_mappings: CollateMappings, pads: bool) -> Any:
+    """The batch has no records unless each sample has exactly one."""
     records: list[Any] = [getattr(sample, "encodings", None) or () for sample in samples]
-    whole = all(len(each) == 1 for each in records)
-    model = next(filter(is_encoding, samples))
-    return type(model)(fields, encoding=[each[0] for each in records] if whole else None)
+    encoding = [each[0] for each in records] if all(len(each) == 1 for each in records) else None
+    model = next(sample for sample in samples if isinstance(sample, BatchEncoding))
+    return type(model)(collate_mappings(samples), encoding=encoding)
+
+
+LIBRARY = Library(collate=_collate)

@@ -3,11 +3,13 @@
 #include "cpu/api/functions.h"
 #include "cpu/api/options.h"
 #include "cpu/api/trees.h"
+#include "cpu/core/box.h"
 #include "cpu/core/unaligned.h"
 #include "cpu/materialize/load.h"
 #include "cpu/pad/pad.h"
 #include "cpu/plan/result.h"
 #include "cpu/scan/object_array.h"
+#include "cpu/tree/nesting.h"
 
 namespace tc {
 namespace {
@@ -22,7 +24,7 @@ Ref tree_to_tensors(PyObject*, Call call) {
     refuse(PyExc_TypeError, "float_dtype is ", dtype_name(*request.dtype),
            ", but it must be a floating point dtype");
   }
-  FlatTree tree(values[0], values[1]);
+  FlatTree tree(values[0], {Ref::borrow(values[1])});
   leaves_to_tensors(tree, request, values[2]);
   return tree.rebuild();
 }
@@ -31,7 +33,7 @@ Ref tree_to_numpy(PyObject*, Call call) {
   static const Signature<3> signature("to_numpy", 2, 3, {"tree", "open", "force"});
   const auto [root, open, force] = signature.parse(call);
   const bool forced = parse_flag(force, "force").value_or(false);
-  FlatTree tree(root, open);
+  FlatTree tree(root, {Ref::borrow(open)});
   leaves_to_numpy(tree, forced);
   return tree.rebuild();
 }
@@ -117,6 +119,49 @@ Ref pad(PyObject*, Call call) {
   }
 }
 
+using BoxedTree = Box<std::optional<FlatTree>>;
+
+Ref flatten(PyObject*, Call call) {
+  static const Signature<5> signature("flatten", 5, 5,
+                                      {"tree", "open", "noun", "root", "replacements"});
+  static PyTypeObject* const type = BoxedTree::make_type("tensorconv_ext._C.FlatTree");
+  const auto [value, open, noun, root, replacements] = signature.parse(call);
+  const Ref box = BoxedTree::make(type);
+  const FlatTree& tree = BoxedTree::value(box.get()).emplace(
+      value, FlatTree::Rules{Ref::borrow(open), utf8(noun), utf8(root), Ref::borrow(replacements)});
+  const Ref leaves = checked(PyList_New(tree.size()));
+  for (size_t i = 0; i < tree.size(); ++i)
+    PyList_SET_ITEM(leaves.get(), i, Py_NewRef(tree.leaf(i)));
+  return checked(PyTuple_Pack(2, box.get(), leaves.get()));
+}
+
+Ref unflatten(PyObject*, Call call) {
+  static const Signature<2> signature("unflatten", 2, 2, {"tree", "copies"});
+  const auto [box, copies] = signature.parse(call);
+  return BoxedTree::value(box)->rebuild(copies);
+}
+
+Ref is_leaf(PyObject*, Call call) {
+  static const Signature<1> signature("is_leaf", 1, 1, {"x"});
+  PyObject* object = signature.parse(call)[0];
+  const TypeInfo info = classify(object);
+  const bool leaf = info.kind == Kind::Ndarray || info.kind == Kind::NumpyScalar ||
+                    info.kind == Kind::Number || is_array_before_container(object, info);
+  return Ref::borrow(leaf ? Py_True : Py_False);
+}
+
+Ref check_nesting_entry(PyObject*, Call call) {
+  static const Signature<2> signature("check_nesting", 2, 2, {"noun", "trail"});
+  const auto values = signature.parse(call);
+  const auto part = [&](size_t level, int field) {
+    return PyTuple_GET_ITEM(PyList_GET_ITEM(values[1], level), field);
+  };
+  check_nesting(
+      utf8(values[0]), PyList_GET_SIZE(values[1]), [&](size_t level) { return part(level, 0); },
+      [&](size_t level) { return utf8(part(level, 1)); });
+  return Ref::borrow(Py_None);
+}
+
 Ref check_tree_fits(PyObject*, Call call) {
   static const Signature<3> signature("check_tree_fits", 3, 3, {"tree", "open", "lists_as_leaves"});
   const auto [root, open, as_leaves] = signature.parse(call);
@@ -131,6 +176,11 @@ PyMethodDef* batch_functions() {
       method<tree_to_tensors>("tree_to_tensors", "tree.as_tensor(), given what opens containers."),
       method<tree_to_numpy>("tree_to_numpy", "tree.to_numpy(), given what opens containers."),
       method<pad>("pad", "pad(), with its side as a flag."),
+      method<flatten>("flatten", "A wrapped call's argument or result, opened, and its leaves."),
+      method<unflatten>("unflatten", "What flatten() has opened, with the replacements in it."),
+      method<is_leaf>("is_leaf", "Whether it is an array or a number, and so no container."),
+      method<check_nesting_entry>("check_nesting",
+                                  "Raise if the trail has a cycle or is too long."),
       method<check_tree_fits>("check_tree_fits", "Raise if its repeats would fill memory."),
       {}};
   return table;

@@ -26,6 +26,7 @@ Library parse_library(PyObject* record) {
   library.protocols_agree = flag(TC_NAME("protocols_agree"));
   library.runs_user_code = flag(TC_NAME("runs_user_code"));
   library.never_written = flag(TC_NAME("never_written"));
+  library.is_container = field(TC_NAME("container_kind")) != nullptr;
   library.tabular = flag(TC_NAME("tabular"));
   library.launches_on_default_stream = flag(TC_NAME("launches_on_default_stream"));
   library.dlpack_loses_strides = flag(TC_NAME("dlpack_loses_strides"));

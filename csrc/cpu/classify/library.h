@@ -27,6 +27,7 @@ struct Library {
   bool runs_user_code = false;
   bool never_written = false;
   bool tabular = false;
+  bool is_container = false;  // it has a `container_kind`
   bool launches_on_default_stream = false;
   bool dlpack_loses_strides = false;
   bool dlpack_always_orders = false;

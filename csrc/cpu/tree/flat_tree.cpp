@@ -8,6 +8,7 @@
 #include "cpu/read/readers.h"
 #include "cpu/scan/cursor.h"
 #include "cpu/scan/number_lists.h"
+#include "cpu/tree/nesting.h"
 
 #include <algorithm>
 #include <bit>
@@ -22,8 +23,14 @@ constexpr size_t kNodesBetweenSignals = 1 << 10;
 // containers repeat, and at the second in any case.
 constexpr size_t kNodesWorthALook = 1 << 12, kNodesWorthCounting = 1 << 18;
 
-// The fields of the package's Container record.
-enum ContainerField { kChildren, kStep, kRebuild };
+// A list of the children of one of the package's Container objects.
+Ref children_in(const Ref& container) {
+  return call(get_attr(container.get(), TC_NAME("children")).get());
+}
+
+Ref id_of(const Ref& object) {
+  return checked(PyLong_FromVoidPtr(object.get()));
+}
 
 bool is_text_list(PyObject* list) {
   PyObject** items = PySequence_Fast_ITEMS(list);
@@ -77,7 +84,7 @@ class FlatTree::Counter {
  public:
   Counter(PyObject* open, bool as_leaves) : open_(open), as_leaves_(as_leaves) {}
 
-  // A way that leads back or too deep is cut short. The walk itself refuses it.
+  // Counting stops at a cycle and at too much depth, both of which check_nesting() refuses.
   double count(Ref object, int depth) {
     too_deep_ |= depth > kMaxDims;
     if (too_deep_ || is_builtin_number(object.get())) return 1;
@@ -104,11 +111,10 @@ class FlatTree::Counter {
   Ref children_of(const Ref& object) const {
     if (!as_leaves_ && PyList_Check(object.get())) return checked(PySequence_List(object.get()));
     Node node{Ref(object), {}, {}};
-    classify_node(node, open_);
+    classify_node(node, open_, false);
     if (node.shape == Shape::Single) return {};
     if (node.shape == Shape::Dict) return checked(PyDict_Values(object.get()));
-    return checked(PySequence_List(node.opened ? PyTuple_GET_ITEM(node.opened.get(), kChildren)
-                                               : object.get()));
+    return node.opened ? children_in(node.opened) : checked(PySequence_List(object.get()));
   }
 
   PyObject* open_;
@@ -125,14 +131,14 @@ void FlatTree::check_fits_memory(PyObject* root, PyObject* open, bool as_leaves)
          "as often as it is held; convert the repeated part once, and then repeat it");
 }
 
-FlatTree::FlatTree(PyObject* root, PyObject* open) : open_(open) {
-  visit({Ref::borrow(root), {}, {}}, 0);
+FlatTree::FlatTree(PyObject* root, Rules rules) : rules_(std::move(rules)) {
+  visit({Ref::borrow(root), {}, {}});
 }
 
-bool FlatTree::classify_node(Node& node, PyObject* open) {
+bool FlatTree::classify_node(Node& node, PyObject* open, bool all_are_leaves) {
   PyObject* object = node.value.get();
-  const auto opens = [&](bool else_leaf) {
-    Ref opened = else_leaf ? call(open, {object, Py_True}) : call(open, {object});
+  const auto opens = [&](bool is_one_tensor) {
+    Ref opened = call(open, {object, is_one_tensor ? Py_True : Py_False});
     if (opened.get() == Py_None) return false;
     node.opened = std::move(opened);
     node.shape = Shape::Opened;
@@ -140,6 +146,7 @@ bool FlatTree::classify_node(Node& node, PyObject* open) {
   };
   if (Py_TYPE(object) == tensor_type() || is_builtin_number(object)) return true;
   if (PyArray_Check(object)) {
+    if (all_are_leaves) return true;
     const Contents contents = contents_of(object);
     if (contents == Contents::Text) return false;
     return !PyArray_ISOBJECT(as_ndarray(object)) || !opens(contents == Contents::Numbers);
@@ -151,21 +158,21 @@ bool FlatTree::classify_node(Node& node, PyObject* open) {
   } else if (is_number(object) || is_number_list(object)) {
     return true;
   } else if (PyList_CheckExact(object) && is_text_list(object)) {
-    node.value = checked(PySequence_List(object));  // a node for each string would cost far more
+    // A node for each string would cost far more than this copy.
+    if (!all_are_leaves) node.value = checked(PySequence_List(object));
   } else if (PyList_CheckExact(object)) {
     node.shape = Shape::List;
   } else if (object != Py_None && !PyUnicode_Check(object) && !PyBytes_Check(object)) {
     const TypeInfo info = classify(object);
-    if (info.kind == Kind::Tensor || info.has_conversions() || info.library->adapt ||
-        is_dlpack_capsule(object))
-      return true;
-    // A mapping of arrays may have a protocol only to refuse it.
-    if (!info.declared.empty())
-      return !type_defines(Py_TYPE(object), TC_NAME("keys")) || !opens(true);
-    // A container is not asked for protocols, since its __getattr__ may answer to any name.
-    return !opens(false) && offers_protocol(object, info);
+    if (is_array_before_container(object, info)) return true;
+    return !opens(false) && (all_are_leaves || offers_protocol(object, info));
   }
-  return false;
+  return all_are_leaves && node.shape == Shape::Single;
+}
+
+Ref FlatTree::replacement_of(const Node& node) const {
+  if (!rules_.replacements) return {};
+  return Ref::borrow(PyDict_GetItem(rules_.replacements.get(), id_of(node.value).get()));
 }
 
 // Whether the latest containers are mostly the same few.
@@ -180,20 +187,7 @@ bool FlatTree::repeats_containers() const {
   return count > 2 * distinct.size();
 }
 
-void FlatTree::check_nesting(size_t index, int depth) const {
-  size_t outermost = index;
-  for (size_t above = index; above != 0;) {
-    outermost = std::exchange(above, nodes_[above].parent);
-    if (nodes_[above].value.get() != nodes_[index].value.get()) continue;
-    refuse(PyExc_ValueError, "the tree holds itself: ", path(index), " is ", path(above),
-           "; leave that item out");
-  }
-  if (depth < kMaxDims) return;
-  refuse(PyExc_ValueError, "the tree is nested more than ", kMaxDims, " levels deep, below ",
-         path(outermost), "; flatten that part, or leave it out");
-}
-
-void FlatTree::visit(Node node, int depth) {
+void FlatTree::visit(Node node) {
   const size_t index = nodes_.size();
   PyObject* object = node.value.get();
   nodes_.push_back(std::move(node));
@@ -202,68 +196,85 @@ void FlatTree::visit(Node node, int depth) {
                                          !counted_ &&
                                          (size == kNodesWorthCounting || repeats_containers())) {
     counted_ = true;
-    check_fits_memory(nodes_[0].value.get(), open_, true);
+    check_fits_memory(nodes_[0].value.get(), rules_.open.get(), true);
   }
+  if (replacement_of(nodes_[index])) return;
+  Ref children;
   naming_errors([&] { return path(index); },
                 [&] {
-                  if (classify_node(nodes_[index], open_)) leaves_.push_back(index);
+                  if (classify_node(nodes_[index], rules_.open.get(), bool(rules_.replacements)))
+                    leaves_.push_back(index);
+                  if (nodes_[index].opened) children = children_in(nodes_[index].opened);
                 });
   const Shape shape = nodes_[index].shape;
   if (shape == Shape::Single) return;
-  check_nesting(index, depth);
+  trail_.push_back(index);
+  check_nesting(
+      rules_.noun.c_str(), trail_.size(),
+      [&](size_t level) { return nodes_[trail_[level]].value.get(); },
+      [&](size_t level) { return path(trail_[level]); });
 
   Py_ssize_t count = 0;
   if (shape == Shape::Dict) {
     PyObject *key, *value;
     for (Py_ssize_t cursor = 0; PyDict_Next(object, &cursor, &key, &value); ++count) {
-      visit({Ref::borrow(value), Ref::borrow(key), {}, index, count}, depth + 1);
+      visit({Ref::borrow(value), Ref::borrow(key), {}, index, count});
     }
   } else {
-    if (shape == Shape::Opened) object = PyTuple_GET_ITEM(nodes_[index].opened.get(), kChildren);
+    if (children) object = children.get();
     for (; count < Py_SIZE(object); ++count) {
-      visit({Ref::borrow(PySequence_Fast_GET_ITEM(object, count)), {}, {}, index, count},
-            depth + 1);
+      visit({Ref::borrow(PySequence_Fast_GET_ITEM(object, count)), {}, {}, index, count});
     }
   }
   nodes_[index].children = count;
+  trail_.pop_back();
 }
 
-Ref FlatTree::rebuild() {
+Ref FlatTree::rebuild(PyObject* copies) {
   size_t next = 0;
-  return build(next);
+  return build(next, copies);
 }
 
-Ref FlatTree::build(size_t& next) {
+Ref FlatTree::build(size_t& next, PyObject* copies) {
   const size_t index = next++;
   if (next % kNodesBetweenSignals == 0) check_signals();
   Node& node = nodes_[index];
-  if (node.shape == Shape::Single) return std::move(node.value);
+  Ref known = replacement_of(node);
+  if (node.shape == Shape::Single) return known ? std::move(known) : Ref(node.value);
+  bool changed = !rules_.replacements;
   Ref result = checked(node.shape == Shape::Dict    ? PyDict_New()
                        : node.shape == Shape::Tuple ? PyTuple_New(node.children)
                                                     : PyList_New(node.children));
   for (Py_ssize_t i = 0; i < node.children; ++i) {
-    PyObject* key = nodes_[next].key.get();
-    Ref child = build(next);
+    const Node& old = nodes_[next];
+    PyObject* key = old.key.get();
+    Ref child = build(next, copies);
+    changed |= child.get() != old.value.get();
     if (node.shape == Shape::Dict) {
       checked(park_on_shutdown([&] { return PyDict_SetItem(result.get(), key, child.get()); }));
     } else {
       PySequence_Fast_ITEMS(result.get())[i] = child.release();
     }
   }
-  if (node.shape == Shape::Opened) {
-    naming_errors(
-        [&] { return path(index); },
-        [&] { result = call(PyTuple_GET_ITEM(node.opened.get(), kRebuild), {result.get()}); });
+  if (known || !changed) return known ? std::move(known) : Ref(node.value);
+  if (node.opened) {
+    const Ref rebuild = get_attr(node.opened.get(), TC_NAME("rebuild"));
+    naming_errors([&] { return path(index); },
+                  [&] { result = call(rebuild.get(), {result.get()}); });
+  }
+  if (rules_.replacements) {
+    checked(PyDict_SetItem(rules_.replacements.get(), id_of(node.value).get(), result.get()));
+    checked(PyList_Append(copies, checked(PyTuple_Pack(2, node.value.get(), result.get())).get()));
   }
   return result;
 }
 
 std::string FlatTree::path(size_t index) const {
-  if (index == 0) return "batch";
+  if (index == 0) return rules_.root;
   const Node &node = nodes_[index], &parent = nodes_[node.parent];
   if (node.key) return text(path(node.parent), "[", brief_repr(node.key.get()), "]");
   if (!parent.opened) return text(path(node.parent), "[", node.position, "]");
-  const Ref step = call(PyTuple_GET_ITEM(parent.opened.get(), kStep),
+  const Ref step = call(get_attr(parent.opened.get(), TC_NAME("step")).get(),
                         {checked(PyLong_FromSsize_t(node.position)).get()});
   return path(node.parent) + utf8(step.get());
 }
