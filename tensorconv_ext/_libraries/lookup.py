@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from .. import _floors
 from .lazy import importing
-from .records import NO_QUIRKS, Library
+from .records import NO_QUIRKS, STORE, Library
 
 
 def _of_class(package: str, cls: type) -> Library | None:
@@ -73,8 +73,8 @@ def _of_class(package: str, cls: type) -> Library | None:
             from .storage import LIBRARY
         case "transformers", "BatchEncoding":
             from .transformers import LIBRARY
-        case ("tvm_ffi", "Dict" | "Map") | ("xarray", "Dataset" | "DataTree") | ("zarr", "Group"):
-            from .stores import LIBRARY
+        case ("tvm_ffi", "Dict" | "Map") | ("xarray", "DataTree") | ("zarr", "Group"):
+            return STORE
         case "tvm", "NDArray":
             from .tvm.ndarrays import LIBRARY
         case "tvm_ffi", _ if hasattr(cls, "__dlpack__"):

@@ -11,7 +11,7 @@ import numpy.typing as npt
 import torch
 
 from .. import _C
-from .._containers.kinds import Kind
+from .._containers.kinds import EntriesAsDict, Kind
 
 CollateMappings = Callable[[Sequence[Any]], dict[Any, Any]]  # from samples to the batch's fields
 
@@ -173,6 +173,8 @@ class Library(NamedTuple):
 
 
 NO_QUIRKS = Library()
+# Named arrays in a collection that cannot hold tensors. A walk that replaces tensors skips it.
+STORE = Library(container_kind=lambda store, for_arrays: None if for_arrays else EntriesAsDict)
 
 
 def allocation_of(array: object, stream: int) -> Allocation | None:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from .. import _C
-from .records import Adapted, ArrowColumn, Column, Columns, Library
+from .records import STORE, Adapted, ArrowColumn, Column, Columns, Library
 
 
 def adapt(array: Any, dtype: torch.dtype | None) -> Adapted:
@@ -26,5 +26,5 @@ def _columns(dataset: Any, wanted: list[Any] | None) -> Columns:
     return Columns(names, column)
 
 
-DATASET = Library(columns=_columns)
+DATASET = STORE._replace(columns=_columns)
 LIBRARY = Library(adapt, tabular=True, rows=lambda array: getattr(array, "variable", array))
