@@ -17,10 +17,10 @@ from .. import _C
 from . import dlpack, interfaces, lifetimes, ordering
 from .description import Declined, Description, Fault, Unsafe
 
-Reader = Callable[[Any], Description]
+Parser = Callable[[Any], Description]
 _LEGACY_DLPACK = f"{dlpack.PROTOCOL} without max_version"
-# By name: the attribute that offers it, and its reader. Every object is asked for a buffer.
-_PROTOCOLS: dict[str, tuple[str | None, Reader]] = {
+# By name: the attribute that offers it, and its parser. Every object is asked for a buffer.
+_PROTOCOLS: dict[str, tuple[str | None, Parser]] = {
     interfaces.CUDA_INTERFACE: (interfaces.CUDA_INTERFACE, interfaces.read_cuda_interface),
     "__array_interface__": ("__array_interface__", interfaces.read_array_interface),
     "the buffer protocol": (None, interfaces.read_buffer),

@@ -50,13 +50,13 @@ class Description:
     device: int | None = None  # the index, if the protocol names one
     stream: int | None = None
     shares: bool = True  # whether it claims to be the array's own memory, and not a copy
-    keeper: object = None  # of the memory
+    owner: object = None  # of the memory
 
     @classmethod
     def of_ndarray(cls, protocol: str, array: npt.NDArray[Any], **fields: Any) -> Description:
         layout = array.ctypes.data, array.shape, array.strides
         return cls(
-            protocol, *layout, dtype_name(array.dtype), array.itemsize, keeper=array, **fields
+            protocol, *layout, dtype_name(array.dtype), array.itemsize, owner=array, **fields
         )
 
     @property

@@ -164,7 +164,7 @@ def read(array: Any, *, versioned: bool = True, **options: Any) -> Description:
         found.readonly, found.shares = bool(struct.flags & _READ_ONLY), not struct.flags & _COPIED
         if struct.minor >= 2 and tensor.ndim and not tensor.strides:
             raise Fault("its strides are null, which DLPack forbids from version 1.2 on")
-    found.keeper = _Owned(capsule, consumed=True)
+    found.owner = _Owned(capsule, consumed=True)
     return found
 
 

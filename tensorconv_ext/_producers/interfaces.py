@@ -70,13 +70,13 @@ def read_array_interface(array: Any) -> Description:
     data = fields.get("data")
     if isinstance(data, tuple):
         _read_pointer(found, data)
-        found.keeper = fields
+        found.owner = fields
         return found
     try:
         memory = np.frombuffer(memoryview(array if data is None else data), np.uint8)
     except TypeError:
         raise Fault(f"its data is {data!r}, which is no (address, flag) and no buffer") from None
-    found.address, found.keeper = memory.ctypes.data + (fields.get("offset") or 0), memory
+    found.address, found.owner = memory.ctypes.data + (fields.get("offset") or 0), memory
     found.readonly = not memory.flags.writeable
     found.shares = not isinstance(data, bytes)  # which a producer often makes on the spot
     begin, end = found.extent()
@@ -129,7 +129,7 @@ def read_array_struct(array: Any) -> Description:
         dtype = np.dtype(f"{kind}{size}")
         name = dtype_name(dtype if struct.flags & _NATIVE else dtype.newbyteorder())
     return Description(
-        "__array_struct__", struct.data, shape, strides, name, size, readonly, keeper=capsule
+        "__array_struct__", struct.data, shape, strides, name, size, readonly, owner=capsule
     )
 
 
