@@ -17,18 +17,17 @@ from .. import _C
 from . import dlpack, interfaces, lifetimes, ordering
 from .description import Declined, Description, Fault, Unsafe
 
-Parser = Callable[[Any], Description]
-_LEGACY_DLPACK = f"{dlpack.PROTOCOL} without max_version"
-# By name: the attribute that offers it, and its parser. Every object is asked for a buffer.
-_PROTOCOLS: dict[str, tuple[str | None, Parser]] = {
-    interfaces.CUDA_INTERFACE: (interfaces.CUDA_INTERFACE, interfaces.read_cuda_interface),
-    "__array_interface__": ("__array_interface__", interfaces.read_array_interface),
-    "the buffer protocol": (None, interfaces.read_buffer),
-    "__array_struct__": ("__array_struct__", interfaces.read_array_struct),
-    dlpack.PROTOCOL: (dlpack.PROTOCOL, dlpack.read),
-    _LEGACY_DLPACK: (dlpack.PROTOCOL, dlpack.read_legacy),
-    interfaces.ARROW: (interfaces.ARROW, interfaces.read_arrow),
-    "__array__": ("__array__", interfaces.read_array_method),
+_LEGACY_DLPACK, _BUFFER = f"{dlpack.PROTOCOL} without max_version", "the buffer protocol"
+# Each name starts with the attribute that offers the protocol. Every object is asked for a buffer.
+_PARSERS: dict[str, Callable[[Any], Description]] = {
+    interfaces.CUDA_INTERFACE: interfaces.read_cuda_interface,
+    "__array_interface__": interfaces.read_array_interface,
+    _BUFFER: interfaces.read_buffer,
+    "__array_struct__": interfaces.read_array_struct,
+    dlpack.PROTOCOL: dlpack.read,
+    _LEGACY_DLPACK: functools.partial(dlpack.read, versioned=False),
+    interfaces.ARROW: interfaces.read_arrow,
+    "__array__": interfaces.read_array_method,
 }
 # References that make up for those which a faulty deleter has dropped.
 _NEVER_DROPPED: list[object] = []
@@ -41,7 +40,7 @@ def _is_pinned(found: Description) -> bool:
 
 
 def _host_can_read(found: Description) -> bool:
-    """It can read managed memory. The kernel tells that without the risk of a crash."""
+    """True for managed memory. write() fails on an address where a read would crash."""
     ends = os.pipe()
     try:
         return os.write(ends[1], (ctypes.c_char * 1).from_address(found.address)) == 1
@@ -74,13 +73,13 @@ def _differences(a: Description, b: Description) -> Iterator[str]:
 class Audit:
     def __init__(self, make: Callable[[], Any]) -> None:
         self.make = make
-        self.findings: list[str] = []
+        self.findings: list[tuple[tuple[str, ...], str]] = []  # the protocols, and what is wrong
         self.devices: set[int] = set()
+        self.takes_no_stream = ""  # the protocol, whose ordering then cannot be checked
 
-    def note(self, protocol: str, findings: Iterable[str] | str | None) -> None:
-        for finding in [findings] if isinstance(findings, str) else findings or ():
-            if finding:
-                self.findings.append(f"{protocol}: {finding}")
+    def note(self, protocol: str, findings: str | Iterable[str]) -> None:
+        for finding in [findings] if isinstance(findings, str) else findings:
+            self.findings.append(((protocol,), finding))
 
     @contextlib.contextmanager
     def checking(self, protocol: str) -> Iterator[None]:
@@ -105,8 +104,7 @@ class Audit:
     def check_memory(self, array: Any, found: Description) -> None:
         if found.empty or not found.item_size:
             return
-        if fault := lifetimes.check_bounds(array, found):
-            raise Fault(fault)
+        self.note(found.protocol, lifetimes.check_against_owner(array, found))
         try:
             place = found.where()
         except ValueError as error:
@@ -121,36 +119,34 @@ class Audit:
             raise Fault("its pointer is device memory, which the host cannot read")
         if lifetimes.is_freed(found, place):
             raise Fault("its pointer leads into freed memory; the array has to hold what it offers")
-        self.note(found.protocol, lifetimes.check_write_protection(array, found))
 
     def read_all(self, array: Any) -> list[Description]:
         described = []
-        for protocol, (attribute, read) in _PROTOCOLS.items():
-            if protocol == _LEGACY_DLPACK and any(dlpack.PROTOCOL in f for f in self.findings):
-                continue  # it would repeat them
+        for protocol, read in _PARSERS.items():
+            if protocol == _LEGACY_DLPACK and any(dlpack.PROTOCOL in f[0] for f in self.findings):
+                continue  # the legacy capsule would repeat those findings
             with self.checking(protocol):
-                if attribute is None or getattr(array, attribute, None) is not None:
+                if protocol == _BUFFER or getattr(array, protocol.split()[0], None) is not None:
                     found = read(array)
+                    found.protocol = protocol
                     self.check_memory(array, found)
                     described.append(found)
                     self.settle()
         return described
 
+    def disagree(self, a: Description, b: Description, what: str) -> None:
+        self.findings.append(((a.protocol, b.protocol), f"they disagree on {what}"))
+
     def compare(self, described: list[Description]) -> None:
-        """Each with the first, and each flag with the first flag."""
+        """Compares each description with the first, and each read-only flag with the first one."""
         for other in described[1:]:
             for what in _differences(described[0], other):
-                self.note(
-                    f"{described[0].protocol} and {other.protocol}", f"they disagree on {what}"
-                )
+                self.disagree(described[0], other, what)
         flagged = [found for found in described if found.shares and found.readonly is not None]
         for other in flagged[1:]:
             if other.readonly != flagged[0].readonly:
-                self.note(
-                    f"{flagged[0].protocol} and {other.protocol}",
-                    f"they disagree on the read-only flag: {flagged[0].readonly} and "
-                    f"{other.readonly}",
-                )
+                flags = f"{flagged[0].readonly} and {other.readonly}"
+                self.disagree(flagged[0], other, f"the read-only flag: {flags}")
         legacy = [f for f in described if dlpack.PROTOCOL in f.protocol and f.readonly is None]
         if legacy and flagged and all(found.readonly for found in flagged):
             self.note(
@@ -160,31 +156,29 @@ class Audit:
             )
 
     def check_lifetimes(self, array: Any, found: Description) -> None:
-        read = _PROTOCOLS[found.protocol][1]
-        note = functools.partial(self.note, found.protocol)
+        read, note = _PARSERS[found.protocol], functools.partial(self.note, found.protocol)
         with self.checking(found.protocol):
             note(lifetimes.check_references(array, lambda: read(array), self.settle))
-            if dlpack.PROTOCOL in found.protocol:
+            if found.protocol in (dlpack.PROTOCOL, _LEGACY_DLPACK):
                 note(dlpack.check_deleter(array, versioned=found.protocol == dlpack.PROTOCOL))
                 note(lifetimes.check_keeps_alive(self.make, read))
             if found.protocol == dlpack.PROTOCOL:
                 note(dlpack.check_copy_option(array, found))
-                if found.device is not None:
-                    note(dlpack.check_stream_option(array))
+            if found.protocol == dlpack.PROTOCOL and found.device is not None:
+                try:
+                    dlpack.read(array, stream=_C.LEGACY_STREAM)
+                except TypeError as error:
+                    self.takes_no_stream = found.protocol
+                    note(f"it takes no stream, which each consumer on a device passes ({error})")
 
     def check_write(
         self, array: Any, described: list[Description], write: Callable[[Any], object]
     ) -> None:
-        streamed = [
-            found.protocol
-            for found in described
-            if found.on_device and found.protocol != _LEGACY_DLPACK
-        ]
+        streamed = [f.protocol for f in described if f.on_device and f.protocol != _LEGACY_DLPACK]
         for protocol in streamed:
-            if any("takes no stream" in f and protocol in f for f in self.findings):
-                continue
             try:
-                self.note(protocol, ordering.check(self.make, write, protocol))
+                if protocol != self.takes_no_stream:
+                    self.note(protocol, ordering.check(self.make, write, protocol))
             except Declined:
                 self.note(protocol, "it declines a consumer on a stream of its own")
             except Fault as fault:
@@ -195,7 +189,7 @@ class Audit:
     def check_host_write(
         self, array: Any, first: Description, write: Callable[[Any], object]
     ) -> None:
-        """It shows which protocols give a stale copy."""
+        """A protocol that gives a stale copy disagrees with the others after a write."""
         before, findings = first.values(), len(self.findings)
         write(array)
         self.compare(described := self.read_all(array))
@@ -217,9 +211,10 @@ class Audit:
 
     def run(self, write: Callable[[Any], object] | None) -> list[str]:
         array = self.make()
-        spare = lifetimes.reachable(array) * 256  # a deleter that lets go too often frees nothing
+        # With spare references, a deleter that drops too many frees nothing.
+        spare = lifetimes.reachable(array) * 256
         try:
             self.check_all(array, write)
         except Unsafe:
             _NEVER_DROPPED.append(spare)
-        return list(dict.fromkeys(self.findings))
+        return [f"{' and '.join(names)}: {what}" for names, what in dict.fromkeys(self.findings)]

@@ -11,7 +11,7 @@ _get_name = ctypes.PYFUNCTYPE(_Text, _Object)(("PyCapsule_GetName", ctypes.pytho
 _get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, _Object, _Text)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
-# The capsule keeps the pointer to its name, so that has to be a constant.
+# A capsule does not copy its name, so pass only bytes that are never freed.
 set_name = ctypes.PYFUNCTYPE(ctypes.c_int, _Object, _Text)(("PyCapsule_SetName", ctypes.pythonapi))
 
 

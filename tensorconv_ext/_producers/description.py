@@ -39,7 +39,6 @@ def dtype_name(dtype: np.dtype[Any]) -> str | None:
 
 @dataclasses.dataclass
 class Description:
-    protocol: str
     address: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # in bytes
@@ -49,22 +48,21 @@ class Description:
     on_device: bool = False
     device: int | None = None  # the index, if the protocol names one
     stream: int | None = None
-    shares: bool = True  # whether it claims to be the array's own memory, and not a copy
-    owner: object = None  # of the memory
+    shares: bool = True  # whether the protocol says that this is the array's memory, and no copy
+    owner: object = None  # what keeps the memory alive
+    protocol: str = ""  # its name in the findings
 
     @classmethod
-    def of_ndarray(cls, protocol: str, array: npt.NDArray[Any], **fields: Any) -> Description:
+    def of_ndarray(cls, array: npt.NDArray[Any], **fields: Any) -> Description:
         layout = array.ctypes.data, array.shape, array.strides
-        return cls(
-            protocol, *layout, dtype_name(array.dtype), array.itemsize, owner=array, **fields
-        )
+        return cls(*layout, dtype_name(array.dtype), array.itemsize, owner=array, **fields)
 
     @property
     def empty(self) -> bool:
         return 0 in self.shape
 
     def steps(self) -> list[int | None]:
-        """The strides that are ever taken."""
+        """The strides, with None for an axis of one element, whose stride may be anything."""
         return [s if n > 1 else None for n, s in zip(self.shape, self.strides, strict=True)]
 
     def extent(self) -> tuple[int, int]:
@@ -79,10 +77,10 @@ class Description:
         return _C.from_pointer(self.address, shape, torch.uint8, strides=strides, **options)
 
     def where(self) -> torch.device:
-        """By the pointer. Raises as as_bytes() does."""
+        """The device that the pointer leads to. Raises as as_bytes() does."""
         self.as_bytes(device="meta")
         return _C.from_pointer(self.address, (0,), torch.uint8).device
 
     def values(self) -> bytes:
-        """On a device they are read on torch's current stream, which waits for nothing."""
+        """Device memory is read on torch's current stream, without a wait for the producer."""
         return _C.to_numpy(self.as_bytes(device="cpu")).tobytes()

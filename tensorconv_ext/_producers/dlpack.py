@@ -6,7 +6,6 @@ import ctypes as c
 from collections.abc import Iterator
 from typing import Any
 
-from .._C import LEGACY_STREAM
 from .capsules import name_of, pointer_of, set_name
 from .description import Declined, Description, Fault, c_strides
 
@@ -18,7 +17,7 @@ _CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
 _READ_ONLY, _COPIED = 1, 2
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
 _BOOL, _LAST_CODE = 6, 17
-# It is called with the GIL, which some deleters need although the specification forbids that.
+# PYFUNCTYPE keeps the GIL. Some deleters need it, although the specification forbids that.
 _Deleter = c.PYFUNCTYPE(None, c.c_void_p)
 
 
@@ -57,12 +56,12 @@ def _struct_of(capsule: object) -> Any:
     return (_Legacy if name_of(capsule) == _LEGACY else _Versioned).from_address(address)
 
 
-# A capsule that the producer has kept calls the counting deleter at some later time.
+# A capsule that the producer has kept calls our counting deleter later, so that must stay alive.
 _WAITING_COUNTERS: list[object] = []
 
 
 class _Owned:
-    """The only reference to a capsule. If it is consumed, this also owns its tensor."""
+    """The only reference to a capsule. For a consumed capsule it also calls the deleter."""
 
     def __init__(self, capsule: object, *, consumed: bool) -> None:
         self.capsule: object = None  # for __del__, in case the next line raises
@@ -120,7 +119,7 @@ def _declared_device(array: Any) -> tuple[int, int]:
     return int(device[0]), int(device[1])
 
 
-def _describe(tensor: _Tensor, protocol: str) -> Description:
+def _describe(tensor: _Tensor) -> Description:
     if not 0 <= tensor.ndim <= 128 or (tensor.ndim and not tensor.shape):
         raise Fault(f"its ndim is {tensor.ndim}, and it has no such shape")
     if tensor.code > _LAST_CODE or not tensor.bits or not tensor.lanes:
@@ -135,7 +134,7 @@ def _describe(tensor: _Tensor, protocol: str) -> Description:
     name = "bool" if tensor.code == _BOOL else name
     if name and tensor.lanes != 1:
         name += f" in {tensor.lanes} lanes"
-    found = Description(protocol, tensor.data + tensor.byte_offset, shape, strides, name, size)
+    found = Description(tensor.data + tensor.byte_offset, shape, strides, name, size)
     found.on_device = tensor.device_type != _CPU
     found.device = tensor.device_id if tensor.device_type == _CUDA else None
     return found
@@ -159,17 +158,13 @@ def read(array: Any, *, versioned: bool = True, **options: Any) -> Description:
         )
     if tensor.device_type not in (_CPU, _CUDA, _PINNED, _MANAGED):
         raise Fault(f"its device type is {tensor.device_type}; only CPU and CUDA can be checked")
-    found = _describe(tensor, PROTOCOL if versioned else f"{PROTOCOL} without max_version")
+    found = _describe(tensor)
     if isinstance(struct, _Versioned):
         found.readonly, found.shares = bool(struct.flags & _READ_ONLY), not struct.flags & _COPIED
         if struct.minor >= 2 and tensor.ndim and not tensor.strides:
             raise Fault("its strides are null, which DLPack forbids from version 1.2 on")
     found.owner = _Owned(capsule, consumed=True)
     return found
-
-
-def read_legacy(array: Any) -> Description:
-    return read(array, versioned=False)
 
 
 def check_deleter(array: Any, *, versioned: bool) -> Iterator[str]:
@@ -196,10 +191,3 @@ def check_copy_option(array: Any, shared: Description) -> Iterator[str]:
             yield "with copy=True it gives the array's own memory"
         if not copy and not found.shares:
             yield "with copy=False it gives a copy"
-
-
-def check_stream_option(array: Any) -> Iterator[str]:
-    try:
-        read(array, stream=LEGACY_STREAM)
-    except TypeError as error:
-        yield f"it takes no stream, which each consumer on a device passes ({error})"

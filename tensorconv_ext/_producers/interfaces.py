@@ -28,7 +28,7 @@ def _integers(fields: dict[str, Any], key: str) -> tuple[int, ...]:
     return tuple(map(int, value))
 
 
-def _read_layout(protocol: str, fields: Any, versions: range) -> Description:
+def _read_layout(fields: Any, versions: range) -> Description:
     if not hasattr(fields, "keys"):
         raise Fault(f"it is a {type(fields).__name__}, but it must be a dict")
     if missing := [key for key in ("version", "shape", "typestr") if key not in fields]:
@@ -53,7 +53,7 @@ def _read_layout(protocol: str, fields: Any, versions: range) -> Description:
         strides = _integers(fields, "strides")
     if len(strides) != len(shape):
         raise Fault(f"its strides {strides} do not match its shape {shape}")
-    return Description(protocol, 0, shape, strides, dtype_name(dtype), dtype.itemsize)
+    return Description(0, shape, strides, dtype_name(dtype), dtype.itemsize)
 
 
 def _read_pointer(found: Description, data: Any) -> None:
@@ -66,7 +66,7 @@ def _read_pointer(found: Description, data: Any) -> None:
 
 def read_array_interface(array: Any) -> Description:
     fields = array.__array_interface__
-    found = _read_layout("__array_interface__", fields, range(3, 4))
+    found = _read_layout(fields, range(3, 4))
     data = fields.get("data")
     if isinstance(data, tuple):
         _read_pointer(found, data)
@@ -87,7 +87,7 @@ def read_array_interface(array: Any) -> Description:
 
 def read_cuda_interface(array: Any) -> Description:
     fields = array.__cuda_array_interface__
-    found = _read_layout(CUDA_INTERFACE, fields, range(4))
+    found = _read_layout(fields, range(4))
     _read_pointer(found, fields.get("data"))
     found.on_device, found.stream = True, fields.get("stream")
     if found.empty and found.address and fields["version"] >= 2:
@@ -123,14 +123,12 @@ def read_array_struct(array: Any) -> Description:
         raise Fault(f"it is no PyArrayInterface: two is {struct.two}, and nd {struct.nd}")
     shape, size, kind = tuple(struct.shape[: struct.nd]), struct.itemsize, struct.typekind.decode()
     strides = tuple(struct.strides[: struct.nd]) if struct.strides else c_strides(shape, size)
-    # It has no room for a time's unit, and NumPy clears the flags of an array of records.
+    # The struct has no room for a time's unit, and NumPy clears the flags of an array of records.
     name, readonly = None, None if kind == "V" else not struct.flags & _WRITEABLE
     if kind in "biufc":
         dtype = np.dtype(f"{kind}{size}")
         name = dtype_name(dtype if struct.flags & _NATIVE else dtype.newbyteorder())
-    return Description(
-        "__array_struct__", struct.data, shape, strides, name, size, readonly, owner=capsule
-    )
+    return Description(struct.data, shape, strides, name, size, readonly, owner=capsule)
 
 
 def read_buffer(array: Any) -> Description:
@@ -140,9 +138,7 @@ def read_buffer(array: Any) -> Description:
         raise Declined from error
     if memory.nbytes != memory.itemsize * math.prod(memory.shape or ()):
         raise Fault(f"its length of {memory.nbytes} bytes does not match its shape {memory.shape}")
-    return Description.of_ndarray(
-        "the buffer protocol", np.asarray(memory), readonly=memory.readonly
-    )
+    return Description.of_ndarray(np.asarray(memory), readonly=memory.readonly)
 
 
 def read_array_method(array: Any) -> Description:
@@ -152,7 +148,7 @@ def read_array_method(array: Any) -> Description:
         raise Declined from error
     if not isinstance(result, np.ndarray):
         raise Fault(f"it returns a {type(result).__name__}, but it must return an ndarray")
-    return Description.of_ndarray("__array__", result, shares=False)
+    return Description.of_ndarray(result, shares=False)
 
 
 def read_arrow(array: Any) -> Description:
@@ -164,7 +160,7 @@ def read_arrow(array: Any) -> Description:
         raise Fault(f"it returns {capsules!r}, but it must return a schema and an array")
     for capsule, name in zip(capsules, ("arrow_schema", "arrow_array"), strict=True):
         pointer_of(capsule, name)
-    # The count is the struct's second field. Null elements have no values to compare.
+    # null_count is the struct's second field. Null elements have no values to compare.
     has_nulls = ctypes.c_int64.from_address(pointer_of(capsules[1]) + 8).value != 0
     offer = types.SimpleNamespace(__arrow_c_array__=lambda requested_schema=None: capsules)
     try:
@@ -175,4 +171,4 @@ def read_arrow(array: Any) -> Description:
         if has_nulls:
             raise Declined from error
         raise
-    return Description.of_ndarray(ARROW, values, shares=False)
+    return Description.of_ndarray(values, shares=False)

@@ -15,12 +15,12 @@ import numpy as np
 import numpy.typing as npt
 import torch
 
-from .description import Description, Unsafe
+from .description import Description, Fault, Unsafe
 
 ROUNDS = 8
 _MOST_OBJECTS = 500
 _LARGEST_PROBE = 16 << 20
-# Their references come and go with everything else that the program does.
+# The reference counts of such objects change for reasons of their own, so they are not watched.
 _COMMON = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, np.dtype)
 _ATOMS = (str, int, float, type(None))
 
@@ -57,21 +57,23 @@ def _owner(array: object, found: Description) -> tuple[Any, npt.NDArray[Any]] | 
     return None
 
 
-def check_bounds(array: object, found: Description) -> str | None:
+def check_against_owner(array: object, found: Description) -> Iterator[str]:
+    """The description must stay inside the object that has the memory, and keep its protection."""
     if (owned := _owner(array, found)) is None:
-        return None
-    owner, memory = owned
+        return
+    name, memory = type(owned[0]).__name__, owned[1]
     begin, end = (edge - memory.ctypes.data for edge in found.extent())
-    if begin >= 0 and end <= memory.nbytes:
-        return None
-    return (
-        f"its shape {found.shape} and strides {found.strides} in bytes reach outside the "
-        f"{memory.nbytes} bytes of the {type(owner).__name__} that holds the data"
-    )
+    if begin < 0 or end > memory.nbytes:
+        raise Fault(
+            f"its shape {found.shape} and strides {found.strides} in bytes reach outside the "
+            f"{memory.nbytes} bytes of the {name} that holds the data"
+        )
+    if found.readonly is False and not memory.flags.writeable:
+        yield f"its read-only flag is off, but the memory belongs to a read-only {name}"
 
 
 def is_freed(found: Description, place: torch.device) -> bool:
-    """Whether an allocator hands the memory out again, which they do first with the last freed."""
+    """Whether an allocator hands the memory out again. Each reuses the last freed block first."""
     begin, end = found.extent()
     size, probes = end - begin, list[tuple[object, int]]()
     if size > _LARGEST_PROBE:
@@ -87,15 +89,10 @@ def is_freed(found: Description, place: torch.device) -> bool:
     return any(address < end and begin < address + size for _, address in probes)
 
 
-def check_write_protection(array: object, found: Description) -> Iterator[str]:
-    owned = _owner(array, found)
-    if owned is not None and found.readonly is False and not owned[1].flags.writeable:
-        name = type(owned[0]).__name__
-        yield f"its read-only flag is off, but the memory belongs to a read-only {name}"
-
-
-def check_references(array: object, use: Callable[[], object], settle: Callable[[], None]) -> str:
-    """Exports and releases a few times. Empty unless a reference count moves with each."""
+def check_references(
+    array: object, use: Callable[[], object], settle: Callable[[], None]
+) -> Iterator[str]:
+    """Exports and releases a few times, and finds a reference count that moves with each export."""
     watched = reachable(array)
 
     def counts() -> list[int]:
@@ -112,30 +109,25 @@ def check_references(array: object, use: Callable[[], object], settle: Callable[
     if max(changes(before)) >= ROUNDS:
         gc.collect()
         settle()
-    moved = list(zip(watched, changes(before), strict=True))
-    for value, change in moved:
-        if change <= -ROUNDS:
-            name = type(value).__name__
-            raise Unsafe(
-                f"each export's deleter drops a reference to a {name} that it does not own"
-            )
-    for value, change in moved:
-        if change >= ROUNDS:
-            return f"it leaks: each export's deleter leaves a reference to a {type(value).__name__}"
-    return ""
+    moved = changes(before)
+    if min(moved) <= -ROUNDS:
+        name = type(watched[moved.index(min(moved))]).__name__
+        raise Unsafe(f"each export's deleter drops a reference to a {name} that it does not own")
+    if max(moved) >= ROUNDS:
+        name = type(watched[moved.index(max(moved))]).__name__
+        yield f"it leaks: each export's deleter leaves a reference to a {name}"
 
 
-def check_keeps_alive(make: Callable[[], object], read: Callable[[Any], Description]) -> str:
-    """Empty unless the memory dies with the array while an export of it lives."""
+def check_keeps_alive(make: Callable[[], Any], read: Callable[[Any], Description]) -> Iterator[str]:
+    """Finds memory that dies with the array while an export of the array lives."""
     array = make()
     found = read(array)
     owned = None if found.empty else _owner(array, found)
     if owned is None or not isinstance(owned[0], np.ndarray | mmap.mmap):
-        return ""
+        return
     owner = weakref.ref(owned[0])
     del array, owned
-    if owner() is not None:
-        return ""
-    # Its deleter may touch what has died, so it is never run.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(found))
-    return "the memory is freed with the array, although a consumer still holds the capsule"
+    if owner() is None:
+        # The export's deleter may touch the freed memory, so the export is never released.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(found))
+        yield "the memory is freed with the array, although a consumer still holds the capsule"

@@ -24,14 +24,11 @@ def _through_interface(array: Any, consumer: torch.cuda.Stream) -> Description:
     return found
 
 
-def _through_dlpack(array: Any, consumer: torch.cuda.Stream) -> Description:
-    return dlpack.read(array, stream=consumer.cuda_stream)
-
-
 def _delay_producer(array: Any, protocol: str, device: int) -> None:
-    """On hardware a race shows only while the write is pending, so its likely streams are held up.
+    """On hardware a race shows only while the write is pending, so the producer is delayed.
 
-    The stream that is under test is not: the consumer would wait out the delay, and the write too.
+    A stream that the interface declares is not delayed in the interface's own check: the consumer
+    waits for that stream, so a write on another one would be done by then.
     """
     declared = None
     if hasattr(array, interfaces.CUDA_INTERFACE):
@@ -42,11 +39,10 @@ def _delay_producer(array: Any, protocol: str, device: int) -> None:
         _C.delay_stream(device, LEGACY_STREAM, _DELAY)
 
 
-def check(make: Callable[[], Any], write: Callable[[Any], object], protocol: str) -> str:
-    """Empty if a consumer on a stream of its own reads the written values."""
-    receive = _through_dlpack if protocol == dlpack.PROTOCOL else _through_interface
-    array = make()
-    first = (dlpack.read if receive is _through_dlpack else interfaces.read_cuda_interface)(array)
+def check(make: Callable[[], Any], write: Callable[[Any], object], protocol: str) -> list[str]:
+    """No finding if a consumer on a stream of its own reads the written values."""
+    array, by_dlpack = make(), protocol == dlpack.PROTOCOL
+    first = dlpack.read(array) if by_dlpack else interfaces.read_cuda_interface(array)
     device = first.where() if first.where().type == "cuda" else torch.device("cuda")
     with torch.cuda.device(device):
         consumer = torch.cuda.Stream()
@@ -59,14 +55,18 @@ def check(make: Callable[[], Any], write: Callable[[Any], object], protocol: str
         before = read(first)
         _delay_producer(array, protocol, torch.cuda.current_device())
         write(array)
-        found = receive(array, consumer)
+        if by_dlpack:
+            found = dlpack.read(array, stream=consumer.cuda_stream)
+        else:
+            found = _through_interface(array, consumer)
         seen = read(found)
         torch.cuda.synchronize()
         written = read(found)
     if written == before:
-        return "write() changes none of the values that it shows, so its stream is unchecked"
+        return ["write() changes none of the values that it shows, so its stream is unchecked"]
     if seen == written:
-        return ""
-    if receive is _through_dlpack:
-        return "it ignores its stream argument: the consumer's stream read before the write"
-    return f"its stream is {found.stream}, but a consumer that waited for it read before the write"
+        return []
+    if by_dlpack:
+        return ["it ignores its stream argument: the consumer's stream read before the write"]
+    stream = found.stream
+    return [f"its stream is {stream}, but a consumer that waited for it read before the write"]
