@@ -11,7 +11,7 @@ from .._compat import is_fake
 
 
 def can_read(tensor: torch.Tensor) -> bool:
-    """False if it has no values. Raises if reading them would end a graph capture."""
+    """False for a tensor without values. Raises under a graph capture, which a read would end."""
     if tensor.is_meta or is_fake(tensor):
         return False
     refuse_under_capture(

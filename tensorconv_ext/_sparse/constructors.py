@@ -31,45 +31,56 @@ def _dense(name: str, tensor: torch.Tensor) -> torch.Tensor:
     return tensor
 
 
-def _coo_tensors(
-    indices: object, values: object, dtype: _DType | None, device: _Device | None
-) -> tuple[torch.Tensor, torch.Tensor]:
-    entries = _C.as_tensor(values, dtype, device)
-    return _C.as_tensor(indices, torch.int64, entries.device), entries
-
-
-def _coo_parts(
-    positions: torch.Tensor, entries: torch.Tensor, size: Any
-) -> tuple[torch.Tensor, torch.Tensor, tuple[int, ...] | None]:
+def _coo(
+    indices: object,
+    entries: torch.Tensor,
+    size: Any,
+    is_coalesced: bool | None,
+    trusted: bool = False,
+) -> torch.Tensor:
+    """The compiled module makes it from valid host parts. Python checks all others."""
+    positions = _C.as_tensor(indices, torch.int64, entries.device)
+    if (valid := _C.valid_coo(positions, entries, size, is_coalesced, trusted)) is not None:
+        return valid
     if _dense("values", entries).ndim == 0:
         entries = entries.expand(1)
     lengths = None if size is None else _size(size)
     checks.check_coo_shapes(_dense("indices", positions), entries, lengths)
-    return positions, entries, lengths
-
-
-def _csr_tensors(
-    crow: object, col: object, values: object, dtype: _DType | None, device: _Device | None
-) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    entries = _C.as_tensor(values, dtype, device)
-    where = entries.device
-    return (
-        _C.as_tensor(crow, None if _C.is_tensor_like(crow) else torch.int64, where),
-        _C.as_tensor(col, None if _C.is_tensor_like(col) else torch.int64, where),
-        entries,
+    if not trusted:
+        checks.check_coo_indices(positions, lengths, bool(is_coalesced))
+    elif lengths is None:
+        checks.can_read(positions)  # torch reads the indices to find the size
+    given: dict[str, Any] = {} if lengths is None else {"size": lengths}
+    result = torch.sparse_coo_tensor(
+        positions, entries, **given, device=entries.device, check_invariants=False
     )
+    if is_coalesced is not None:
+        _compat.set_coalesced(result, is_coalesced)
+    return result
 
 
-def _csr_parts(
-    crow: torch.Tensor, col: torch.Tensor, entries: torch.Tensor, size: Any
-) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, tuple[int, ...] | None]:
+def _csr(
+    starts: object, columns: object, entries: torch.Tensor, size: Any, trusted: bool = False
+) -> torch.Tensor:
+    where = entries.device
+    crow = _C.as_tensor(starts, None if _C.is_tensor_like(starts) else torch.int64, where)
+    col = _C.as_tensor(columns, None if _C.is_tensor_like(columns) else torch.int64, where)
+    if (valid := _C.valid_compressed(crow, col, entries, size, False, trusted)) is not None:
+        return valid
     _dense("values", entries)
     common = torch.int32 if crow.dtype == col.dtype == torch.int32 else torch.int64
     crow = _dense("crow_indices", crow).to(common).contiguous()
     col = _dense("col_indices", col).to(common).contiguous()
     lengths = None if size is None else _size(size)
     checks.check_csr_shapes(crow, col, entries, lengths)
-    return crow, col, entries, lengths
+    if not trusted:
+        checks.check_csr_indices(crow, col, lengths)
+    elif lengths is None:
+        checks.can_read(col)  # torch reads the indices to find the size
+    given: dict[str, Any] = {} if lengths is None else {"size": lengths}
+    return torch.sparse_csr_tensor(
+        crow, col, entries.contiguous(), **given, device=where, check_invariants=False
+    )
 
 
 def _finish(result: torch.Tensor, requires_grad: bool, pin_memory: bool) -> torch.Tensor:
@@ -126,23 +137,9 @@ def sparse_coo_tensor(
             device=like.device,
             layout=torch.sparse_coo,
         )
-        return _finish(result, requires_grad, pin_memory)
-
-    positions, entries = _coo_tensors(indices, values, dtype, device)
-    valid = _C.valid_coo(positions, entries, size, is_coalesced, check_invariants is False)
-    if valid is not None:
-        return _finish(valid, requires_grad, pin_memory)
-    positions, entries, lengths = _coo_parts(positions, entries, size)
-    if check_invariants is not False:
-        checks.check_coo_indices(positions, lengths, bool(is_coalesced))
-    elif lengths is None:
-        checks.can_read(positions)  # torch takes the size from them
-    given: dict[str, Any] = {} if lengths is None else {"size": lengths}
-    result = torch.sparse_coo_tensor(
-        positions, entries, **given, device=entries.device, check_invariants=False
-    )
-    if is_coalesced is not None:
-        _compat.set_coalesced(result, is_coalesced)
+    else:
+        entries = _C.as_tensor(values, dtype, device)
+        result = _coo(indices, entries, size, is_coalesced, check_invariants is False)
     return _finish(result, requires_grad, pin_memory)
 
 
@@ -179,19 +176,8 @@ def sparse_csr_tensor(
         >>> tc.sparse_csr_tensor([0, 1, 2], [1, 0], [5, 7]).to_dense().tolist()
         [[0, 5], [7, 0]]
     """
-    crow, col, entries = _csr_tensors(crow_indices, col_indices, values, dtype, device)
-    valid = _C.valid_compressed(crow, col, entries, size, False, check_invariants is False)
-    if valid is not None:
-        return _finish(valid, requires_grad, pin_memory)
-    crow, col, entries, lengths = _csr_parts(crow, col, entries, size)
-    if check_invariants is not False:
-        checks.check_csr_indices(crow, col, lengths)
-    elif lengths is None:
-        checks.can_read(col)  # torch takes the size from them
-    given: dict[str, Any] = {} if lengths is None else {"size": lengths}
-    result = torch.sparse_csr_tensor(
-        crow, col, entries.contiguous(), **given, device=entries.device, check_invariants=False
-    )
+    entries = _C.as_tensor(values, dtype, device)
+    result = _csr(crow_indices, col_indices, entries, size, check_invariants is False)
     return _finish(result, requires_grad, pin_memory)
 
 
@@ -216,11 +202,7 @@ def validate_sparse_coo_args(
         Traceback (most recent call last):
         ValueError: indices[0, 1] is 3, outside the size (3,)
     """
-    positions, entries = _coo_tensors(indices, values, None, None)
-    size = _size(size)
-    if _C.valid_coo(positions, entries, size, is_coalesced) is None:
-        positions, _, _ = _coo_parts(positions, entries, size)
-        checks.check_coo_indices(positions, size, bool(is_coalesced))
+    _coo(indices, _C.as_tensor(values), _size(size), is_coalesced)
 
 
 @raises_memory_error
@@ -244,8 +226,4 @@ def validate_sparse_csr_args(
         Traceback (most recent call last):
         ValueError: col_indices[0] is 2, outside the 2 columns
     """
-    parts = _csr_tensors(crow_indices, col_indices, values, None, None)
-    size = _size(size)
-    if _C.valid_compressed(*parts, size) is None:
-        crow, col, _, _ = _csr_parts(*parts, size)
-        checks.check_csr_indices(crow, col, size)
+    _csr(crow_indices, col_indices, _C.as_tensor(values), _size(size))
