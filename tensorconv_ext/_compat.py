@@ -8,16 +8,11 @@ from __future__ import annotations
 
 import abc
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
 COMPILER_MODULE = "torch._dynamo"
-_IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
-
-
-def takes_new_attributes(cls: type) -> bool:
-    return not cls.__flags__ & _IMMUTABLE_TYPE
 
 
 def new_shared_storage(size: int) -> torch.UntypedStorage:
@@ -101,18 +96,6 @@ def enable_forward_mode() -> AbstractContextManager[Any]:
     return torch.autograd.forward_ad._set_fwd_grad_enabled(True)
 
 
-class Argument(NamedTuple):
-    position: int  # -1 if it can be passed only by name
-    name: str
-    is_list: bool
-    written: bool
-
-
-class Schema(NamedTuple):
-    name: str
-    arguments: list[Argument]
-
-
 def aten_operator(name: str) -> object:
     """What torch's built-in function or method of that name calls. None if there is no such one."""
     return None if name.startswith("__") else getattr(torch.ops.aten, name, None)
@@ -125,16 +108,8 @@ def count_overloads(func: object) -> int:
     return int(isinstance(func, torch._ops.OpOverload))
 
 
-def schemas_of(operator: object) -> list[Schema]:
+def schemas_of(operator: object) -> list[torch.FunctionSchema]:
     """One for an overload, all of its overloads' for a packet, and none for anything else."""
     if isinstance(operator, torch._ops.OpOverloadPacket):
-        found = torch._C._jit_get_schemas_for_operator(operator._qualified_op_name)
-    else:
-        found = [operator._schema] if isinstance(operator, torch._ops.OpOverload) else []
-
-    def describe(position: int, argument: Any) -> Argument:
-        written = argument.alias_info is not None and argument.alias_info.is_write
-        position = -1 if argument.kwarg_only else position
-        return Argument(position, argument.name, "List[" in str(argument.type), written)
-
-    return [Schema(s.name, [describe(*pair) for pair in enumerate(s.arguments)]) for s in found]
+        return torch._C._jit_get_schemas_for_operator(operator._qualified_op_name)
+    return [operator._schema] if isinstance(operator, torch._ops.OpOverload) else []

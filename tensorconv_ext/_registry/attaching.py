@@ -32,7 +32,7 @@ def _judges_by_code(cls: type) -> bool:
 
 
 def _virtual_subclasses(base: type) -> Iterator[type]:
-    """These inherit nothing from the abstract class."""
+    """Those of an abstract class that inherit nothing from it, and so need a handler each."""
     if not isinstance(base, abc.ABCMeta):
         return
     known = list(_reachable(base, lambda cls: type.__subclasses__(cls) + _compat.declared_to(cls)))
@@ -48,8 +48,8 @@ def attach(bases: tuple[type, ...]) -> Attached:
     attached: Attached = []
     for cls in [cls for base in bases for cls in (base, *_virtual_subclasses(base))]:
         inherited = (vars(parent).get("__torch_function__", HANDLER) for parent in cls.__mro__)
-        if _compat.takes_new_attributes(cls) and all(found is HANDLER for found in inherited):
-            with contextlib.suppress(TypeError, AttributeError):
+        if all(found is HANDLER for found in inherited):
+            with contextlib.suppress(TypeError, AttributeError):  # a class of C is immutable
                 cls.__torch_function__ = HANDLER  # type: ignore[attr-defined]
                 _needs[cls] = _needs.get(cls, 0) + 1
                 attached.append(weakref.ref(cls))

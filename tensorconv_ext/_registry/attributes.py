@@ -11,7 +11,7 @@ from .. import _C
 from . import tables
 from .references import lasting, reference
 
-# Those of a tensor that are no methods. `name` is always None there, and often a label here.
+# A tensor's attributes that are no methods. Not `name`, which users' classes often have as a field.
 PROPERTIES = frozenset(
     name
     for name in dir(torch.Tensor)
@@ -31,7 +31,7 @@ def is_being_defined(value: object, name: str) -> bool:
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
         code = frame.f_code
-        # torch.compile goes on in a function whose name contains that of the original.
+        # After a graph break, Dynamo resumes in a function whose name contains the original's.
         constructs = any(constructor in code.co_name for constructor in _CONSTRUCTORS)
         if constructs or (name not in _SETTABLE and code.co_name != "__setattr__"):
             names = code.co_varnames[: min(1, code.co_argcount)]

@@ -24,7 +24,7 @@ _TORCHS_ERRORS = (TypeError, ValueError, RuntimeError)
 
 
 def _needs_us(data: Any) -> bool:
-    """torch would read some of these as sequences, or without regard to their stream."""
+    """True for foreign arrays, which torch may read as sequences or without their stream."""
     for _ in range(_C.max_depth):
         if tables.is_registered(data):
             return True

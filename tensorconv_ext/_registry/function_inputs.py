@@ -51,7 +51,7 @@ def function_with_forward(code: CodeType) -> str | None:
 
 
 def _has_other_leaves(tensor: torch.Tensor, inputs: list[torch.Tensor]) -> bool:
-    """Whether its gradient leads anywhere but through the inputs, which backward() serves."""
+    """Whether the tensor's gradient reaches a leaf other than through the Function's inputs."""
     pending, seen = [get_gradient_edge(tensor).node], {get_gradient_edge(t).node for t in inputs}
     while pending:
         if (node := pending.pop()) not in seen:

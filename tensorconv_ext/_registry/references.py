@@ -10,7 +10,7 @@ import torch
 from .. import _C, _compat
 from . import tables
 
-# Their results share memory with the tensor, although autograd does not call them views.
+# The results of these share memory with the tensor, although autograd does not call them views.
 _DETACHING = ("detach", "data")
 
 
@@ -20,7 +20,7 @@ def reference(value: object) -> torch.Tensor:
 
 
 def lasting(value: object, convert: Callable[[Any], torch.Tensor], name: str) -> torch.Tensor:
-    """The tensor to which `name` does something that a new view of the same memory would lack."""
+    """For a method that changes the tensor object: refuses a conversion that makes a new one."""
     tensor = convert(value)
     if convert(value) is not tensor:
         raise TypeError(
@@ -65,7 +65,7 @@ def _tensors_in(result: Any) -> list[torch.Tensor]:
 def _viewed(result: Any, tensors: list[torch.Tensor], name: str) -> list[bool]:
     """For each of the tensors, whether the result may share its memory."""
     results = _tensors_in(result)
-    if torch.compiler.is_dynamo_compiling():  # which cannot compare storages
+    if torch.compiler.is_dynamo_compiling():  # Dynamo cannot compare storages
         views = name in _DETACHING or any(_compat.is_view(t) for t in results)
         return [views or any(t is tensor for t in results) for tensor in tensors]
     memories = set(map(_compat.memory_id, results))

@@ -11,12 +11,11 @@ from typing import Any
 
 import torch
 
-from .. import _compat
 from . import attaching
 from .tables import CONVERSIONS, KEYWORDS, NEVER_REGISTERED, SHAPES, Entry, Table, publish
 
 _changing = threading.RLock()
-# A child has only the thread that forked, so no other may be in the middle of a change.
+# A forked child has only the forking thread, so a fork waits for any other thread's change.
 os.register_at_fork(
     before=_changing.acquire, after_in_parent=_changing.release, after_in_child=_changing.release
 )
@@ -68,12 +67,12 @@ def _checked_bases(base_type: object) -> tuple[type, ...]:
 def _declared_keywords(function: Callable[..., Any]) -> tuple[str, ...]:
     try:
         signature = inspect.signature(function)
-    except ValueError:  # a built-in that does not tell
+    except ValueError:  # a built-in without a signature
         return ()
     parameters = list(signature.parameters.values())
     named = {p.name for p in parameters[1:] if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
     if any(p.kind is p.VAR_KEYWORD for p in parameters):
-        # as_ref is a promise, which only a parameter of that name makes.
+        # **kwargs gets no as_ref: only a parameter of that name promises the object's own tensor.
         named |= set(KEYWORDS) - {"as_ref"}
     keywords = tuple(keyword for keyword in KEYWORDS if keyword in named)
     try:
@@ -93,17 +92,18 @@ def _register(table: Table, base_type: object, function: Any, priority: float) -
         raise TypeError(f"priority is {priority!r}, but it must be a number")
     converts = table is CONVERSIONS
     entry = Entry(bases, function, _declared_keywords(function) if converts else (), priority)
-    for base in bases if converts else ():
-        if not _compat.takes_new_attributes(base):
-            warnings.warn(
-                f"{base.__name__} takes no new attribute, so torch's functions will not accept it; "
-                "those of tensorconv_ext will",
-                stacklevel=3,
-            )
     with _changing:
+        attached = attaching.attach(bases if converts else ())
+        for base in bases if converts else ():
+            if not hasattr(base, "__torch_function__"):
+                warnings.warn(
+                    f"{base.__name__} takes no new attribute, so torch's functions will not accept "
+                    "it; those of tensorconv_ext will",
+                    stacklevel=3,
+                )
         table.add(entry)
         publish()
-        return Registration(table, entry, attaching.attach(bases if converts else ()))
+        return Registration(table, entry, attached)
 
 
 def register_tensor_conversion_function(

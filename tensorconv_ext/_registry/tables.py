@@ -33,21 +33,21 @@ class Functions(NamedTuple):
 
 
 def _decides_its_subclasses(base: type) -> bool:
-    """As an abstract base class does, which need not be in the MRO of its subclasses."""
+    """True for an abstract base class, which need not be in the MRO of its subclasses."""
     return type(base).__subclasscheck__ is not type.__subclasscheck__
 
 
 class Table:
     """A change costs the same whatever else is registered.
 
-    Readers take no lock. They copy a dict before they walk it, which is one step under the GIL.
+    Look-ups take no lock. They copy a dict before they walk it, which is one step under the GIL.
     """
 
     def __init__(self) -> None:
         self.entries: dict[int, Entry] = {}  # by serial, as are the two below
         self.abstract: dict[int, Entry] = {}
         self.by_base: dict[int, dict[int, Entry]] = {}  # by the id of the base
-        # torch.compile guards on this value. It would treat a number that changes as an input.
+        # torch.compile guards on this string. It would turn a changing int into a graph input.
         self.revision = ""
 
     def add(self, entry: Entry) -> None:

@@ -13,19 +13,17 @@ from .. import _C
 from . import attributes, tables, writes
 from .references import keep_views_writable, lasting, own_or_converted, reference
 
-_ARITHMETIC = "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()
 _READING = [
-    *_ARITHMETIC,
-    *(f"r{name}" for name in _ARITHMETIC),
+    *(side + name for side in ("", "r") for name in writes.ARITHMETIC),
     *"matmul rmatmul neg pos abs invert eq ne lt le gt ge reversed contains".split(),
     *"bool int float complex".split(),
 ]
-# These lead to the tensor's memory or its gradient by something that is no view.
+# These reach a tensor's memory or gradient without returning a view, so they need the own tensor.
 _OF_OWN_TENSOR = frozenset(
     """numpy data_ptr storage untyped_storage storage_offset stride is_contiguous grad is_leaf
     requires_grad retains_grad record_stream""".split()
 )
-# These change the tensor object, and not its memory.
+# These change a tensor object and not its memory, so the conversion has to give a lasting one.
 _OF_THE_OBJECT = frozenset(
     """as_strided_ detach_ rename_ requires_grad_ resize_ resize_as_ retain_grad set_ squeeze_
     swapaxes_ swapdims_ t_ transpose_ unsqueeze_ register_hook
@@ -84,10 +82,10 @@ class TensorLike:
         return shape[0]
 
     def __getattr__(self, name: str) -> Any:
-        # As methods, these would hide those of a later base class, and exist without a conversion.
+        # As methods, the protocols would hide a later base class's, and exist without a conversion.
         if name in _PROTOCOLS and tables.is_registered(self):
             return functools.partial(_PROTOCOLS[name], self)
-        # Another protocol's attribute would lead back here from the conversion.
+        # A conversion asks for the other protocols' attributes, so converting here would recurse.
         if name.startswith("_") or not hasattr(torch.Tensor, name):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         if name in _OF_THE_OBJECT:
@@ -187,5 +185,5 @@ def _writing(name: str) -> Callable[..., Any]:
 
 for _name in _READING:
     setattr(TensorLike, f"__{_name}__", _reading(f"__{_name}__"))
-for _name in ["setitem", *(f"i{name}" for name in _ARITHMETIC)]:
-    setattr(TensorLike, f"__{_name}__", _writing(f"__{_name}__"))
+for _name in writes.IN_PLACE_OPERATORS:
+    setattr(TensorLike, _name, _writing(_name))

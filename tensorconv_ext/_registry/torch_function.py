@@ -58,12 +58,15 @@ class _Converted:
 
 
 def _is_foreign(func: object) -> bool:
-    """Whether it is a library's Python function, of whose writes nothing tells."""
+    """Whether it is a library's Python function, which has no schema to tell what it writes."""
     return isinstance(func, FunctionType) and f"{func.__module__}.".partition(".")[0] != "torch"
 
 
 def _snapshot(tensor: torch.Tensor) -> torch.Tensor | None:
-    """It shows a write through `.data` or NumPy. Comparing on a device would block the host."""
+    """A copy of a host tensor's bytes, since the version misses writes through `.data` or NumPy.
+
+    A device tensor gets none, since comparing it would block the host.
+    """
     dense = tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_quantized)
     if not (
         type(tensor) is torch.Tensor and tensor.is_cpu and dense and _compat.has_memory(tensor)
@@ -105,7 +108,7 @@ def _torch_function(
 ) -> Any:
     kwargs = kwargs or {}
     traced = torch.compiler.is_dynamo_compiling()
-    # A subclass may inherit one of its own from a base that comes later.
+    # A __torch_function__ of the user's on a later base class comes before ours.
     if not traced:
         for base in cls.__mro__:
             own = vars(base).get("__torch_function__", HANDLER)

@@ -8,18 +8,18 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
+import torch
+
 from .. import _compat
 
 # These are plain tuples, so that torch.compile can take them as constants. A position is -1 for an
 # argument that has only a name.
-Flag = tuple[int, str, bool]  # that turns a write on: its position, its name and its default
+Flag = tuple[int, str, bool]  # the argument that turns a write on: position, name and default
 Write = tuple[int, str, bool, Flag]  # position, name, whether it is a list of tensors, flag
 _ALWAYS: Flag = (-1, "", True)
 
-_IN_PLACE_OPERATORS = {
-    f"__i{name}__"
-    for name in "add sub mul div truediv floordiv mod pow and or xor lshift rshift".split()
-} | {"__setitem__"}
+ARITHMETIC = "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()
+IN_PLACE_OPERATORS = ("__setitem__", *(f"__i{name}__" for name in ARITHMETIC))
 # What torch's Python functions call the argument that the schemas call `self`.
 _SELF = ("self", "input", "tensor", "x", "x1", "a")
 
@@ -33,7 +33,7 @@ _UPDATE_STATISTICS = {
 _STATISTICS = ("running_mean", "running_var")
 _TRAINING = ("training", "use_input_stats")
 
-# Functions that are written in Python have no schema: a flag, and what is written if it is set.
+# Functions in Python have no schema. For each: its flag, and the arguments written if that is set.
 _OF_PYTHON_FUNCTIONS = {
     "batch_norm": ("training", _STATISTICS),
     "instance_norm": ("use_input_stats", _STATISTICS),
@@ -51,18 +51,20 @@ def _tensor_or_list(position: int, names: tuple[str, ...], flag: Flag = _ALWAYS)
 
 
 def _by_convention(name: str) -> list[Write]:
-    in_place = name in _IN_PLACE_OPERATORS or (name.endswith("_") and not name.endswith("__"))
+    is_operator = name in IN_PLACE_OPERATORS or name == "__idiv__"  # torch's name for `/=`
+    in_place = is_operator or (name.endswith("_") and not name.endswith("__"))
     return _tensor_or_list(-1, ("out",)) + (_tensor_or_list(0, _SELF) if in_place else [])
 
 
-def _in_schema(schema: _compat.Schema) -> Iterator[Write]:
-    flags = [(a.position, a.name, True) for a in schema.arguments if a.name in _TRAINING]
-    for argument in schema.arguments:
-        if argument.written:
+def _in_schema(schema: torch.FunctionSchema) -> Iterator[Write]:
+    arguments = [(-1 if a.kwarg_only else i, a) for i, a in enumerate(schema.arguments)]
+    flags = [(position, a.name, True) for position, a in arguments if a.name in _TRAINING]
+    for position, argument in arguments:
+        if argument.alias_info is not None and argument.alias_info.is_write:
             for name in _SELF if argument.name == "self" else (argument.name,):
-                yield argument.position, name, argument.is_list, _ALWAYS
+                yield position, name, "List[" in str(argument.type), _ALWAYS
         elif schema.name in _UPDATE_STATISTICS and argument.name in _STATISTICS:
-            yield argument.position, argument.name, False, flags[0] if flags else _ALWAYS
+            yield position, argument.name, False, flags[0] if flags else _ALWAYS
 
 
 @functools.lru_cache(maxsize=4096)
