@@ -4,8 +4,8 @@ from __future__ import annotations
 
 
 def cuda_arch_flags() -> str | None:
-    """torch.cuda.get_arch_list() is empty on a machine without a GPU."""
+    """None if torch does not tell. torch.cuda.get_arch_list() is empty without a GPU."""
     import torch
 
-    flags: str | None = torch._C._cuda_getArchFlags()
+    flags: str | None = getattr(torch._C, "_cuda_getArchFlags", lambda: None)()
     return flags

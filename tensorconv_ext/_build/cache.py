@@ -71,7 +71,7 @@ def compile_in(
 
 
 def publish(made: Path, binary: Path) -> None:
-    """The file leaves its folder first, so that ninja never takes a half-sealed one for done."""
+    """Renames the file before sealing it, so ninja never takes a half-sealed one as done."""
     sealing = made.replace(made.with_name("sealing"))
     seal.add(sealing)
     sealing.replace(binary)
@@ -95,7 +95,7 @@ def _locked(path: Path) -> Iterator[None]:
     with path.open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         try:
-            # The lock of a deleted file keeps nobody out.
+            # If the file has been deleted, another process can lock a new one of that name.
             if not os.path.samestat(os.fstat(lock.fileno()), path.stat()):
                 raise FileNotFoundError(errno.ENOENT, "it keeps being deleted")
             yield

@@ -12,7 +12,7 @@ from . import architectures, cache, extension, seal, sources, stamp, toolkit
 from .stamp import HOST, WITHOUT_KERNEL, Stamp
 from .toolkit import NoCudaError, Toolkit
 
-# Those that the dynamic loader has turned down, as for an old C library, with its reason.
+# The binaries that the dynamic loader has refused, as for an old C library, with its reasons.
 unloadable: dict[Path, str] = {}
 
 
@@ -37,7 +37,7 @@ def _working(folder: Path, here: Stamp) -> list[Stamp]:
 
 
 def _shipped(here: Stamp) -> list[Stamp]:
-    """Whoever built the wheel chose its flags. They hold unless the user asks for others."""
+    """The package's binaries. Their builder's flags hold unless TENSORCONV_CXXFLAGS has others."""
     stamps = _working(sources.PACKAGE, here)
     return [each for each in stamps if each.flags == here.flags or not stamp.extra_flags()]
 
@@ -53,7 +53,7 @@ def _of_kind(here: Stamp, kind: str) -> Iterator[Path]:
 def _with_cuda(here: Stamp) -> Iterator[Path]:
     if here.cuda:
         yield from _of_kind(here, _with_kernel())
-        # The same goes for its GPUs: this machine may have no compiler.
+        # A shipped binary for other GPUs comes next, since this machine may have no compiler.
         yield from _intact(sources.PACKAGE, [each for each in _shipped(here) if each.cuda])
         yield from _of_kind(here, WITHOUT_KERNEL)
 
@@ -84,7 +84,7 @@ def _build(here: Stamp, found: Toolkit | NoCudaError) -> Path:
 
 
 def _build_unless_it_failed(here: Stamp, found: Toolkit | NoCudaError) -> Path:
-    """For where another binary will do, so that not every import waits for the same failure."""
+    """Records a failure, so that later imports take the other binary without building again."""
     record = cache.directory() / f"{stamp.key_of(here, found, here.cuda and _with_kernel())}.failed"
     with contextlib.suppress(OSError):
         raise ImportError(record.read_text(encoding="utf-8"))
@@ -133,5 +133,5 @@ def build_ahead() -> Path:
 
 
 def build_to_ship() -> Path:
-    """Never a binary from another environment, or with other flags, such as -march=native."""
+    """For a wheel. It reuses no binary of another environment, or with flags like -march=native."""
     return _build(stamp.current(), cuda())

@@ -6,6 +6,7 @@ import os
 import shlex
 import shutil
 import sysconfig
+from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -32,6 +33,15 @@ def cxx() -> list[str]:
     else:
         return command
     raise ImportError(f"tensorconv_ext cannot compile itself: {problem}")
+
+
+def system_headers(folders: Iterable[object]) -> list[str]:
+    """Flags under which other projects' headers raise no warnings.
+
+    `-isystem /usr/include` would break the `#include_next` of libstdc++, so that one is left out.
+    """
+    names = dict.fromkeys(map(str, folders))
+    return [flag for name in names if name != "/usr/include" for flag in ("-isystem", name)]
 
 
 def write_if_changed(path: Path, content: bytes) -> None:

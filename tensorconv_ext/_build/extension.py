@@ -16,7 +16,15 @@ from pathlib import Path
 from . import architectures, cache, compiling, running, seal, sources, stamp
 from .toolkit import Toolkit
 
-_RECIPE = Path(__file__).with_name("recipe.py")
+# Imports this subpackage alone, as setup.py does, since the package would start another build.
+_RUN_RECIPE = """
+import sys
+sys.path[:] = [{package!a}]
+import _build
+sys.path[:] = {path!a}
+from _build import recipe
+recipe.build(*{job!a})
+"""
 _KERNEL = "csrc/cuda/gather/gather_kernel.cu"
 _WITH_NVCC = (_KERNEL, "csrc/cuda/gather/with_kernel.cpp")
 _WITHOUT_NVCC = "csrc/cuda/gather/with_operators.cpp"
@@ -125,8 +133,7 @@ def run_recipe(folder: Path, cuda: Toolkit | None) -> running.Outcome:
             stamp.extra_flags(),
         )
         path = [os.path.abspath(entry) for entry in sys.path]  # so that it finds the same torch
-        recipe = f"runpy.run_path({str(_RECIPE)!a})"
-        code = f"import runpy, sys; sys.path[:] = {path!a}; {recipe}['build'](*{job!a})"
+        code = _RUN_RECIPE.format(package=str(Path(__file__).parents[1]), path=path, job=job)
         return running.run([_python(), "-c", code], work, environment)
 
 

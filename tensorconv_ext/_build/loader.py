@@ -15,7 +15,7 @@ NAME = "tensorconv_ext._C"
 
 
 def _why_no_cuda() -> str:
-    """For a binary without it. That may have been built elsewhere, so the reason is not in it."""
+    """A binary without CUDA may come from another machine, so the reason is looked up here."""
     if isinstance(cuda := choice.cuda(), NoCudaError):
         return str(cuda)
     return "the build with CUDA failed; `python -m tensorconv_ext build` tells why"
@@ -31,7 +31,7 @@ def _open() -> ModuleType:
         try:
             return importlib.util.module_from_spec(spec)
         except ImportError as error:
-            if binary in choice.unloadable:  # it is this environment's own
+            if binary in choice.unloadable:  # this environment's own build fails too
                 raise
             choice.unloadable[binary] = str(error)
 

@@ -16,6 +16,8 @@ from setuptools import Distribution, Extension
 from setuptools.errors import LinkError
 from torch.utils.cpp_extension import BuildExtension, CppExtension, CUDAExtension
 
+from .compiling import system_headers
+
 CXX_FLAGS = [
     "-std=c++20",
     "-O3",
@@ -39,9 +41,7 @@ class BuildWithPrecompiledHeader(BuildExtension):
     def build_extension(self, extension: Any) -> None:
         ours, *theirs = extension.include_dirs
         flags = extension.extra_compile_args
-        # Naming /usr/include would break libstdc++.
-        for folder in dict.fromkeys([*theirs, *self.include_dirs]):
-            flags["cxx"] += ["-isystem", folder] if folder != "/usr/include" else []
+        flags["cxx"] += system_headers([*theirs, *self.include_dirs])
         # torch writes these into a file for ninja, where a dollar starts a variable.
         for words in (flags["cxx"], extension.include_dirs, self.compiler.include_dirs):
             words[:] = [word.replace("$", "$$") for word in words]
@@ -63,11 +63,10 @@ class BuildWithPrecompiledHeader(BuildExtension):
         super().build_extension(extension)
 
 
-def describe(
-    work: str, sources: list[str], cuda_headers: list[str], extra_flags: list[str]
-) -> Extension:
+def build(work: str, sources: list[str], cuda_headers: list[str], extra_flags: list[str]) -> None:
+    """Makes _C.so in `work`. Without `cuda_headers` it has no CUDA."""
     make: Callable[..., Extension] = CUDAExtension if cuda_headers else CppExtension
-    return make(
+    extension = make(
         "_C",
         sources,
         include_dirs=[str(Path(work, "csrc")), numpy.get_include(), *cuda_headers],
@@ -75,11 +74,6 @@ def describe(
         extra_compile_args={"cxx": [*CXX_FLAGS, *extra_flags], "nvcc": NVCC_FLAGS},
         extra_link_args=list(extra_flags),
     )
-
-
-def build(work: str, sources: list[str], cuda_headers: list[str], extra_flags: list[str]) -> None:
-    """Makes _C.so in `work`. Without `cuda_headers` it has no CUDA."""
-    extension = describe(work, sources, cuda_headers, extra_flags)
     command = BuildWithPrecompiledHeader(
         Distribution({"ext_modules": [extension]}), no_python_abi_suffix=True
     )

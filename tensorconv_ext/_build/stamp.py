@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from . import sources
 
-# The kinds of binary. That of one with the gather kernel is a key of its GPUs.
+# The kinds of binary. With the gather kernel, the kind is a key of the GPUs that it is built for.
 HOST = "host"
 WITHOUT_KERNEL = "operators"
 _COMPILER_VARIABLES = "CXX CC PYTORCH_NVCC CPPFLAGS CFLAGS CXXFLAGS LDFLAGS".split()
@@ -55,13 +55,13 @@ class Stamp(NamedTuple):
         return self._replace(kind=kind, cuda=None if kind == HOST else self.cuda)
 
     def works_in(self, here: Stamp) -> bool:
-        """Older NumPys are part of NumPy's ABI, and a torch with CUDA has all of one without."""
+        """A binary also works with an older NumPy, and one without CUDA with any build of torch."""
         same = (self.torch, self.abi) == (here.torch, here.abi)
         return same and self.numpy >= here.numpy and self.cuda in (None, here.cuda)
 
 
 def in_folder(folder: Path) -> list[Stamp]:
-    """Those of its binaries."""
+    """The stamps of the folder's binaries."""
     try:
         names = sorted(os.listdir(folder))
     except OSError:
@@ -89,12 +89,12 @@ def environment_key() -> str:
 
 
 def current() -> Stamp:
-    """That of a binary for this process, with its kind left open."""
+    """The stamp of a binary for this process, with its kind left open."""
     import numpy
     import torch
 
     release = torch.__version__.partition("+")[0].replace("-", "_")
-    recipe = [Path(__file__).with_name(name) for name in ("recipe.py", "extension.py")]
+    recipe = map(Path(__file__).with_name, ("recipe.py", "extension.py", "compiling.py"))
     abi = key_of(
         digest_of([*recipe, *sources.files()]),
         # All builds from torch's main branch share a number such as 2.15.0a0.

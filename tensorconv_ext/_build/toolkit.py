@@ -36,7 +36,7 @@ def _assemble(homes: list[Path], major: int) -> Toolkit | None:
     # The wheels have the library only under this full name. Debian keeps it one folder down.
     name = f"libcudart.so.{major}"
     runtime = _first(homes, f"lib*/{name}") or _first(homes, f"lib/*/{name}")
-    # The runtime's headers, which come with torch, include these, which come with the compiler.
+    # The runtime's headers come with torch, but they include crt/, which comes with the compiler.
     if not runtime or not _first(homes, "include/crt/host_defines.h"):
         return None
     headers = [home / "include" for home in homes if (home / "include").is_dir()]

@@ -39,12 +39,6 @@ _EXPORTS = (
 )
 
 
-def _system_headers(folders: Iterable[object]) -> list[str]:
-    """As system headers, they raise no warnings. Naming /usr/include would break libstdc++."""
-    names = dict.fromkeys(map(str, folders))
-    return [flag for name in names if name != "/usr/include" for flag in ("-isystem", name)]
-
-
 def _for_ninja(command: Iterable[object]) -> str:
     return shlex.join(map(str, command)).replace("$", "$$")
 
@@ -65,11 +59,11 @@ def _prepare(work: Path, torch_folder: Path) -> None:
     cuda, compiler, libraries = toolkit.find(), compiling.cxx(), torch_folder / "lib"
     headers = [*cuda.headers, *map(sysconfig.get_path, ("include", "platinclude"))]
     abi = f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"
-    common = [*compiler, *_FLAGS, abi, *_system_headers(headers)]
+    common = [*compiler, *_FLAGS, abi, *compiling.system_headers(headers)]
     rules = {
         "driver": [*common, "-O1"],
         "computing": [*common, *_EXACT_AND_FAST],
-        "torch": [*common, "-O1", *_system_headers([torch_folder / "include"])],
+        "torch": [*common, "-O1", *compiling.system_headers([torch_folder / "include"])],
     }
     rule_of_folder = {"ptx": "computing", "libraries": "computing", "torch": "torch"}
     lines = ["rule link", f"  command = {_for_ninja(compiler)} -shared $in $flags -o $out"]

@@ -12,6 +12,7 @@ from support.recipes import script
 
 import tensorconv_ext as tc
 from tensorconv_ext._build import (
+    architectures,
     cache,
     choice,
     compiling,
@@ -264,3 +265,9 @@ def test_a_full_disk_is_named_and_the_next_build_starts_clean():
     log.unlink()
     leftover = script(next(log.parent.iterdir()) / "half.o")
     assert seal.is_intact(choice.find_or_build()) and not leftover.exists()
+
+
+def test_a_torch_that_no_longer_tells_its_gpus_gets_a_kernel_for_all_recent_ones(monkeypatch):
+    monkeypatch.delenv("TORCH_CUDA_ARCH_LIST", raising=False)
+    monkeypatch.delattr(torch._C, "_cuda_getArchFlags", raising=False)
+    assert architectures.wanted() == ["8.0+PTX"]

@@ -1,5 +1,8 @@
-"""The tests keep the shape that docs/contributing.md gives them."""
+"""The tests keep the shape that docs/contributing.md gives them, and fragile code its one place."""
 
+import re
+
+import pytest
 from support.processes import ROOT
 
 PACKAGE = ROOT / "tensorconv_ext"
@@ -28,3 +31,24 @@ def test_the_docs_name_every_folder_of_tests():
     rows = [line.split("|")[1] for line in section.split("\n## ")[0].splitlines() if "|" in line]
     named = {name.split("/")[0] for row in rows[1:] for name in row.split("`")[1::2]}
     assert named == folders_with("*.py", ROOT / "tests")
+
+
+def test_no_import_can_fail_on_a_private_name_of_torch():
+    """A name that is looked up at its use fails only that call."""
+    private = re.compile(r"^(from|import) torch\S*( import |\.)(.*\W)?_[a-zA-Z]", re.M)
+    assert private.search("from torch._dynamo import x") and private.search("from torch import _C")
+    assert [path for path in PACKAGE.rglob("*.py") if private.search(path.read_text())] == []
+
+
+@pytest.mark.parametrize(
+    "pattern, owner",
+    [
+        (r"\.__module__ = ", "_pickles.py"),
+        (r"sys\.settrace", "_registry/function_inputs.py"),
+        (r"substitute_in_graph", "_compile/untraced.py"),
+        (r'"-isystem"', "_build/compiling.py"),
+    ],
+)
+def test_one_module_owns(pattern, owner):
+    users = [path for path in PACKAGE.rglob("*.py") if re.search(pattern, path.read_text())]
+    assert users == [PACKAGE / owner]
