@@ -15,7 +15,8 @@
 namespace tc {
 namespace {
 
-// The original stays too, since another thread may still be reading it.
+// The storage's memory after its first write. The original is kept alive too, since another thread
+// may still be reading it.
 struct Clone {
   PrivateMapping mapping;
   c10::DataPtr copy;
@@ -54,8 +55,9 @@ std::mutex cloning;
 [[maybe_unused]] const int cloning_survives_fork =
     pthread_atfork([] { cloning.lock(); }, [] { cloning.unlock(); }, [] { cloning.unlock(); });
 
-// torch calls this on any thread, with or without the GIL, and from several at once. It takes the
-// hook off only afterwards, which is too late for a thread that is waiting here.
+// torch calls this on any thread, with or without the GIL, and from several at once. torch removes
+// the hook only after it returns, so a thread that has waited for the lock would clone again. The
+// hook therefore removes itself.
 template <class Storage>
 void clone_once(Storage* storage) {
   const std::lock_guard lock(cloning);

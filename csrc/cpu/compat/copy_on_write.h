@@ -16,7 +16,8 @@ inline constexpr bool kHasMaterializer<Storage, std::void_t<decltype(&Storage::s
 // Whether this torch runs a hook before any mutable access to a storage.
 constexpr bool kHasCopyOnWrite = kHasMaterializer<c10::StorageImpl>;
 
-// Without kHasCopyOnWrite it copies at once, which costs nothing only if needs_private_mapping().
+// Without kHasCopyOnWrite the storage is copied at once. The plan allows that only where the copy
+// is a private mapping, which costs nothing.
 void copy_on_first_write(c10::StorageImpl& storage);
 
 }  // namespace tc

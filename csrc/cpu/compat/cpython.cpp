@@ -15,7 +15,7 @@ bool finalizing() {
 }
 
 bool ends_daemon_threads() {
-  // One binary serves every patch release, so the headers' version does not tell.
+  // One binary serves every patch release, so the version has to be read at run time.
   const Ref running = import_attr("sys", "hexversion");
   return PyLong_AsLong(running.get()) < 0x030D0800;
 }

@@ -52,8 +52,8 @@ at::Tensor& set(c10::DispatchKeySet keys, at::Tensor& self, c10::Storage storage
 
 }  // namespace
 
-// Every call passes this key just before its backend's kernel, and torch has neither operator
-// there.
+// Every call passes the BackendSelect key just before its backend's kernel, and torch registers
+// neither resize_ nor set_ under that key.
 TORCH_LIBRARY_IMPL(aten, BackendSelect, library) {
   library.impl("resize_", TORCH_FN(resize));
   library.impl("set_.source_Storage_storage_offset", TORCH_FN(set));

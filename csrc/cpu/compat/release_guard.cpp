@@ -66,7 +66,7 @@ std::vector<PyObject*> referents_of(PyObject* object) {
   return found;
 }
 
-// The last fields of cffi's CDataObject_gcp. A release clears both.
+// The last fields of cffi's CDataObject_gcp. ffi.release() clears both.
 struct CffiFields {
   PyObject* original;
   PyObject* destructor;
@@ -168,7 +168,8 @@ class DeferredDestructor {
 
 using Guard = std::shared_ptr<void>;
 
-// A guard that changes its object. All tensors of the object share one, and the last undoes it.
+// A guard that changes its object. All tensors over the object share one guard, and the change is
+// undone when the last of them dies.
 template <class Change>
 Guard change_once(PyObject* object) {
   static auto& changed = *new std::unordered_map<PyObject*, std::weak_ptr<void>>;
@@ -205,7 +206,8 @@ Owner prevent_release(Owner owner, PyObject* holder) {
   struct Guarded {
     Owner owner;
     std::vector<Guard> guards;
-    // From the array down to its memory, since a destructor may need what lies under it.
+    // Released from the array down to its memory, since a cffi destructor may use the object under
+    // it.
     ~Guarded() {
       owner.reset();
       for (Guard& each : guards) each.reset();

@@ -21,7 +21,7 @@ struct AcquiredBuffer {
   Ref companion;  // anything else that the memory depends on
 };
 
-// What is left to guard of an object whose buffer is held. Null if that is nothing.
+// The object under a held buffer, if that object can still release the memory. Else null.
 PyObject* beneath(const Py_buffer& held);
 
 // False if `holder` gets its memory from an object that can free it whatever we do.

@@ -42,7 +42,7 @@ void cast_strided(const char* __restrict src, int64_t stride, char* __restrict d
 template <class T>
 constexpr bool kIsFloat8 = sizeof(T) == 1 && !std::is_integral_v<T>;
 
-// The tables are filled by torch's own casts, so they follow its release.
+// The tables are filled by torch's own casts, so they give the results of the installed release.
 template <class From>
 void float8_to_float(const char* src, char* dst, int64_t count) {
   static const auto values = [] {
@@ -56,7 +56,8 @@ void float8_to_float(const char* src, char* dst, int64_t count) {
   for (int64_t i = 0; i < count; ++i) out[i] = values[static_cast<uint8_t>(src[i])];
 }
 
-// Rounding looks at four bits of the fraction, and at whether any further one is set.
+// Rounding to the narrow float depends only on the first four bits of the fraction, and on whether
+// any later bit is set.
 template <class To>
 TC_VECTOR_CODE void float_to_float8(const char* src, char* dst, int64_t count) {
   constexpr int kDropped = 18;
@@ -80,8 +81,8 @@ TC_VECTOR_CODE void float_to_float8(const char* src, char* dst, int64_t count) {
   }
 }
 
-// torch takes a float to uint8 through int64, for which AVX2 has no instruction. Where all values
-// are small, int32 gives the same.
+// torch takes a float to uint8 through int64, for which AVX2 has no instruction. If all values are
+// small, going through int32 gives the same result.
 template <class From, class To>
 TC_VECTOR_CODE void float_through_int32(const char* __restrict src, char* __restrict dst,
                                         int64_t count) {
@@ -102,8 +103,9 @@ TC_VECTOR_CODE void float_through_int32(const char* __restrict src, char* __rest
   }
 }
 
-// AVX2 casts no int64 to a float either. A small one, added to the bits of a double whose last
-// place is 1, gives an exact double. Large values seldom come alone, so the first ends the attempt.
+// AVX2 has no cast from int64 to a float. Adding a small integer to the bits of a double whose last
+// place is worth 1 gives an exact double. At the first large value the scalar loop takes over,
+// since more are likely to follow.
 template <class To>
 TC_VECTOR_CODE void int64_through_double(const char* __restrict src, char* __restrict dst,
                                          int64_t count) {
@@ -123,7 +125,8 @@ TC_VECTOR_CODE void int64_through_double(const char* __restrict src, char* __res
   }
 }
 
-// The compiler vectorizes cast_each(). The branches are the casts where it cannot.
+// The compiler vectorizes cast_each(). The branches here are for the casts that it does not
+// vectorize.
 template <class From, class To>
 TC_VECTOR_CODE void vector_loop(const char* __restrict src, char* __restrict dst, int64_t count) {
   using std::is_same_v;

@@ -228,7 +228,7 @@ void Copier::copy_row(const char* src, char* dst, int64_t pixels) const {
   if (!cast_ && swap_unit_ == 1 && (channels == 1 || tiling_.channel.src == from_size_))
     return move_pieces(src, tiling_.row.src, dst, tiling_.row.dst, pixels, pixel);
   alignas(64) char packed[kRunLength * kLargestItem], casted[kRunLength * kLargestItem];
-  // Short runs keep the reads and the writes of memory going side by side.
+  // With short runs the CPU's reads and writes of memory overlap.
   constexpr int64_t kStreamedRun = 1024, kBytesAhead = 2048;
   const int64_t step = streams_ ? kStreamedRun / pixel : kRunLength / channels;
   for (int64_t start = 0; start < pixels; start += step) {

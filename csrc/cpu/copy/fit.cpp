@@ -13,7 +13,7 @@
 namespace tc {
 namespace {
 
-// Of a real dtype, or of the parts of a complex one. Every bound is exact.
+// The values that a real dtype, or each part of a complex one, can hold. Every bound is exact.
 struct Range {
   __int128_t lowest = 0, highest = 0;  // of its integers, cut off beyond 64 bits
   int digits = 0;
@@ -39,8 +39,9 @@ Range range_of(ScalarType dtype) {
   return range;
 }
 
-// NaN lies between no bounds. With no branch, the loops are vectorized. For several integers the
-// answer may be a false no, since their distances from the lowest are merged into one.
+// Whether all values are within the bounds, which NaN never is. The loops have no branch, so that
+// they are vectorized. For several integers the result may be false although all fit, since their
+// distances from `lowest` are ORed together. The caller then looks at each value.
 template <class T>
 [[gnu::always_inline]] inline bool each_between(const char* values, int64_t count, Wide<T> lowest,
                                                 Wide<T> highest) {
@@ -124,7 +125,8 @@ void Fit::limit_floats(ScalarType to) {
   if (!c10::isIntegralType(to, true)) return;
   using Real = Wide<T>;
   const Range range = range_of(to);
-  // The lowest integer is a power of two. The one below may round to it.
+  // A fraction is dropped, so any float above lowest - 1 fits. If the float type cannot tell lowest
+  // - 1 from lowest, the bound is lowest itself.
   const auto lowest = static_cast<Real>(range.lowest), below = static_cast<Real>(range.lowest - 1);
   Real bounds[] = {below == lowest ? lowest : std::nextafter(below, Real{0}),
                    std::nextafter(static_cast<Real>(range.highest + 1), Real{0})};

@@ -5,10 +5,11 @@
 
 namespace tc {
 
-// The rule is that for the numbers of a Python list. An integer must lie in the target's range, a
-// float that becomes an integer must be finite and do so without its fraction, and a complex number
-// becomes no real one. Any float becomes any other. Unlike in a list, NaN becomes no bool,
-// since it may stand for an empty cell.
+// Which values of one dtype may be cast to another, by the rule for the numbers of a Python list.
+// An integer must lie in the target's range, a float that becomes an integer must be finite and lie
+// in that range once its fraction is dropped, and a complex number may not become a real one. Any
+// float may become any other float. Unlike in a list, NaN may not become a bool, since it may stand
+// for an empty cell.
 class Fit {
  public:
   // With `exact`, an integer that a float would round does not fit either.
@@ -37,7 +38,7 @@ class Fit {
   double largest_ = 0;    // up to this one
 };
 
-// Whether a double may stand for another integer than its own value: it is 2^53 or more in size.
+// Whether any double is 2^53 or more in size, and so may be an integer that has been rounded.
 bool any_beyond_exact_integers(const double* values, int64_t count);
 
 }  // namespace tc

@@ -23,14 +23,14 @@ TC_VECTOR_INLINE void transpose_squares(const char* src, int64_t src_pitch, char
 }
 
 // The last squares on either axis overlap those before them. With too few columns to fill a vector,
-// so do its lanes.
+// the vector's lanes overlap too.
 template <int Size, bool FillsVector>
 TC_VECTOR_CODE void transpose_block(const char* src, int64_t src_pitch, char* dst,
                                     int64_t dst_pitch, int64_t rows, int64_t columns,
                                     bool prefetch) {
   constexpr int64_t kSide = kLane / Size;
   const int64_t width = FillsVector ? kLanes * kSide : columns;
-  // The rows are too short for the hardware to see where the reads are going.
+  // The rows are too short for the hardware's prefetcher, so the loop prefetches.
   constexpr int64_t kRowsAhead = 16;
   for (int64_t i = 0; i < rows; i += kSide) {
     const int64_t row = std::min(i, rows - kSide);

@@ -18,11 +18,11 @@ TC_VECTOR_INLINE const char* cast_line(const char* __restrict values, int64_t to
   return reinterpret_cast<const char*>(line);
 }
 
-// Stands for the dtypes of runs that differ.
+// The source type of runs whose dtypes differ.
 struct Mixed;
 
-// The values that make up a cache line of the result. Mixed ones are cast into `spare`, so few at a
-// time that the reads and the writes of memory keep going at once.
+// The values that make up a cache line of the result. Runs of mixed dtypes are cast into `spare` a
+// few values at a time, so that the CPU's reads and writes of memory overlap.
 template <class From, class To>
 TC_VECTOR_INLINE const char* line_of(const Run& run, int64_t top, To* spare) {
   if (run.next) {
@@ -58,7 +58,7 @@ TC_VECTOR_INLINE Vector lanes_of(const char* low, const char* high, int64_t lane
 }
 
 // The last squares on either axis overlap those before them. With too few columns to fill a vector,
-// so do its lanes.
+// the vector's lanes overlap too.
 template <class From, class To, bool FillsVector>
 TC_VECTOR_CODE void weave_vectors(const Weaving job) {
   constexpr int64_t kSize = sizeof(To), kSide = kLane / kSize, kLineRows = kCacheLine / kSize;

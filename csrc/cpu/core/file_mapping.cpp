@@ -139,8 +139,8 @@ Pages map_from(int descriptor, const Mapping& original, uintptr_t begin, size_t 
   return made && made->same_file(original) ? std::move(pages) : Pages();
 }
 
-// An open descriptor comes first. It also leads to a deleted file, and closing a new one would end
-// the process's POSIX locks on the file.
+// A descriptor that the process has open is tried before the path. It also works for a deleted
+// file, and closing a newly opened descriptor would drop the process's POSIX locks on the file.
 Pages map_again(const Mapping& original, uintptr_t begin, size_t length) {
   struct stat file;
   std::error_code ignored;

@@ -76,8 +76,8 @@ HostMemory read_host_memory(const std::string& root) {
   for (const Controller& names : kControllers) {
     const std::optional<std::string_view> own = text_after(groups, names.membership);
     if (!own) continue;
-    // Each group above the process's limits it too. A container may see its own group at the top,
-    // and none of the folders that the path names.
+    // The limits of all groups above the process's own group apply too. A container may see its own
+    // group at the top, and none of the folders that the path names.
     for (std::string_view path = *own;; path = path.substr(0, path.rfind('/'))) {
       if (path != "/") apply_limit(root + names.mount + std::string(path), names, memory);
       if (path.find('/') == path.npos) break;

@@ -70,7 +70,7 @@ struct ForeignView {
   bool swapped = false;       // in the byte order that this CPU lacks
   bool readonly = false;
   bool also_default_stream = false;   // the producer may be writing on the legacy stream as well
-  bool only_producer_orders = false;  // its stream is hidden, so the producer has to order ours
+  bool only_producer_orders = false;  // its stream is unknown; the producer makes ours wait
   bool nonzero_is_true = false;       // of bools: a true one may be any byte but 0
   bool reinterpreted = false;  // of bools: they are a view of what was stored as other values
   // The object whose memory this is, if it may let go of it before it dies. `owner` keeps it alive.
@@ -94,7 +94,7 @@ struct ForeignView {
     return view;
   }
 
-  // The point of no return: a capsule is consumed from here on.
+  // Consumes a DLPack capsule, so call it only once the conversion can hardly fail.
   Owner take_owner() { return capsule ? capsule.consume() : std::move(owner); }
 };
 

@@ -29,7 +29,7 @@ void prefer_huge_pages([[maybe_unused]] const void* data, [[maybe_unused]] int64
 #endif
 }
 
-// One call in place of a fault for each page.
+// Maps the pages in one system call, which is faster than a fault for each.
 void map_pages([[maybe_unused]] uintptr_t begin, [[maybe_unused]] uintptr_t end) {
 #ifdef MADV_POPULATE_WRITE
   static const uintptr_t page = sysconf(_SC_PAGESIZE);
@@ -38,7 +38,7 @@ void map_pages([[maybe_unused]] uintptr_t begin, [[maybe_unused]] uintptr_t end)
 #endif
 }
 
-// Both ends of a block lie outside of its huge pages.
+// Maps the two ends of a block, which huge pages do not cover.
 void map_small_pages(const void* data, int64_t bytes) {
   constexpr uintptr_t kHugePageMask = (2 << 20) - 1;
   const auto start = reinterpret_cast<uintptr_t>(data), end = start + bytes;
@@ -55,8 +55,9 @@ at::Tensor allocate_shared(IntArrayRef shape, ScalarType dtype) {
   return tensor;
 }
 
-// A host that runs ahead of the device would pin memory without end. The hold keeps nothing, but
-// past the cap its release waits for the oldest transfer. The driver's queue bounds small uploads.
+// A host that runs ahead of the device would pin ever more memory for its uploads. So each upload
+// drops a hold of its size, which keeps nothing alive: once the pending releases exceed the cap,
+// the host waits for the oldest transfer. Small uploads are bounded by the driver's queue.
 void count_against_cap(const at::Tensor& pinned, DeviceIndex device) {
   constexpr size_t kSmallUpload = 64 << 10;
   if (pinned.nbytes() <= kSmallUpload) return;

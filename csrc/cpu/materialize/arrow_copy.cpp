@@ -53,7 +53,8 @@ class Selection {
   int64_t rows_ = 0, first_ = std::numeric_limits<int64_t>::max(), end_ = 0;
 };
 
-// What a copy points to. columns() moves a table's children out, so each has its own.
+// The memory of one copied array. columns() moves a table's children out, so each child owns its
+// memory.
 struct CopyData {
   std::unique_ptr<char[]> memory[3];
   const void* buffers[3] = {};

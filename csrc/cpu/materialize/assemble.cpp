@@ -21,7 +21,8 @@
 namespace tc {
 namespace {
 
-// A C-contiguous tensor whose first axis has gone to `axis`, addressed as before that move.
+// Addresses in a C-contiguous result whose first axis stack() has moved to `axis`. Offsets are
+// counted as if that axis were still first.
 class Slots {
  public:
   Slots(const at::Tensor& tensor, const Assembly& assembly, int64_t axis)
@@ -47,7 +48,8 @@ class Slots {
   Dims strides_;
 };
 
-// Python code has run since the piece was read, and its slot was made for what it was then.
+// Python code may have resized or moved a tensor since the scan read it. Its slot in the result has
+// the old shape, so copying the tensor now would overrun the slot or its storage.
 void check_unchanged(const Assembly& assembly, const Piece& piece) {
   const Source& source = piece.source;
   const IntArrayRef shape = source.view.shape;
@@ -165,7 +167,8 @@ at::Tensor assemble_through_aten(Assembly& assembly, c10::Device device, const R
       if (array.scalar_type() != joined_as || array.device() != device || mode_active())
         array = array.to(device, joined_as);
     }
-    // The common case names no size, so that a trace of it takes other sizes too.
+    // at::stack takes no sizes, so a trace of this common case also works for inputs of other
+    // sizes.
     if (only_rows && static_cast<int64_t>(arrays.size()) == assembly.shape[0]) {
       return at::stack(arrays, assembly.axis).contiguous();
     }

@@ -10,7 +10,8 @@
 
 namespace tc {
 
-// ATen joins this many device tensors faster, in one launch, than the gather kernel in one each.
+// From this many device tensors on, ATen's one launch for all is faster than a launch of the gather
+// kernel for each.
 constexpr int64_t kManyTensors = 8;
 
 // An array that the scan could not write itself: it is on a device, or ATen has to see it.

@@ -139,7 +139,8 @@ std::optional<Misfit> find_in_table(const Parts& table, int64_t width, ScalarTyp
   return std::nullopt;
 }
 
-// Arrow's schema has the names. A library that has joined or shared its columns is asked for them.
+// "column 'x' of ", or nothing. The name comes from Arrow's schema, or else from the object's
+// `column_names` or `columns`.
 std::string column_label(const Source& source, int64_t column) {
   if (source.form == Form::Parts && source.parts->schema) {
     const char* name = source.parts->schema->children[column]->name;
@@ -174,7 +175,7 @@ Ref python_number(const Misfit& misfit) {
                      : PyFloat_FromDouble(value.real()));
 }
 
-// The types of the errors are those for a list.
+// Raises the same types of exception as for a number in a Python list.
 [[noreturn]] void refuse_misfit(const Misfit& misfit, const Phrase& what, const std::string& where,
                                 ScalarType to, bool exact, bool among_columns = false) {
   const Ref number = python_number(misfit);
@@ -198,7 +199,8 @@ Ref python_number(const Misfit& misfit) {
 }
 
 [[noreturn]] void refuse_misfit(const Misfit& misfit, const Source& source, ScalarType to) {
-  // Otherwise the dtype comes from the other items of a list or a batch.
+  // columns() helps only if the dtype is the common one of the table's own columns. Any other comes
+  // from the other items of a list or a batch.
   const bool among_columns =
       source.form == Form::Parts && source.parts->is_table && to == source.view.dtype;
   refuse_misfit(misfit,

@@ -5,7 +5,8 @@
 namespace tc {
 namespace {
 
-// Calls `visitor(Tag<T>{})` for an integer type of that size. Arrow has no larger values.
+// Calls `visitor(Tag<T>{})` for an integer type of that size. No encoded value has more than 8
+// bytes.
 template <class Visitor>
 void visit_size(int64_t size, Visitor&& visitor) {
   size == 1   ? visitor(Tag<uint8_t>{})
@@ -28,7 +29,7 @@ void unpack_bits(const Encoding& bits, int64_t first, int64_t count, char* dst) 
   for (; i < count; ++i) dst[i] = !ones.is_null(i);
 }
 
-// What lies under a null is converted too, so it may be anything.
+// The value under a null is converted too. It may be anything, so an overflow is ignored.
 void rescale(const Encoding& times, int64_t first, int64_t count, int64_t* dst) {
   const Indices counts{times.values.view.data, times.values.view.dtype};
   const TimeScale scale = times.time_scale;

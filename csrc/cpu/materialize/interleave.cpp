@@ -60,7 +60,7 @@ class Interleaver {
     alignas(kCacheLine) char spare[kMostRuns * (kRunBytes + kCacheLine)];
     Run runs[kMostRuns];
     const int64_t pitch = band_rows_ * size_ + kCacheLine;
-    // The hardware foresees the reads of a few columns, but not the step to the next group.
+    // The hardware prefetches along a few columns, but not across the step to the next group.
     const bool has_groups = width_ >= kMostRuns;
     const int64_t write_ahead = has_groups ? kGroup * size_ : kRunBytes;
     for (int64_t top = task.first; top < task.end; top += band_rows_) {
@@ -87,13 +87,13 @@ class Interleaver {
     bool checked = false;
   };
 
-  // The cast reads the same values next, from the cache.
+  // Checks a run just before its cast, which then finds the values in the cache.
   void check(Reading reading, const char* values, int64_t rows) const {
     if (reading.checked && fits_[reading.caster].first_misfit(values, rows) < rows)
       all_fit_ = false;
   }
 
-  // A column past the last one stands for one of the next band.
+  // Has weave() prefetch `column`. A number past the last column wraps around to the next band.
   void look_ahead(Run& run, const Task& task, int64_t column, int64_t top) const {
     if (column >= width_) column -= width_, top += band_rows_;
     const Strip& strip = task.strips[column];

@@ -78,7 +78,7 @@ bool cast_while_checking(const Source& source, char* dst, ScalarType to, const D
   return all_fit;
 }
 
-// The join checks its cast on the way, but does not tell which value has failed.
+// interleave() checks its cast, but does not tell which value has failed. check_cast() finds it.
 void write_table(const Source& source, char* dst, ScalarType to, const Dims& dst_strides) {
   const bool all_fit = interleave(*source.parts, dst, to, source.checked && source.checked->exact(),
                                   dst_strides[0], dst_strides[1]);

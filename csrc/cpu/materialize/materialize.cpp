@@ -61,8 +61,9 @@ at::Tensor copy_host(Source& source, ScalarType dtype, c10::Device device, const
   return result;
 }
 
-// By a number from the host, ATen's CUDA kernel multiplies with the reciprocal, which changes the
-// last bit of half the values. By a tensor on the device it divides, as the host does.
+// To divide by a host scalar, ATen's CUDA kernel multiplies by the reciprocal, which changes the
+// last bit of half the values. With a device tensor as the divisor it really divides, as the host
+// does.
 at::Tensor to_unit_range(const at::Tensor& pixels) {
   return pixels.is_cpu() ? pixels.div_(255) : pixels.div_(pixels.new_full({}, 255));
 }
@@ -92,7 +93,7 @@ at::Tensor wrap_memory(const ForeignView& view, Owner owner) {
   const int64_t low_bits = (int64_t{1} << shift) - 1;
   Dims strides = view.strides;
   for (size_t axis = 0; axis < strides.size(); ++axis) {
-    // The plan lets such a stride through only on an axis of length 1, where it means nothing.
+    // The plan allows a negative or odd stride only on an axis of length 1, where it is never used.
     const int64_t stride = view.strides[axis];
     strides[axis] = stride < 0 || (stride & low_bits) ? 1 : stride >> shift;
   }
@@ -102,8 +103,8 @@ at::Tensor wrap_memory(const ForeignView& view, Owner owner) {
     tensor = at::from_blob(view.data, view.shape, strides, nullptr, options, view.device);
   };
   view.device.is_cuda() ? cuda_if_built()->on_device(view.device.index(), wrap) : wrap();
-  // As the storage's context, the owner can be found again, and costs no allocation as a deleter
-  // would.
+  // The owner becomes the context of the storage's DataPtr. There it can be found again, and it
+  // needs no allocation, unlike a deleter passed to from_blob().
   const ReleaseFn deleter = owner.get_deleter();
   impl_of(tensor.storage())
       ->set_data_ptr_noswap({view.data, owner.release(), deleter, view.device});

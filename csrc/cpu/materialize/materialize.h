@@ -5,8 +5,8 @@
 
 namespace tc {
 
-// For a source of the form View or Parts, or a Lazy one that the plan copies. Takes the view's
-// owner, and so consumes a capsule, only once little can fail any more.
+// For a source of the form View or Parts, or a Lazy one that the plan copies. A DLPack capsule is
+// consumed as late as possible, so that after most errors its holder can still use it.
 at::Tensor materialize_foreign(Source& source, const Plan& plan, const Request& request);
 
 // Undefined if the tensor itself is the result.

@@ -197,7 +197,8 @@ at::Tensor padding_mask(const PadLayout& layout, const Request& request) {
     std::memset(dst, !layout.left, before);
     std::memset(dst + before, layout.left, after);
   };
-  // Each row is a window on one pattern. Copies of one size spare the CPU two guesses for each row.
+  // Each row of the mask is a slice of one pattern. A memcpy of a fixed size avoids the two
+  // mispredicted branches that two memsets of varying sizes cost.
   std::vector<char> pattern(rows >= kRowsWorthAPattern ? 2 * length : 0);
   if (!pattern.empty()) write_row(pattern.data(), length, length);
   for_pieces(rows, length, [&](int64_t first, int64_t last) {

@@ -37,7 +37,8 @@ bool can_copy_on_write(const ForeignView& view) {
          (kHasCopyOnWrite || needs_private_mapping(view.data, view.extent().end));
 }
 
-// A storage has no gaps, so the first write to a column would copy all of the array around it.
+// Copy on first write copies a storage's whole span. For a thin slice, such as one column of a
+// matrix, that is far more than its own values, so it is copied at once.
 bool is_thin_slice(const ForeignView& view) {
   constexpr int64_t kSmallSpan = 256 << 10;
   const int64_t span = view.extent().end, own = count_elements(view.shape) * item_size(view.dtype);
@@ -58,7 +59,8 @@ uint8_t bits_of(const ForeignView& view, const char* data, size_t axis) {
   return bits;
 }
 
-// Only bools that were stored as something else are looked at, so that sharing a mask is free.
+// Whether an array of bools has bytes other than 0 and 1. Only a view of memory that was stored as
+// another dtype is searched, so that sharing an ordinary mask reads none of it.
 bool has_other_bytes(const ForeignView& view) {
   return view.reinterpreted && can_spare(count_elements(view.shape)) &&
          bits_of(view, view.data, 0) > 1;
@@ -68,11 +70,11 @@ Why inspect_rights(const Source& source, const Request& request) {
   const ForeignView& view = source.view;
   if (!view.has_owner()) return Why::NoOwner;
   if (view.holder && !can_prevent_release(view.holder)) return Why::MayBeFreed;
-  // torch's kernels take only 0 and 1.
+  // torch's kernels give wrong results for bools that are not 0 or 1.
   if (view.dtype == ScalarType::Bool && (view.nonzero_is_true || has_other_bytes(view)))
     return Why::NonBinaryBools;
   if (view.readonly && request.protect_readonly && !can_copy_on_write(view)) return Why::ReadOnly;
-  // A copy is always C-contiguous, whoever made it.
+  // A result that is a copy is promised to be C-contiguous, also if the producer made that copy.
   if (source.fresh) return view.c_contiguous() ? Why::Fresh : Why::CopyNotContiguous;
   if (!view.readonly) return Why::Describable;
   if (!request.protect_readonly) return Why::Promised;
@@ -86,7 +88,8 @@ bool moves(c10::Device from, c10::Device to) {
 
 void enforce_copy_policy(const Plan& plan, const Source& source, const Request& request) {
   if (plan.aliases() || request.copy == Copy::IfNeeded || request.copy == Copy::Always) return;
-  // No write could have reached a read-only source, so a copy takes nothing away.
+  // from_numpy() and frombuffer() promise that writes reach the source. None can reach a read-only
+  // source, so a copy of one breaks no promise.
   const bool read_only =
       source.view.readonly && (plan.why == Why::ReadOnly || plan.why == Why::ThinSlice ||
                                plan.why == Why::Misaligned || plan.why == Why::NonBinaryBools);

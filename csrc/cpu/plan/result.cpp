@@ -15,7 +15,7 @@ c10::Device target_device(const Request& request, c10::Device source) {
                                                                           : source;
   if (device.is_cpu() || device.is_meta()) return device.type();
   if (mode_active() && !(source.is_cuda() && device.is_cuda())) {
-    // The mode may stand in for a kind of device that this torch lacks.
+    // A mode such as FakeTensorMode may pretend to have a kind of device that this torch lacks.
     if (!device.has_index() && !has_backend(device.type())) device.set_index(0);
     return device;
   }

@@ -58,7 +58,8 @@ struct Unscaled {
   std::array<uint64_t, 4> limbs;
 };
 
-// Arithmetic would round twice. The text has no point, so the locale does not matter.
+// Dividing as doubles would round twice, where strtod() rounds once. The text has no decimal point,
+// so the locale does not matter.
 double round_through_text(Unscaled number, int64_t exponent) {
   char text[6 * kLimbDigits];
   char* const middle = text + 5 * kLimbDigits;

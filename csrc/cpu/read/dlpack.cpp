@@ -136,14 +136,15 @@ Ref ask_capsule(PyObject* method, PyObject* stream, const ReadOptions& options) 
   return stream == Py_None ? call(method) : call(method, {stream}, stream_only);
 }
 
-// The producer orders the stream that it is given after its own work. Its own stream, which DLPack
-// does not tell, is needed to order its later work after ours.
+// __dlpack__(stream=) makes that stream wait for the producer's work. To make the producer's later
+// work wait for a copy of ours, we also need the producer's own stream, which DLPack does not tell.
 void read_on_device(Source& source, PyObject* method, DeviceIndex device,
                     const ReadOptions& options) {
   Cuda& cuda = *cuda_if_built();
   const Stream ours = cuda.current_stream(device), known = library_stream(source, device);
   const CudaInterfaceFacts facts = peek_cuda_array_interface(source);
-  // Only an ordering of our own can tell whether it would break a capture.
+  // A producer that orders our stream could invalidate a graph capture. So under capture we do the
+  // ordering ourselves if the CUDA interface names the producer's stream.
   const bool hidden = known == kNoStream && !(facts.states_stream && cuda.capturing(device, ours));
   const Stream ordered = hidden && sync_enabled(options.sync) ? ours : kNoStream;
   if (ordered != kNoStream) check_producer_may_order(cuda, device);

@@ -33,8 +33,8 @@ void refuse_missing_keys(PyObject* dict) {
   }
 }
 
-// A type string cannot name ml_dtypes' types: bfloat16 is '<V2'. The array's own `dtype` can, and
-// counts if that string is its own. Null otherwise.
+// A type string cannot name ml_dtypes' types: bfloat16 is '<V2'. Returns the type of the array's
+// `dtype` attribute if that has this type string, and else null.
 const DType* dtype_behind_typestr(PyObject* array, PyObject* typestr) {
   const Ref dtype = optional_attr(array, TC_NAME("dtype"));
   if (!dtype || !PyArray_DescrCheck(dtype.get())) return nullptr;
@@ -56,7 +56,8 @@ InterfaceDict::InterfaceDict(Source& source, const char* protocol, Ref dict)
            brief_repr(dict_.get()), ", but it must be a dict");
   }
   if (bare()) refuse_missing_keys(dict_.get());
-  // These come first: after a fault in another field, a protocol without them takes over.
+  // The mask and the read-only flag are read first. After a fault in another field the next
+  // protocol is tried, which may report neither.
   if (const Ref mask = optional(TC_NAME("mask"))) {
     throw InvalidElements(PyExc_ValueError, field(TC_NAME("mask")), " is ", brief_repr(mask.get()),
                           ", so some elements may be invalid; fill them and pass the array "
@@ -198,7 +199,8 @@ bool resembles_interface(PyObject* dict) {
 bool describes_device_memory(PyObject* dict) {
   const Ref data = find(dict, TC_NAME("data"));
   if (!data || !PyTuple_Check(data.get()) || PyTuple_GET_SIZE(data.get()) != 2) return false;
-  // Only the CUDA interface has this key. It is all that tells an empty array or pinned memory.
+  // Only the CUDA interface has the key 'stream'. For an empty array or pinned memory the pointer
+  // cannot tell the two interfaces apart.
   if (find(dict, TC_NAME("stream"))) return true;
   PyObject* pointer = PyTuple_GET_ITEM(data.get(), 0);
   if (!PyIndex_Check(pointer)) return false;

@@ -115,7 +115,7 @@ bool read_array_method(Source& source, const ReadOptions& options) {
   }
   source.fresh = is_private(array.get());
   read_ndarray(source, array.get());
-  // That is what np.asarray makes of a Pillow image.
+  // np.asarray of a one-bit Pillow image is a fresh, read-only array whose true values are 255.
   source.view.nonzero_is_true = source.fresh && source.view.readonly;
   source.protocol = name_of(Protocol::ArrayMethod);
   return true;

@@ -118,14 +118,14 @@ inline Block Block::clone() const {
 struct Strip {
   const char* data = nullptr;
   int64_t stride = 0;
-  const Block* encoded = nullptr;  // in the place of those two
+  const Block* encoded = nullptr;  // if set, `data` and `stride` are unused
   ScalarType dtype = ScalarType::Undefined;
   bool swapped = false;
 };
 
 struct Parts {
-  // What is no table has one column, whose blocks have all its axes and go from top to bottom. A
-  // table keeps here only the blocks that its strips point to.
+  // An array that is no table has one column, whose blocks follow each other along the first axis.
+  // A table keeps here only the blocks that its strips point to.
   std::vector<std::vector<Block>> columns;
   bool is_table = false;
   Dims batch_rows;                      // of a table, from top to bottom

@@ -19,7 +19,8 @@ bool is_arrow(Protocol protocol) {
   return protocol == Protocol::ArrowArray || protocol == Protocol::ArrowStream;
 }
 
-// These protocols can state little, so libraries also use them to hand out raw memory.
+// These protocols have no name for dtypes such as bfloat16, so a library may offer such an array
+// through them as integers or bytes.
 bool may_hide_dtype(Protocol protocol) {
   return protocol == Protocol::CudaArrayInterface || protocol == Protocol::ArrayInterface ||
          protocol == Protocol::Buffer;
@@ -34,8 +35,9 @@ bool is_only_bytes(const ForeignView& view) {
   return view.dtype == ScalarType::Byte && view.shape.size() == 1;
 }
 
-// For an object whose protocols have failed. One that has a shape is an array in its own right, and
-// has its reasons: it is sparse, remote or on a device. Its items would evade them one by one.
+// For a sequence whose protocols have failed. If it has __array__ and a shape, it is an array that
+// has refused on purpose, because it is sparse, remote or on a device. Reading its items one by one
+// would get around that refusal.
 bool refuses_as_array(PyObject* object, const TypeInfo& info) {
   return info.declared.has(Protocol::ArrayMethod) && optional_attr(object, TC_NAME("shape"));
 }
@@ -102,9 +104,11 @@ class Search {
   const char* failed_ = kNoProtocol;
 };
 
-// Plain bytes give way to a later protocol that has another shape or dtype for the object.
+// If a protocol has given only flat bytes, a later protocol that gives another shape or dtype for
+// the object is read in its place.
 void prefer_typed(Source& bytes, Protocol protocol, Search& search) {
-  // An interface could have stated those itself, so it does not cost a call of __array__.
+  // An array interface could have stated a shape and dtype itself, so after one only DLPack is
+  // asked, and no costly __array__.
   if (protocol != Protocol::Buffer) search.keep_only(Protocol::Dlpack);
   if (search.exhausted()) return;
   Source typed(bytes.object());
@@ -131,7 +135,7 @@ bool read_protocols(Source& source, const ReadOptions& options, const TypeInfo& 
   Search search(options, info.possible);
   const std::optional<Protocol> protocol = search.next(source);
   if (!protocol) {
-    // Its items are the last way to read a sequence, and the one that torch takes.
+    // A sequence whose export has failed can still be read item by item, as torch reads it.
     const bool has_items = info.kind == Kind::Sequence && !source.seen_on_device;
     if (!has_items || !search.producer_failed() || refuses_as_array(source.object(), info))
       search.raise_first_failure(source);

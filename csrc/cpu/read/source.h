@@ -38,8 +38,9 @@ struct Source {
   Form form = Form::Unsupported;
   bool fresh = false;       // the memory was made for this call, so it is none of the object's own
   bool of_objects = false;  // a Sequence of the items of an object array
-  bool drops_writes = false;  // a registered function gave the tensor, and promised nothing of it
-  // What a protocol has shown of the array. Both hold even if that protocol then fails.
+  bool drops_writes = false;  // a registered function without `as_ref` gave the tensor
+  // What any protocol has told about the array. These stay set if that protocol then fails, so that
+  // the next protocol cannot make the array writable or read it as host memory.
   bool seen_readonly = false;
   bool seen_on_device = false;
   const char* protocol = kNoProtocol;

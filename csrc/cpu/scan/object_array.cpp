@@ -52,8 +52,8 @@ class LeafWalk {
   explicit LeafWalk(Visitor visitor) : visitor_(visitor) {}
 
   void visit(PyObject* list) {
-    // Lists that repeat can stand for more leaves than any walk could visit. So one that is long,
-    // or holds lists, is visited once.
+    // Lists that hold the same inner lists many times can have exponentially many leaves. So a list
+    // that is long, or holds lists, is visited only once.
     constexpr Py_ssize_t kLongList = 256;
     const auto is_new = [&] { return seen_.insert(list).second; };
     bool noted = Py_SIZE(list) > kLongList;
@@ -87,7 +87,7 @@ class LeafWalk {
   Dims path_;
 };
 
-// Databases give the ids of an integer type of many digits as decimals.
+// Database drivers give wide integers, such as ids, as decimals.
 bool is_decimal(PyObject* leaf) {
   return std::string_view(Py_TYPE(leaf)->tp_name) == "decimal.Decimal";
 }
@@ -240,7 +240,7 @@ Leaf misfit_as_list(PyObject* items, ScalarType dtype) {
   if (dtype == ScalarType::Bool) LeafWalk::run(items, refuse_nan);
   if (dtype == ScalarType::Bool || !find_dtype(dtype)) return misfit;
   LeafWalk::run(items, [&](PyObject* leaf, const Dims& path) {
-    // Only an array of no axes could stand beside a number.
+    // A list with a number holds no arrays with axes, or the scan refuses it as ragged.
     if (misfit.object || PyLong_Check(leaf) || PyFloat_Check(leaf)) return LeafWalk::SkipList;
     if (!PyArray_Check(leaf) && !is_tensor(leaf)) return LeafWalk::SkipType;
     if ((PyArray_CheckExact(leaf) || is_tensor(leaf)) && first_misfit(leaf, dtype))

@@ -45,7 +45,8 @@ void read_table(Source& source, std::unique_ptr<ArrowChunks> chunks, const Arrow
   describe_table(source, std::move(parts), table.rows(), width, options.dtype);
 }
 
-// A table is exported as a struct that cannot be null. An array of records is one that can.
+// Arrow exports both a table and an array of records as a struct. Only the latter is nullable,
+// except from libraries whose tables are known by their `columns`.
 bool is_table(const Source& source, const ArrowSchema& schema) {
   return has_columns(schema) && extension_of(schema).empty() &&
          (!(schema.flags & kArrowFlagNullable) ||

@@ -64,7 +64,7 @@ std::string_view python_exception_in(std::string_view message) {
 }
 
 // From the address of a buffer to the chunk that last had a slice of it, and that slice's offset.
-// The slices of a buffer that is only cut into chunks have rising offsets.
+// If a buffer was only cut into chunks, their offsets rise. If it was refilled, they do not.
 using Slices = std::unordered_map<const void*, std::pair<const ArrowArray*, int64_t>>;
 
 bool reuses(const ArrowArray* array, const ArrowArray& chunk, int depth, Slices& seen) {

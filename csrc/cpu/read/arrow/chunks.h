@@ -37,8 +37,8 @@ struct ArrowChunks {
 // `method` is the object's __arrow_c_array__.
 std::unique_ptr<ArrowChunks> take_arrow_array(const Source& source, PyObject* method);
 
-// Whether the object's stream can be read only once. What has a length is a container, and can give
-// its stream again.
+// Whether the object's stream can be read only once. An object with __len__ is taken for a
+// container, which gives a new stream each time.
 bool is_one_shot(PyObject* producer);
 
 using SchemaCheck = c10::function_ref<void(const ArrowSchema&)>;
