@@ -1,7 +1,5 @@
 #include "cuda/event.h"
 
-#include <c10/cuda/CUDAFunctions.h>
-
 #include <mutex>
 #include <vector>
 

@@ -5,7 +5,7 @@
 #include "cpu/api/functions.h"
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/core/callbacks.h"
-#include "cpu/export/exchange.h"
+#include "cpu/export/exported.h"
 #include "cpu/plan/kernel.h"
 #include "cpu/read/device_producer.h"
 #include "cpu/read/readers.h"

@@ -1,10 +1,11 @@
-#include "cpu/export/exchange.h"
-
+// Hands one host tensor to a consumer of DLPack's C exchange API, the fastest route into TVM.
+// torch's own implementation of that API lets go of the memory when the tensor is resized.
 #include "cpu/compat/storage_lease.h"
 #include "cpu/compat/torch_python.h"
 #include "cpu/core/box.h"
 #include "cpu/core/dlpack_payload.h"
 #include "cpu/core/error.h"
+#include "cpu/export/exported.h"
 #include "cpu/read/tensor.h"
 
 namespace tc {

@@ -21,4 +21,8 @@ Ref view_as_ndarray(const ForeignView& view, Ref base);
 
 Ref to_numpy(PyObject* tensor, bool force);
 
+// An object from which DLPack's C exchange API can take the host tensor once. The tensor must be
+// plain, and of a dtype that find_dtype() knows.
+Ref make_carrier(const at::Tensor& tensor);
+
 }  // namespace tc
