@@ -24,11 +24,11 @@ void check_python_data(PyObject* data, const Request& request) {
 }  // namespace
 
 Ref carry_out(Source& source, const Plan& plan, const Request& request) {
+  if (plan.keeps_tensor) return Ref::borrow(source.object());
   at::Tensor result;
   if (request.as_index && plan.why == Why::Dtype) check_indices(source, request);
   if (source.form == Form::Tensor) {
     result = materialize_tensor(unwrap_tensor(source.object()), plan, request);
-    if (!result.defined()) return Ref::borrow(source.object());
   } else if (source.python_data()) {
     if (source.of_objects) prepare_objects(source, request, Purpose::Convert);
     result = convert_short_list(source.object(), request);

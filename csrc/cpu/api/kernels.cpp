@@ -7,7 +7,7 @@
 #include "cpu/compat/storage_lease.h"
 #include "cpu/device/cuda.h"
 #include "cpu/export/exported.h"
-#include "cpu/plan/kernel.h"
+#include "cpu/plan/plan.h"
 #include "cpu/read/tensor.h"
 
 #include <c10/core/InferenceMode.h>

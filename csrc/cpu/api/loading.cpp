@@ -13,7 +13,7 @@
 #include "cpu/materialize/load.h"
 #include "cpu/materialize/value_checks.h"
 #include "cpu/pad/pad.h"
-#include "cpu/plan/image.h"
+#include "cpu/plan/plan.h"
 #include "cpu/read/unit.h"
 #include "cpu/scan/cursor.h"
 #include "cpu/scan/naming.h"

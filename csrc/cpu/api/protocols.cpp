@@ -1,5 +1,4 @@
 // The from_* functions, each of which names the reader to use.
-#include "cpu/read/protocols.h"
 #include "cpu/api/convert.h"
 #include "cpu/api/functions.h"
 #include "cpu/api/help.h"

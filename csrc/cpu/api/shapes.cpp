@@ -6,7 +6,7 @@
 #include "cpu/compat/numpy.h"
 #include "cpu/compat/torch_python.h"
 #include "cpu/plan/plan.h"
-#include "cpu/read/registered.h"
+#include "cpu/read/readers.h"
 #include "cpu/scan/cursor.h"
 #include "cpu/scan/scan.h"
 

@@ -6,7 +6,7 @@
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/core/callbacks.h"
 #include "cpu/export/exported.h"
-#include "cpu/plan/kernel.h"
+#include "cpu/plan/plan.h"
 #include "cpu/read/device_producer.h"
 #include "cpu/read/readers.h"
 

@@ -4,7 +4,6 @@
 #include "cpu/compat/torch_python.h"
 #include "cpu/core/callbacks.h"
 #include "cpu/core/dtype.h"
-#include "cpu/core/error.h"
 #include "cpu/device/cuda.h"
 #include "cpu/plan/result.h"
 #include "cpu/read/tensor.h"

@@ -1,4 +1,4 @@
-#include "cpu/materialize/arrow_copy.h"
+#include "cpu/materialize/load.h"
 
 #include "cpu/read/arrow/column.h"
 

@@ -1,7 +1,7 @@
 // Writing one column after the other would pull every line of the result through the cache once for
 // each of its values. So the table is cut into bands of rows, and each band is finished while it is
 // in the cache, a group of columns at a time.
-#include "cpu/materialize/interleave.h"
+#include "cpu/materialize/join.h"
 
 #include "cpu/copy/cast.h"
 #include "cpu/copy/fit.h"

@@ -10,7 +10,6 @@
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/checked_cast.h"
 #include "cpu/materialize/decode.h"
-#include "cpu/materialize/interleave.h"
 #include "cpu/materialize/load.h"
 #include "cpu/read/tensor.h"
 

@@ -35,4 +35,10 @@ void wait_for_downloads(const at::Tensor& tensor, c10::Device target, bool sync)
 void wait_for_downloads(const Block& block, c10::Device target, bool sync);
 void wait_for_downloads(const Source& source, c10::Device target, bool sync);
 
+// Joins the columns of a table that has values into rows. The strides are in bytes. Called with the
+// GIL. A long join releases it, uses torch's threads and can be interrupted. False if a value fails
+// Fit(from, to, exact).
+[[nodiscard]] bool interleave(const Parts& table, char* dst, ScalarType to, bool exact,
+                              int64_t row_stride, int64_t column_stride);
+
 }  // namespace tc

@@ -2,7 +2,6 @@
 
 #include "cpu/classify/classify.h"
 #include "cpu/core/error.h"
-#include "cpu/materialize/arrow_copy.h"
 #include "cpu/read/adapted.h"
 #include "cpu/read/arrow/table.h"
 

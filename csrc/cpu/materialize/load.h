@@ -23,4 +23,11 @@ std::unique_ptr<ArrowChunks> take_arrow_stream(const Source& source, PyObject* p
 // Empty if the source's object is no Arrow column of lists, and no table of just one.
 std::optional<ArrowLists> load_arrow_lists(const Source& source, const ReadOptions& options);
 
+// Replaces the chunk by one with memory of its own, and releases the original. Only the values that
+// its rows use are copied, however large the buffers that it is a slice of. An array of a type that
+// ArrowColumn refuses is left empty, and so is each column of a table that `columns` lacks, if that
+// is given.
+void copy_chunk(PyObject* origin, const ArrowSchema& schema, AutoRelease<ArrowArray>& chunk,
+                const Dims* columns);
+
 }  // namespace tc

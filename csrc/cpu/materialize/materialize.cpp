@@ -159,7 +159,6 @@ at::Tensor with_strides(const at::Tensor& tensor, const Request& request) {
 }
 
 at::Tensor materialize_tensor(const at::Tensor& tensor, const Plan& plan, const Request& request) {
-  if (plan.keeps_tensor) return {};
   // torch casts and packs a tensor on the host, before it waits for the stream.
   wait_for_downloads(tensor, plan.device, request.sync);
   return run_aten([&] {

@@ -9,7 +9,7 @@ namespace tc {
 // consumed as late as possible, so that after most errors its holder can still use it.
 at::Tensor materialize_foreign(Source& source, const Plan& plan, const Request& request);
 
-// Undefined if the tensor itself is the result.
+// For a plan that does not keep the tensor itself.
 at::Tensor materialize_tensor(const at::Tensor& tensor, const Plan& plan, const Request& request);
 
 // A new C-contiguous tensor with the values of such a source.

@@ -1,4 +1,4 @@
-#include "cpu/plan/image.h"
+#include "cpu/plan/plan.h"
 
 #include "cpu/core/error.h"
 

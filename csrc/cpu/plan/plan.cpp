@@ -9,8 +9,6 @@
 #include "cpu/core/file_mapping.h"
 #include "cpu/core/host_memory.h"
 #include "cpu/device/cuda.h"
-#include "cpu/plan/image.h"
-#include "cpu/plan/kernel.h"
 #include "cpu/plan/result.h"
 
 namespace tc {

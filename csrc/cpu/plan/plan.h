@@ -77,4 +77,27 @@ std::string reason(const Plan& plan, const Source& source);
 // Why an object is not converted, and the way out.
 std::string why_unsupported(PyObject* object);
 
+// What stops a foreign kernel from taking the tensor as it is, or Why::Unchanged. The tensor must
+// be dense, and have memory.
+inline Why kernel_obstacle(const at::Tensor& tensor, int64_t alignment) {
+  if (tensor.is_conj() || tensor.is_neg()) return Why::LazyBits;
+  if (!tensor.is_contiguous()) return Why::NotContiguous;
+  const auto start = reinterpret_cast<uintptr_t>(tensor.storage().data());
+  const uintptr_t address = start + tensor.storage_offset() * tensor.element_size();
+  return tensor.numel() > 0 && address % alignment != 0 ? Why::Underaligned : Why::Unchanged;
+}
+
+// The part of make_plan() that orders an image's axes and scales its pixels.
+void plan_image(const Source& source, const Request& request, Plan& plan);
+
+// Raises for plain Python data, which has no dtype to tell the range of its pixels.
+void check_is_image(const Source& source);
+
+// The (H, W, C) of one image of a list.
+Dims image_shape(const Source& image);
+
+// These raise unless the images of a list can be one batch.
+void check_same_shape(const Source& image, const Source& first);
+void check_one_scale(const std::vector<Plan>& plans, const std::vector<Source>& images);
+
 }  // namespace tc

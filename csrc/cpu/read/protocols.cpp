@@ -1,4 +1,3 @@
-#include "cpu/read/protocols.h"
 
 #include "cpu/compat/cpython.h"
 #include "cpu/core/error.h"

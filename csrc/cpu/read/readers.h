@@ -59,4 +59,19 @@ void check_ndim(const Source& source, const char* protocol, int64_t ndim);
 // The first format in the buffer reader's table that names the dtype, for exports. Null if none.
 const char* buffer_format(const DType& dtype);
 
+// Reads the first of the object's protocols that works. False if it turns out to offer none.
+bool read_protocols(Source& source, const ReadOptions& options, const TypeInfo& info);
+
+// For a view that was read through an interface or a buffer. Those cannot name bfloat16 or float8,
+// so a library offers another dtype of that size there, and the true one through DLPack.
+void take_dtype_from_dlpack(Source& source, const TypeInfo& info);
+
+inline constexpr char kRegistered[] = "registered";
+
+// Reads the object through the functions registered for its type. False if each of them passes.
+bool read_registered(Source& source, const ReadOptions& options, const Registered& functions);
+
+// Empty if no shape function answers.
+std::optional<Dims> declared_shape(PyObject* object, const Registered& functions);
+
 }  // namespace tc

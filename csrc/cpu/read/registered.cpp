@@ -1,4 +1,4 @@
-#include "cpu/read/registered.h"
+#include "cpu/read/readers.h"
 
 #include "cpu/compat/cpython.h"
 #include "cpu/compat/torch_python.h"

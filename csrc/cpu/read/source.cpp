@@ -5,9 +5,7 @@
 #include "cpu/core/error.h"
 #include "cpu/read/adapted.h"
 #include "cpu/read/interface_dict.h"
-#include "cpu/read/protocols.h"
 #include "cpu/read/readers.h"
-#include "cpu/read/registered.h"
 
 namespace tc {
 namespace {

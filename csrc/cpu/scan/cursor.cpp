@@ -9,7 +9,7 @@
 #include "cpu/materialize/load.h"
 #include "cpu/materialize/materialize.h"
 #include "cpu/plan/result.h"
-#include "cpu/read/registered.h"
+#include "cpu/read/readers.h"
 #include "cpu/scan/object_array.h"
 #include "cpu/scan/pending.h"
 
