@@ -25,7 +25,7 @@ _WORTH_COUNTING = 1024  # containers
 
 
 def allocate_shared(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
-    """A worker hands such a tensor over without a copy."""
+    """A DataLoader's worker sends a tensor in shared memory to its parent without a copy."""
     storage = _compat.new_shared_storage(math.prod(shape) * dtype.itemsize)
     return torch.empty(0, dtype=dtype, device="cpu").set_(storage).resize_(shape)
 
@@ -43,7 +43,7 @@ def _is_python_float(sample: object) -> bool:
 
 
 def _usual_values(value: Any, names: list[Any]) -> dict[Any, Any]:
-    """Only a tokenizer's names tell what a field is for. A guess for another could be harmful."""
+    """Pad values to suggest. They are known only for the fields that a tokenizer makes."""
     if "input_ids" not in names or type(value) is not int:
         return {"attention_mask": 0}
     meant_for = "labels" if value < 0 else "input_ids"
@@ -65,9 +65,8 @@ def _refuse_shared_value(value: Any, padded: list[tuple[str, Any]]) -> None:
 
 
 class _Collator:
-    """In its methods, `where` is the field's path, and `value` its pad value or None.
-
-    `kinds` are the field's first sample of each type.
+    """One call of collate(). Its methods take a field's `samples`, the first of each type as
+    `kinds`, the field's path as `where`, and its pad value or None as `value`.
     """
 
     def __init__(self, pads: bool, values: Mapping[Any, Any]) -> None:
@@ -81,7 +80,7 @@ class _Collator:
         self.padded_fields: list[tuple[str, Any]] = []  # the paths and names of those with gaps
 
     def field(self, samples: Sequence[Any], where: str, value: Any, name: Any = None) -> Any:
-        """`value` is that of the container around the field."""
+        """`value` is inherited from the container around the field, unless `pad` has `name`."""
         self.name, value = name, self.values.get(name, value)
         kinds = _C.one_of_each_type(samples)
         only = type(kinds[0]) if len(kinds) == 1 else None
@@ -110,7 +109,7 @@ class _Collator:
             if role == "batch":
                 return self.container(samples, kinds, Entries, where, value)
             return self.arrays(samples, kinds, where, value)
-        # A dict of values cannot name the sample itself, so it means the items of that list.
+        # If each sample is a list of arrays, the keys of `pad` can only mean its positions.
         with_arrays = bool(self.trail) or not self.values
         if has_rows and role.structure == "sequence" and are_array_lists(samples, with_arrays):
             return self.arrays(samples, kinds, where, value)
@@ -231,7 +230,7 @@ def collate(batch: Sequence[Any], *, pad: complex | Mapping[Any, complex] | None
         ([[7, 8], [5, -1]], [1, 0])
     """
     if type(batch) is not list and _C.library_of(batch).is_batch:
-        return batch  # a DataLoader reads a whole batch of one at once
+        return batch  # a DataLoader indexes such a dataset with all of a batch's indices
     if len(batch) == 0:
         raise ValueError("collate() needs at least one sample")
     if type(batch[0]) in (str, torch.Tensor) and len(_C.one_of_each_type(batch)) == 1:

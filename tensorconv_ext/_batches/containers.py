@@ -61,7 +61,7 @@ class _Movable(Container):
 
 
 def open_for_tensors(value: Any, is_one_tensor: bool = False) -> Container | None:
-    """The only ndarrays that get here hold objects. `is_one_tensor` says that those make one."""
+    """`is_one_tensor` says that `value` is an array of objects which form one tensor."""
     if kind := kind_of(value):
         return _Packed(value) if isinstance(value, PackedSequence) else kind(value)
     return _ObjectArray(value) if isinstance(value, np.ndarray) and not is_one_tensor else None

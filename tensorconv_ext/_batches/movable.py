@@ -22,7 +22,7 @@ def can_move(value: object, device: Any, pin_memory: bool) -> bool:
 
 
 def _shallow_copy(value: Any) -> Any:
-    """Its methods may assign to its attributes, and to the items of a list or dict among them."""
+    """An in-place to() may assign to attributes, and to the items of a list or dict among them."""
     clone = copy.copy(value)
     if clone is not value and not hasattr(type(value), "__copy__"):
         attributes = getattr(clone, "__dict__", {})
@@ -33,7 +33,7 @@ def _shallow_copy(value: Any) -> Any:
 
 
 def _moved_module(module: torch.nn.Module, device: torch.device) -> torch.nn.Module:
-    """Its to() would change the parameters themselves. The copy's gradients flow back to them."""
+    """Module.to() would move the caller's parameters. The copy's gradients flow back to those."""
     pairs = [(tensor, tensor.to(device)) for tensor in (*module.parameters(), *module.buffers())]
     if all(old is new for old, new in pairs):
         return module
@@ -55,7 +55,7 @@ def _after(method: Any, *arguments: Any) -> Any:
 
 
 def moved(value: Any, device: Any, pin_memory: bool) -> Any:
-    """A copy on the device, since most such methods work in place."""
+    """Moves or pins a copy, since most objects' to() and pin_memory() work in place."""
     if device is not None:
         device = torch.device(device)
         if isinstance(value, torch.nn.Module):
@@ -64,7 +64,7 @@ def moved(value: Any, device: Any, pin_memory: bool) -> Any:
         try:
             value = _after(_shallow_copy(value).to, device)
         except (TypeError, ValueError, AttributeError):
-            # A unit or a date has a method of that name too.
+            # A unit or a date has a to() too, which takes no device. Such an object stays.
             if _takes_device(value.to):
                 raise
     if pin_memory and _has_method(value, "pin_memory") and (device is None or device.type == "cpu"):

@@ -19,7 +19,7 @@ from .text import is_missing
 # A kind for a container. "other" is left to the conversion, and "batch" to the sample's library.
 Role = Literal["none", "text", "array", "batch", "other"] | Kind
 
-_FEW = 16
+_FEW = 16  # items of a sequence
 _SCALARS = (int, float, complex, np.number, np.bool_)
 _ROLES: dict[type, Role] = {
     **dict.fromkeys((torch.Tensor, np.ndarray, int, float, bool), "array"),
@@ -34,14 +34,13 @@ def _role_of(sample: object) -> Role:
     if isinstance(sample, (str, bytes)):
         return "text"
     kind = kind_of(sample)
-    if (kind is None or cls in (dict, list, tuple)) and _C.is_tensor_like(sample):
-        return "array"
-    if kind is None and isinstance(sample, _SCALARS):
+    may_be_array = kind is None or cls in (dict, list, tuple)
+    if may_be_array and (_C.is_tensor_like(sample) or isinstance(sample, _SCALARS)):
         return "array"
     if _C.library_of(sample).is_batch:
         return "batch"
     if kind is PytreeNode:
-        # Its context may hold what differs from sample to sample, such as which fields are None.
+        # A pytree's context may differ between samples, as when it says which fields are None.
         kind = builtin_kind(sample) or kind
     if kind and kind is not Fields and kind is not PytreeNode:
         return kind
@@ -72,7 +71,7 @@ def _names_of(sample: object, structure: str) -> object:
 
 
 def common_role(samples: Sequence[Any], kinds: list[Any], where: str) -> Role:
-    """What is no container or text is left to the conversion, which takes it or says why not."""
+    """A field with an array or an unknown object goes to the conversion, which may refuse it."""
     if len(kinds) == 1:
         return _role_of(kinds[0])
     roles = [_role_of(sample) for sample in kinds]
@@ -97,7 +96,7 @@ def common_role(samples: Sequence[Any], kinds: list[Any], where: str) -> Role:
 
 
 def are_array_lists(samples: Sequence[Any], with_arrays: bool) -> bool:
-    """Whether one is a list of numbers, or of arrays if those count, or all lists are empty."""
+    """Whether a sample is a list of numbers (or of arrays), or all samples are empty lists."""
     all_empty = True
     for sample in samples:
         depth = _C.list_depth(sample, with_arrays)
@@ -108,7 +107,7 @@ def are_array_lists(samples: Sequence[Any], with_arrays: bool) -> bool:
 
 
 def may_have_axes(sample: object) -> bool:
-    """Other arrays tell only as they are read, which may be costly or possible only once."""
+    """An unknown array is not asked, since reading it may be costly or possible only once."""
     if type(sample) is list:
         return True
     if isinstance(sample, (np.ndarray, torch.Tensor)):
@@ -121,7 +120,7 @@ def columns_of(
 ) -> Iterable[Sequence[Any]]:
     """For each child of the first sample, that child of every sample."""
     if first.structure == "sequence":
-        if len(first.keys) <= _FEW:  # then this is quicker than comparing the lengths
+        if len(first.keys) <= _FEW:  # transposing them is quicker than comparing the lengths
             try:
                 return list(zip(*samples, strict=True))
             except ValueError:

@@ -7,16 +7,18 @@ opens plain dicts, lists and tuples itself. collate() walks several samples side
 from __future__ import annotations
 
 import collections
+import contextlib
+import copy
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, MutableMapping, MutableSequence, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 
 from .. import _C, _compat
-from .rebuild import dataclass_like, mapping_like, sequence_like
+from .rebuild import attributes_of, filled_copy
 
 
 class Container:
@@ -31,7 +33,7 @@ class Container:
 
     def children(self) -> list[Any]:
         """A walk asks once, since a container may compute its children or load them."""
-        raise NotImplementedError
+        return list(self.value)
 
     def step(self, position: int) -> str:
         """A child's part of a path: `['obs']`, `[2]` or `.image`."""
@@ -48,12 +50,25 @@ class Items(Container):
     def __init__(self, value: Any) -> None:
         self.value, self.keys = value, range(len(value))
 
-    def children(self) -> list[Any]:
-        return list(self.value)
-
     def rebuild(self, children: list[Any]) -> Any:
-        cls = type(self.value)
-        return cls(children) if cls is list or cls is tuple else sequence_like(self.value, children)
+        """The children stay a list if the type cannot hold them."""
+        model = self.value
+        if type(model) is collections.deque:  # assigning to its items would take quadratic time
+            return collections.deque(children, model.maxlen)
+        if isinstance(model, tuple) and not hasattr(model, "n_fields"):  # as a struct sequence has
+            # A subclass's own __new__ may take other arguments, or check for the old items' types.
+            clone: Any = tuple.__new__(type(model), children)
+            if hasattr(model, "__dict__"):
+                vars(clone).update(attributes_of(model))
+            return clone
+        if isinstance(model, MutableSequence):
+            clone = filled_copy(model, list, enumerate(children))
+            if clone is not None:
+                return clone
+        try:
+            return type(model)(children)
+        except TypeError:
+            return children
 
 
 class NamedItems(Items):
@@ -76,7 +91,20 @@ class Entries(Container):
         return [self.value[key] for key in self.keys]
 
     def rebuild(self, children: list[Any]) -> Any:
-        return mapping_like(self.value, dict(zip(self.keys, children)))  # noqa: B905
+        """The result is a dict if the type cannot hold the children."""
+        model, fields = self.value, dict(zip(self.keys, children))  # noqa: B905
+        if hasattr(type(model), "close"):  # it stands for a file, to which a copy would write too
+            return fields
+        if isinstance(model, MutableMapping):
+            clone = filled_copy(model, dict, fields.items())
+            if clone is not None:
+                return clone
+        # The view of a file, such as an HDF5 group, takes no dict, and may say so with any error.
+        with contextlib.suppress(Exception):
+            made = type(model)(fields)
+            if made.keys() == fields.keys():
+                return made
+        return fields
 
 
 class PlainEntries(Entries):
@@ -112,7 +140,19 @@ class Fields(Container):
         return f".{self.keys[position]}"
 
     def rebuild(self, children: list[Any]) -> Any:
-        return dataclass_like(self.value, zip(self.keys, children))  # noqa: B905
+        """No __init__ or __post_init__ runs, since those were written for the old values."""
+        model = self.value
+        cls: Any = type(model)
+        is_bare = cls.__new__ is object.__new__ and not hasattr(cls, "__slots__")
+        clone = object.__new__(cls) if is_bare or hasattr(cls, "__copy__") else copy.copy(model)
+        for name, value in list(getattr(model, "__dict__", {}).items()):
+            if isinstance(getattr(cls, name, None), functools.cached_property):
+                vars(clone).pop(name, None)  # it was computed from the old fields
+            else:
+                vars(clone)[name] = value
+        for name, value in zip(self.keys, children):  # noqa: B905
+            object.__setattr__(clone, name, value)  # which a frozen class does not stop
+        return clone
 
 
 class PytreeNode(Container):

@@ -13,7 +13,6 @@ import torch
 
 from .. import _C
 from .._containers.kinds import Container, Entries, PlainEntries, kind_of
-from .._containers.rebuild import stands_for_file
 from .mirror import Mirror
 
 _Function = Callable[[Any], Any]
@@ -22,7 +21,8 @@ _Function = Callable[[Any], Any]
 def _open(value: object, is_one_tensor: bool) -> Container | None:
     kind = kind_of(value, True)
     # Opening a mapping that stands for a file would load all that the file holds.
-    return None if kind is None or (kind is Entries and stands_for_file(value)) else kind(value)
+    is_file = kind is Entries and hasattr(type(value), "close")
+    return None if kind is None or is_file else kind(value)
 
 
 def _open_output(value: object, is_one_tensor: bool) -> Container | None:

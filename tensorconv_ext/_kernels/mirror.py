@@ -32,7 +32,7 @@ class Mirror:
         return not _are_same(self.before, _read(self.copy)[-1])
 
     def replay(self, restore: Callable[[Any], Any]) -> None:
-        """`restore` turns what the function sees into what the caller does. It may run twice."""
+        """`restore` maps the function's objects to the caller's. Ctrl-C may make this run twice."""
         original = self.original
         items, entries, attributes, _ = _read(self.copy)
 
@@ -59,7 +59,7 @@ class Mirror:
 
 
 def _read(copy: Any) -> tuple[list[Any], dict[Any, Any], dict[str, Any], list[Any]]:
-    """Its items as a sequence and as a mapping, its attributes, and all of those in one list."""
+    """The copy's items as a sequence and as a mapping, its attributes, and a list of them all."""
     if type(copy) is list:
         items = list(copy)
         return items, {}, {}, items

@@ -17,10 +17,7 @@ def files_with(pattern):
 def test_only_the_walker_tells_containers_apart():
     marks = r"__dataclass_fields__|is_dataclass\(|dataclasses\.fields|UserList|\.(un)?flatten_fn\("
     assert files_with(marks) == {"_containers/kinds.py"}
-    assert files_with(r"\b(mapping|sequence|dataclass)_like\(") == {
-        "_containers/kinds.py",
-        "_containers/rebuild.py",
-    }
+    assert files_with(r"\bfilled_copy\(") == {"_containers/kinds.py", "_containers/rebuild.py"}
 
 
 def test_the_walker_knows_none_of_its_users():

@@ -11,7 +11,7 @@
 namespace tc {
 namespace {
 
-// Unlike equal() on the values, it takes a NaN for itself.
+// Compares bytes, since equal() on the values would say that a NaN differs from itself.
 bool have_same_bytes(PyObject* first, PyObject* second) {
   const auto bytes = [](PyObject* tensor) {
     return unwrap_tensor(tensor).detach().contiguous().view(-1).unsqueeze(1).view(ScalarType::Byte);

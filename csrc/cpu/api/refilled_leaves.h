@@ -1,5 +1,5 @@
-// A leaf of a tree is shared with what its object gives. If several objects refill one buffer, all
-// of their leaves would show the last one's values.
+// A tree's tensor shares the array that its leaf's __array__ or the like returns. If several leaves
+// refill one buffer for that, all of their tensors would show the last leaf's values.
 #pragma once
 
 #include "cpu/read/source.h"
@@ -11,7 +11,7 @@ namespace tc {
 
 class RefilledLeaves {
  public:
-  // For an array that the user's code has given. Unless the leaf `shares` it, it is copied already.
+  // Notes an array that the user's code returned. `shares` is false if the tensor is a copy of it.
   void add(size_t leaf, const Source& array, bool shares);
 
   // Reads the shared leaves that overlap another's memory once more. If their values turn out to

@@ -19,8 +19,8 @@ namespace tc {
 namespace {
 
 constexpr size_t kNodesBetweenSignals = 1 << 10;
-// A tree of this many nodes is counted before it is opened further: from the first number on if its
-// containers repeat, and at the second in any case.
+// A walk checks once that the whole tree fits in memory: at kNodesWorthCounting nodes, or from
+// kNodesWorthALook nodes on if the latest containers repeat.
 constexpr size_t kNodesWorthALook = 1 << 12, kNodesWorthCounting = 1 << 18;
 
 // A list of the children of one of the package's Container objects.
