@@ -46,7 +46,7 @@ def wrap(kernel: Any, *, writes: WritesOption) -> Any:
         [[2.0, 0.0], [2.0, 0.0]]
     """
     expect_callable(kernel)
-    if lazy.numba_functions.is_cuda_kernel(kernel):
+    if hasattr(kernel, "forall"):
         return lazy.numba_kernels.Kernel(kernel, writes)
     return lazy.numba_functions.wrap(kernel, writes)
 

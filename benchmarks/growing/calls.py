@@ -1,4 +1,4 @@
-"""Wrapped functions, loans and the registry, on the host."""
+"""Wrapped functions, lend, borrow and the registry, on the host."""
 
 from __future__ import annotations
 

@@ -39,13 +39,10 @@ class Outline:
         start = self.start % period if period else self.start
         return start, start + self.run + sum(step * (count - 1) for step, count in axes)
 
-    def as_array(self) -> npt.NDArray[Any]:
-        strides, shape = zip(*self.axes, (1, self.run), strict=True)
-        return _unread_array(self.start, shape, strides)
 
-
-def _unread_array(address: int, shape: Sequence[int], strides: Sequence[int]) -> npt.NDArray[Any]:
-    """An ndarray of bytes for np.shares_memory, which looks only at addresses."""
+def _unread_array(address: int, axes: Sequence[tuple[int, int]]) -> npt.NDArray[Any]:
+    """An ndarray of bytes with those strides and lengths. np.shares_memory never reads it."""
+    strides, shape = zip(*axes, strict=True)
     fields = {"version": 3, "shape": shape, "strides": strides, "typestr": "|u1"}
     fields["data"] = address, True
     return np.asarray(types.SimpleNamespace(__array_interface__=fields))
@@ -59,8 +56,7 @@ def overlaps_itself(t: torch.Tensor) -> bool:
     reach = 0  # the largest offset along the axes with smaller strides
     for count, (step, length) in enumerate(axes, 1):
         if step <= reach:  # this axis steps in among the others, but may still miss their elements
-            strides, shape = zip(*axes[:count], strict=True)
-            array = _unread_array(1, shape, strides)
+            array = _unread_array(1, axes[:count])
             if np.shares_memory(array[..., :1], array[..., 1:]):
                 return True
         reach += step * (length - 1)
@@ -109,8 +105,8 @@ def overlapping_pair(copied: Sequence[Outline], others: Sequence[Outline]) -> li
         if parts := next((parts for parts in splits if len(parts) > 1), None):
             pending += parts
             continue
-        arrays = [(key, group[key].as_array()) for key in sorted(group)]
-        for (first, a), (second, b) in itertools.combinations(arrays, 2):
+        arrays = [(k, _unread_array(o.start, [*o.axes, (1, o.run)])) for k, o in group.items()]
+        for (first, a), (second, b) in itertools.combinations(sorted(arrays), 2):
             if first >= len(copied):
                 break
             if np.shares_memory(a, b):

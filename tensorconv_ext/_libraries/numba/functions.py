@@ -20,10 +20,6 @@ class _NumbaHost(Target):
         return isinstance(value, np.ndarray)
 
 
-def is_cuda_kernel(function: object) -> bool:
-    return hasattr(function, "forall")
-
-
 def wrap(function: Any, writes: WritesOption) -> Callable[..., Any]:
     if any(cls.__module__.startswith("numba.cuda") for cls in type(function).__mro__):
         raise TypeError(

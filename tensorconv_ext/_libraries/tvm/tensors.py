@@ -50,12 +50,6 @@ def _tvm_device(device: Any) -> Any:
     return tvm_ffi.device(device) if isinstance(device, str) else device
 
 
-def _torch_device(device: Any) -> torch.device | None:
-    """None for a device that only TVM has."""
-    kind = _TORCH_DEVICES.get(device.dlpack_device_type())
-    return None if kind is None else torch.device(kind, device.index)
-
-
 def _through_numpy(t: torch.Tensor, device: Any) -> Any:
     return importlib.import_module("tvm").runtime.tensor(_C.to_numpy(t, force=True), device)
 
@@ -63,13 +57,9 @@ def _through_numpy(t: torch.Tensor, device: Any) -> Any:
 def hand_over(t: torch.Tensor, copy: bool | None) -> Any:
     if t.is_cuda:  # TVM's own call of __dlpack__ would name the legacy stream
         return tvm_ffi.from_dlpack(_C.capsule_for_stream(t, _current_stream(t.get_device())))
-    exported = _C.export(t)
+    capsule = _C.export(t).__dlpack__()
     try:
-        return tvm_ffi.from_dlpack(exported)
-    except (TypeError, ValueError, RuntimeError, BufferError):
-        pass  # some releases take only a capsule
-    try:
-        return tvm_ffi.from_dlpack(exported.__dlpack__())
+        return tvm_ffi.from_dlpack(capsule)
     except (TypeError, ValueError, RuntimeError, BufferError) as error:
         if copy is False:
             raise ValueError(f"copy=False, but TVM cannot share this tensor: {error}") from error
@@ -91,7 +81,9 @@ def _to_tvm(x: Any, device: Any, copy: bool | None) -> Any:
     if copy is False and not isinstance(x, torch.Tensor) and not tables.is_registered(x):
         x = _C.share_writable(x).tensor  # read-only memory would be copied on its way out
     plain = not _C.is_tensor_like(x) or isinstance(x, np.generic)
-    place = None if target is None else _torch_device(target)
+    place = None  # also for a device that only TVM has
+    if target is not None and (kind := _TORCH_DEVICES.get(target.dlpack_device_type())):
+        place = torch.device(kind, target.index)
     dtype = torch.float32 if plain else None
     taken = _C.take(x, dtype, place, False if copy is False else None)
     t = _C.fit_for_kernel(taken.tensor, ALIGNMENT, copy)
