@@ -13,22 +13,28 @@
 namespace tc {
 namespace {
 
-template <bool Explain>
-Ref as_tensor(PyObject*, Call call) {
-  static const Signature<8> signature(
-      Explain ? "explain" : "as_tensor", 1, 3,
-      {"data", option::dtype, option::device, option::copy, option::strict, option::sync,
-       option::protect_readonly, option::stride});
+// explain() takes the arguments of as_tensor().
+constexpr std::array<Parameter, 8> kAsTensorParameters{
+    "data",         option::dtype, option::device,           option::copy,
+    option::strict, option::sync,  option::protect_readonly, option::stride};
+
+TC_FUNCTION(as_tensor, help::kAsTensor) {
+  static const Signature<8> signature("as_tensor", 1, 3, kAsTensorParameters);
   Request request;
-  PyObject* data = signature.parse(call, request)[0];
-  return Explain ? explain(data, request) : convert(data, request);
+  return convert(signature.parse(arguments, request)[0], request);
 }
 
-Ref asarray(PyObject*, Call call) {
+TC_FUNCTION(explain, help::kExplain) {
+  static const Signature<8> signature("explain", 1, 3, kAsTensorParameters);
+  Request request;
+  return explain(signature.parse(arguments, request)[0], request);
+}
+
+TC_FUNCTION(asarray, help::kAsarray) {
   static const Signature<5> signature(
       "asarray", 1, 1, {"obj", option::dtype, option::device, option::copy, option::requires_grad});
   Request request;
-  PyObject* object = signature.parse(call, request)[0];
+  PyObject* object = signature.parse(arguments, request)[0];
   request.keep_history = request.requires_grad != false || is_tensor(object);
   request.reinterpret_bytes = true;
   return convert(object, request);
@@ -41,12 +47,12 @@ Request fresh_leaf() {
   return request;
 }
 
-Ref tensor(PyObject*, Call call) {
+TC_FUNCTION(tensor, help::kTensor) {
   static const Signature<6> signature(
       "tensor", 1, 1,
       {"data", "names", option::dtype, option::device, option::requires_grad, option::pin_memory});
   Request request = fresh_leaf();
-  const auto values = signature.parse(call, request);
+  const auto values = signature.parse(arguments, request);
   PyObject *data = values[0], *names = values[1];
   if (names && !optional_attr(reinterpret_cast<PyObject*>(tensor_type()), TC_NAME("rename_"))) {
     refuse(PyExc_TypeError, "names= needs named tensors, which this torch no longer has");
@@ -56,12 +62,12 @@ Ref tensor(PyObject*, Call call) {
   return result;
 }
 
-Ref new_tensor(PyObject*, Call call) {
+TC_FUNCTION(new_tensor, help::kNewTensor) {
   static const Signature<6> signature(
       "new_tensor", 2, 2,
       {"like", "data", option::dtype, option::device, option::requires_grad, option::pin_memory});
   Request request = fresh_leaf();
-  const auto values = signature.parse(call, request);
+  const auto values = signature.parse(arguments, request);
   PyObject *like = values[0], *data = values[1];
   if (!is_tensor(like)) refuse(PyExc_TypeError, "like must be a tensor, not ", type_name(like));
   if (!request.dtype) request.dtype = unwrap_tensor(like).scalar_type();
@@ -69,20 +75,20 @@ Ref new_tensor(PyObject*, Call call) {
   return convert(data, request);
 }
 
-Ref index_tensor(PyObject*, Call call) {
+TC_FUNCTION(index_tensor, help::kIndexTensor) {
   static const Signature<2> signature("index_tensor", 1, 2, {"data", option::device});
   Request request;
   request.as_index = true;
-  PyObject* data = signature.parse(call, request)[0];
+  PyObject* data = signature.parse(arguments, request)[0];
   return convert(data, request);
 }
 
-Ref stack(PyObject*, Call call) {
+TC_FUNCTION(stack, help::kStack) {
   static const Signature<5> signature(
       "stack", 1, 2, {"items", option::dim, option::dtype, option::device, option::pin_memory});
   Request request;
   request.stack_dim = 0;
-  Source source(signature.parse(call, request)[0]);
+  Source source(signature.parse(arguments, request)[0]);
   read_for_scan(source, request);
   // No step of these iterators changes an item, so the items can be looked at first.
   PyObject* items = source.object();
@@ -96,15 +102,15 @@ Ref stack(PyObject*, Call call) {
   return convert(source, request);
 }
 
-Ref shape_of_entry(PyObject*, Call arguments) {
+TC_FUNCTION(shape_of, help::kShapeOf) {
   static const Signature<1> signature("shape_of", 1, 1, {"x"});
   static PyObject* const size_type = import_attr("torch", "Size").release();
   return call(size_type, {tuple_of(shape_of(signature.parse(arguments)[0])).get()});
 }
 
-Ref is_tensor_like(PyObject*, Call call) {
+TC_FUNCTION(is_tensor_like, help::kIsTensorLike) {
   static const Signature<1> signature("is_tensor_like", 1, 1, {"x"});
-  PyObject* object = signature.parse(call)[0];
+  PyObject* object = signature.parse(arguments)[0];
   const TypeInfo info = classify(object);
   const bool like = info.kind == Kind::Tensor || info.kind == Kind::Ndarray ||
                     info.kind == Kind::NumpyScalar || info.has_conversions() ||
@@ -114,19 +120,5 @@ Ref is_tensor_like(PyObject*, Call call) {
 }
 
 }  // namespace
-
-PyMethodDef* constructor_functions() {
-  static PyMethodDef table[] = {method<as_tensor<false>>("as_tensor", help::kAsTensor),
-                                method<as_tensor<true>>("explain", help::kExplain),
-                                method<asarray>("asarray", help::kAsarray),
-                                method<tensor>("tensor", help::kTensor),
-                                method<new_tensor>("new_tensor", help::kNewTensor),
-                                method<index_tensor>("index_tensor", help::kIndexTensor),
-                                method<stack>("stack", help::kStack),
-                                method<shape_of_entry>("shape_of", help::kShapeOf),
-                                method<is_tensor_like>("is_tensor_like", help::kIsTensorLike),
-                                {}};
-  return table;
-}
 
 }  // namespace tc

@@ -1,5 +1,4 @@
 // Lets the package's Python code add to the errors of the conversions that it runs.
-#include "cpu/api/arguments.h"
 #include "cpu/api/functions.h"
 
 namespace tc {
@@ -18,9 +17,8 @@ void renumber(Refusal& refusal, PyObject* rows) {
   }
 }
 
-Ref locate_error(PyObject*, Call arguments) {
-  static const Signature<4> signature("locate_error", 1, 4, {"error", "part", "advice", "rows"});
-  const auto [error, part, advice, rows] = signature.parse(arguments);
+// Say which part of an input an error is about.
+TC_INTERNAL(void, locate_error, PyObject* error, Optional part, Optional advice, Optional rows) {
   if (std::optional<Refusal> refusal = refusal_in(error)) {
     if (rows) renumber(*refusal, rows);
     if (part) refusal->label(utf8(part));
@@ -33,28 +31,15 @@ Ref locate_error(PyObject*, Call arguments) {
   } else if (part) {
     add_note(error, text("while converting ", utf8(part)));
   }
-  return Ref::borrow(Py_None);
 }
 
-Ref raise_if_out_of_memory(PyObject*, Call call) {
-  static const Signature<1> signature("raise_if_out_of_memory", 1, 1, {"error"});
-  PyObject* error = signature.parse(call)[0];
+// MemoryError for torch's RuntimeError, if that is what it means.
+TC_INTERNAL(void, raise_if_out_of_memory, PyObject* error) {
   PyErr_SetObject(reinterpret_cast<PyObject*>(Py_TYPE(error)), error);
   name_lack_of_memory();
   swallow_only(PyExc_RuntimeError);
-  return Ref::borrow(Py_None);
 }
 
 }  // namespace
-
-PyMethodDef* error_functions() {
-  static PyMethodDef table[] = {
-      method<locate_error>("locate_error", "Say which part of an input an error is about."),
-      method<raise_if_out_of_memory>(
-          "raise_if_out_of_memory",
-          "MemoryError for torch's RuntimeError, if that is what it means."),
-      {}};
-  return table;
-}
 
 }  // namespace tc

@@ -1,5 +1,4 @@
 // The functions that lead out of torch.
-#include "cpu/api/arguments.h"
 #include "cpu/api/convert.h"
 #include "cpu/api/functions.h"
 #include "cpu/classify/classify.h"
@@ -79,26 +78,19 @@ Example:
     [0, 1, 2]
 )";
 
-Ref to_numpy_entry(PyObject*, Call call) {
+TC_FUNCTION(to_numpy, kToNumpyDoc) {
   static const Signature<2> signature("to_numpy", 1, 1, {"t", "force"});
-  const auto [tensor, force] = signature.parse(call);
+  const auto [tensor, force] = signature.parse(arguments);
   const Ref exportable = as_exportable(tensor);
   if (!is_tensor(exportable.get())) refuse_tree(tensor);
   return to_numpy(exportable.get(), force && *parse_flag(force, "force"));
 }
 
-Ref export_entry(PyObject*, Call call) {
+TC_FUNCTION(export, kExportDoc) {
   static const Signature<1> signature("export", 1, 1, {"t"});
-  return make_export(expect_tensor(as_exportable(signature.parse(call)[0]).get(), "export"));
+  return make_export(expect_tensor(as_exportable(signature.parse(arguments)[0]).get(), "export"));
 }
 
 }  // namespace
-
-PyMethodDef* export_functions() {
-  static PyMethodDef table[] = {method<to_numpy_entry>("to_numpy", kToNumpyDoc),
-                                method<export_entry>("export", kExportDoc),
-                                {}};
-  return table;
-}
 
 }  // namespace tc

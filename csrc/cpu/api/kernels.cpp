@@ -1,5 +1,4 @@
 // What the package's wrapped kernels and shared pools build on. Streams are handles here.
-#include "cpu/api/arguments.h"
 #include "cpu/api/functions.h"
 #include "cpu/api/handles.h"
 #include "cpu/compat/modes.h"
@@ -14,10 +13,6 @@
 
 namespace tc {
 namespace {
-
-Ref integer(int64_t value) {
-  return checked(PyLong_FromLongLong(value));
-}
 
 bool is_scalar(PyObject* value) {
   return PyLong_CheckExact(value) || PyFloat_CheckExact(value) || PyBool_Check(value) ||
@@ -53,17 +48,16 @@ Ref array_over(const at::Tensor& tensor, PyObject* make) {
   if (!make) return view_as_ndarray(view, std::move(owner));
   return call(
       make, {owner.get(), checked(PyLong_FromVoidPtr(view.data)).get(),
-             integer(tensor.nbytes()).get(), tuple_of(view.shape).get(),
+             to_python(tensor.nbytes()).get(), tuple_of(view.shape).get(),
              tuple_of(view.strides).get(), reinterpret_cast<PyObject*>(to_numpy_dtype(view.dtype)),
-             integer(view.device.index()).get()});
+             to_python(view.device.index()).get()});
 }
 
 // The common case of a wrapped call: numbers, and tensors that need no copy. For any other call it
 // returns None without a side effect, and _kernels/arguments.py then copies or refuses.
-Ref hand_over_plain(PyObject*, Call call) {
-  static const Signature<4> signature("hand_over_plain", 3, 4,
-                                      {"arguments", "written", "dtypes", "make"});
-  const auto [arguments, written, dtypes, make] = signature.parse(call);
+// The result is the device's index, and the arguments with arrays in place of their tensors.
+TC_INTERNAL(Ref, hand_over_plain, PyObject* arguments, PyObject* written, PyObject* dtypes,
+            Optional make) {
   if (!PyTuple_Check(arguments) || !PyTuple_Check(written)) {
     refuse(PyExc_TypeError, "hand_over_plain() takes tuples");
   }
@@ -75,20 +69,20 @@ Ref hand_over_plain(PyObject*, Call call) {
     if (is_tensor(value)) {
       const at::Tensor& tensor = unwrap_tensor(value);
       if (!fits_as_it_is(tensor, backend, dtypes) || (device && *device != tensor.device()))
-        return Ref::borrow(Py_None);
+        return {};
       device = tensor.device();
     } else if (!is_scalar(value)) {
-      return Ref::borrow(Py_None);
+      return {};
     }
   }
-  if (!device) return Ref::borrow(Py_None);
+  if (!device) return {};
 
   c10::SmallVector<c10::VariableVersion, 4> versions;
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(written); ++i) {
     const int64_t position = *parse_integer(PyTuple_GET_ITEM(written, i), "written");
     PyObject* value =
         position >= 0 && position < count ? PyTuple_GET_ITEM(arguments, position) : Py_None;
-    if (!is_tensor(value) || write_obstacle(unwrap_tensor(value))) return Ref::borrow(Py_None);
+    if (!is_tensor(value) || write_obstacle(unwrap_tensor(value))) return {};
     versions.push_back(impl_of(unwrap_tensor(value)).version_counter());
   }
 
@@ -102,77 +96,45 @@ Ref hand_over_plain(PyObject*, Call call) {
   for (c10::VariableVersion& version : versions) {
     if (version.enabled()) version.bump();  // an inference tensor has none
   }
-  return checked(PyTuple_Pack(2, integer(device->index()).get(), arrays.get()));
+  return checked(PyTuple_Pack(2, to_python(device->index()).get(), arrays.get()));
 }
 
-Ref why_not_writable(PyObject*, Call call) {
-  static const Signature<1> signature("why_not_writable", 1, 1, {"t"});
-  const char* obstacle =
-      write_obstacle(expect_tensor(signature.parse(call)[0], "why_not_writable"));
-  return obstacle ? checked(PyUnicode_FromString(obstacle)) : Ref::borrow(Py_None);
+// Why autograd forbids a write, or None.
+TC_INTERNAL(Ref, why_not_writable, const at::Tensor& tensor) {
+  const char* obstacle = write_obstacle(tensor);
+  return obstacle ? checked(PyUnicode_FromString(obstacle)) : Ref();
 }
 
-Ref on_device(PyObject*, Call arguments) {
-  static const Signature<2> signature("on_device", 2, 2, {"device", "function"});
-  const auto given = signature.parse(arguments);
-  const DeviceIndex device = parse_index(given[0]);
+// Call the function with the device current.
+TC_INTERNAL(Ref, on_device, Gpu gpu, PyObject* function) {
   Ref result;
-  cuda_if_built()->on_device(device, [&] { result = call(given[1]); });
+  gpu.cuda->on_device(gpu.index, [&] { result = call(function); });
   return result;
 }
 
-Ref allocate_block(PyObject*, Call call) {
-  static const Signature<4> signature("allocate_block", 4, 4,
-                                      {"size", "device", "stream", "stream_object"});
-  const auto [size, index, handle, stream_object] = signature.parse(call);
-  const DeviceIndex device = parse_index(index);
-  const Stream stream = parse_handle(handle);
-  const int64_t bytes = *parse_integer(size, "size");
-  if (stream_object != Py_None) cuda_if_built()->keep_stream({stream, stream_object});
+// Bytes of torch's allocator: their tensor, lease and address.
+TC_INTERNAL(Ref, allocate_block, int64_t bytes, Gpu gpu, Handle stream, Optional stream_object) {
+  if (stream_object) gpu.cuda->keep_stream({stream, stream_object});
   // Without the GIL: the allocator may wait for the device, where a host function may need it.
-  at::Tensor block = run_aten([&] { return cuda_if_built()->allocate(device, stream, bytes); });
+  at::Tensor block = run_aten([&] { return gpu.cuda->allocate(gpu.index, stream, bytes); });
   const Ref owner = lease_storage(block.storage());
   const Ref address = checked(PyLong_FromVoidPtr(block.mutable_data_ptr()));
   return checked(PyTuple_Pack(3, wrap_tensor(std::move(block)).get(), owner.get(), address.get()));
 }
 
-Ref keep_back(PyObject*, Call call) {
-  static const Signature<3> signature("keep_back", 1, 3, {"block", "stream", "stream_object"});
-  const auto [object, handle, stream_object] = signature.parse(call);
-  const at::Tensor& block = expect_tensor(object, "keep_back");
+// Keep a block from reuse under a stream's queued work, by default torch's.
+TC_INTERNAL(void, keep_back, const at::Tensor& block, Optional handle, Optional stream_object) {
   if (!block.is_cuda() || !cuda_if_built()) refuse(PyExc_ValueError, "this is no block of a pool");
   const Stream stream =
-      handle ? parse_handle(handle) : cuda_if_built()->current_stream(block.device().index());
+      handle ? Handle(handle) : cuda_if_built()->current_stream(block.device().index());
   cuda_if_built()->keep_back(block, {stream, stream_object});
-  return Ref::borrow(Py_None);
 }
 
-Ref delay_stream(PyObject*, Call call) {
-  static const Signature<3> signature("delay_stream", 3, 3, {"device", "stream", "milliseconds"});
-  const auto [index, stream, milliseconds] = signature.parse(call);
-  const DeviceIndex device = parse_index(index);
-  cuda_if_built()->delay(device, parse_handle(stream),
-                         std::chrono::milliseconds(*parse_integer(milliseconds, "milliseconds")));
-  return Ref::borrow(Py_None);
+// Make the stream's later work late.
+TC_INTERNAL(void, delay_stream, Gpu gpu, Handle stream, int64_t milliseconds) {
+  gpu.cuda->delay(gpu.index, stream, std::chrono::milliseconds(milliseconds));
 }
 
 }  // namespace
-
-PyMethodDef* kernel_functions() {
-  static PyMethodDef table[] = {
-      method<hand_over_plain>("hand_over_plain",
-                              "The device's index and the arguments with arrays for their tensors, "
-                              "if all are scalars or tensors that a kernel can take. Else None."),
-      method<why_not_writable>("why_not_writable", "Why autograd forbids a write, or None."),
-      method<on_device>("on_device", "Call the function with the device current."),
-      method<allocate_block>("allocate_block",
-                             "Bytes of torch's allocator: their tensor, lease and address."),
-      method<keep_back>(
-          "keep_back", "Keep a block from reuse under a stream's queued work, by default torch's."),
-      method<delay_stream>("delay_stream", "Make the stream's later work late."),
-      from_pointer_function(),
-      {}};
-  return table;
-}
 
 }  // namespace tc

@@ -13,25 +13,23 @@
 namespace tc {
 namespace {
 
-Ref set_vector_loops(PyObject*, Call call) {
-  static const Signature<1> signature("set_vector_loops", 1, 1, {"enabled"});
-  use_vectors = *parse_flag(signature.parse(call)[0], "enabled") && cpu_has_vectors();
-  return Ref::borrow(use_vectors ? Py_True : Py_False);
+// Switches the copy engine's vector loops, and returns whether they are on.
+TC_INTERNAL(bool, set_vector_loops, bool enabled) {
+  return use_vectors = enabled && cpu_has_vectors();
 }
 
-Ref forget_types_entry(PyObject*, Call call) {
-  static const Signature<2> signature("forget_types", 2, 2, {"in_use", "abstract"});
-  const auto [in_use, abstract] = signature.parse(call);
-  forget_types(in_use == Py_True, abstract == Py_True);
-  return Ref::borrow(Py_None);
+// The registry has changed.
+TC_INTERNAL(void, forget_types, bool in_use, bool abstract) {
+  forget_types(in_use, abstract);
 }
 
-Ref connect(PyObject*, Call call) {
+// Takes the package's callbacks.
+TC_FUNCTION(connect, nullptr) {
   static const Signature<9> signature(
       "connect", 9, 0,
       {"library_of", "functions_for", "make_plan", "allocate_shared", "stream_libraries",
        "tvm_routes", "convert_in_forward", "owns_its_stream", "tensor_like"});
-  const auto given = signature.parse(call);
+  const auto given = signature.parse(arguments);
   for (PyObject* value : given) Py_INCREF(value);
   callbacks = {given[0], given[1], given[2], given[3], given[4],
                given[5], given[6], given[7], given[8]};
@@ -47,33 +45,15 @@ void start_once() {
   init_releases();
   spare_daemon_threads();
   keep_threads_usable_after_fork();
+  module_functions.push_back({});  // ends the table
   started = true;
 }
 
 Ref fill(PyObject* module) {
-  static PyMethodDef own[] = {
-      method<connect>("connect", "Take the package's callbacks."),
-      method<forget_types_entry>("forget_types", "The registry has changed."),
-      method<set_vector_loops>("set_vector_loops", "Switch them; return whether they are on."),
-      {}};
   start_once();
-  PyMethodDef* const tables[] = {
-      &own[0],  //
-      constructor_functions(),
-      error_functions(),
-      protocol_functions(),
-      sparse_functions(),
-      export_functions(),
-      stream_functions(),
-      loading_functions(),
-      tensor_like_functions(),
-      batch_functions(),
-      table_functions(),
-      kernel_functions(),
-      write_functions(),
-      tvm_functions(),
-  };
-  for (PyMethodDef* table : tables) checked(PyModule_AddFunctions(module, table));
+  checked(PyModule_AddFunctions(module, module_functions.data()));
+  for (PyMethodDef* table : {loading_functions(), batch_functions()})
+    checked(PyModule_AddFunctions(module, table));
   for (PyTypeObject* type : {export_type(), taken_type()}) checked(PyModule_AddType(module, type));
   checked(PyModule_AddIntConstant(module, "LEGACY_STREAM", kLegacyStream));
   checked(PyModule_AddIntConstant(module, "PER_THREAD_STREAM", kPerThreadStream));

@@ -83,13 +83,14 @@ void find_device(Source& source, const Extent& extent) {
   }
 }
 
-Ref from_pointer(PyObject*, Call call) {
+// `bounds` is the number of bytes at the address, if that is known.
+TC_FUNCTION(from_pointer, nullptr) {
   static const Signature<9> signature("from_pointer", 3, 3,
                                       {"address", "shape", "dtype", "strides", "owner", "stream",
                                        "readonly", option::device, "bounds"});
   Request request = in_place_request();
   const auto [address, shape, dtype, strides, owner, stream, readonly, device, bounds] =
-      signature.parse(call, request);
+      signature.parse(arguments, request);
   Source source(address);
   ForeignView& view = source.view;
   view.data = static_cast<char*>(PyLong_AsVoidPtr(address));
@@ -103,7 +104,7 @@ Ref from_pointer(PyObject*, Call call) {
            tuple_text(view.strides), " does not fit the ", *size, " bytes that were given");
   }
   find_device(source, extent);
-  if (stream) view.stream = parse_handle(stream);
+  if (stream) view.stream = Handle(stream);
   if (stream && view.device.is_cpu() && !view.empty()) {
     refuse(PyExc_ValueError, "stream= was given, but the address is host memory, which no stream ",
            "orders; synchronize the stream, and leave it out");
@@ -117,10 +118,5 @@ Ref from_pointer(PyObject*, Call call) {
 }
 
 }  // namespace
-
-PyMethodDef from_pointer_function() {
-  return method<from_pointer>("from_pointer",
-                              "`bounds` is the number of bytes at the address, if that is known.");
-}
 
 }  // namespace tc

@@ -30,9 +30,9 @@ Ref convert_offered(Source& source, const Request& request) {
   return convert(source, request);
 }
 
-Ref from_numpy(PyObject*, Call call) {
+TC_FUNCTION(from_numpy, help::kFromNumpy) {
   static const Signature<1> signature("from_numpy", 1, 1, {"a"});
-  Source source(signature.parse(call)[0]);
+  Source source(signature.parse(arguments)[0]);
   if (!PyArray_Check(source.object())) {
     refuse(PyExc_TypeError, "from_numpy() takes an ndarray, not ", type_name(source.object()),
            "; as_tensor() takes any array-like");
@@ -41,23 +41,24 @@ Ref from_numpy(PyObject*, Call call) {
   return convert(source, sharing_request());
 }
 
-Ref frombuffer(PyObject*, Call call) {
+TC_FUNCTION(frombuffer, help::kFrombuffer) {
   static const Signature<6> signature(
       "frombuffer", 2, 1,
       {"buffer", option::dtype, "count", "offset", option::requires_grad, option::copy});
   Request request = sharing_request();
   request.way_to_copy = "copy=True";
-  const auto [buffer, dtype, count, offset, requires_grad, copy] = signature.parse(call, request);
+  const auto [buffer, dtype, count, offset, requires_grad, copy] =
+      signature.parse(arguments, request);
   Source source(buffer);
   read_raw_bytes(source, *request.dtype, parse_integer(count, "count").value_or(-1),
                  parse_integer(offset, "offset").value_or(0));
   return convert(source, request);
 }
 
-Ref from_dlpack(PyObject*, Call call) {
+TC_FUNCTION(from_dlpack, help::kFromDlpack) {
   static const Signature<3> signature("from_dlpack", 1, 1, {"x", option::device, option::copy});
   Request request = in_place_request();
-  PyObject* object = signature.parse(call, request)[0];
+  PyObject* object = signature.parse(arguments, request)[0];
   // torch's own __dlpack__ drops the negative bit, and lets go of memory that is resized.
   Source source(is_tensor(object) ? make_export(unwrap_tensor(object)).get() : object);
   if (PyCapsule_CheckExact(object)) {
@@ -84,9 +85,9 @@ void add_owner(ForeignView& view, PyObject* owner) {
   if (only_owner) find_backing(view, owner);
 }
 
-Ref from_array_interface(PyObject*, Call call) {
+TC_FUNCTION(from_array_interface, help::kFromArrayInterface) {
   static const Signature<2> signature("from_array_interface", 1, 1, {"x", "owner"});
-  const auto [object, owner] = signature.parse(call);
+  const auto [object, owner] = signature.parse(arguments);
   const Request request = in_place_request();
   Source source(object);
   if (PyArray_Check(object)) {
@@ -100,11 +101,11 @@ Ref from_array_interface(PyObject*, Call call) {
   return convert_offered(source, request);
 }
 
-Ref from_cuda_array_interface(PyObject*, Call call) {
+TC_FUNCTION(from_cuda_array_interface, help::kFromCudaArrayInterface) {
   static const Signature<3> signature("from_cuda_array_interface", 1, 1,
                                       {"x", "owner", option::sync});
   Request request = in_place_request();
-  const auto [object, owner, sync] = signature.parse(call, request);
+  const auto [object, owner, sync] = signature.parse(arguments, request);
   Source source(is_tensor(object) ? make_export(unwrap_tensor(object)).get() : object);
   if (!read_cuda_array_interface(source, request)) {
     if (!PyDict_Check(object)) lacks(object, "__cuda_array_interface__");
@@ -116,16 +117,5 @@ Ref from_cuda_array_interface(PyObject*, Call call) {
 }
 
 }  // namespace
-
-PyMethodDef* protocol_functions() {
-  static PyMethodDef table[] = {
-      method<from_numpy>("from_numpy", help::kFromNumpy),
-      method<frombuffer>("frombuffer", help::kFrombuffer),
-      method<from_dlpack>("from_dlpack", help::kFromDlpack),
-      method<from_array_interface>("from_array_interface", help::kFromArrayInterface),
-      method<from_cuda_array_interface>("from_cuda_array_interface", help::kFromCudaArrayInterface),
-      {}};
-  return table;
-}
 
 }  // namespace tc

@@ -1,7 +1,6 @@
 // Sparse tensors over plain host parts that are valid, checked in one pass. Each function gives
 // None for anything else, which the package's own checks then take, or name the fault of. The
 // values of `trusted` indices are not looked at.
-#include "cpu/api/arguments.h"
 #include "cpu/api/functions.h"
 #include "cpu/compat/modes.h"
 #include "cpu/compat/torch_tensors.h"
@@ -68,18 +67,16 @@ int64_t length_for(const int64_t* indices, int64_t count) {
   return std::clamp<int64_t>(most, -1, std::numeric_limits<int64_t>::max() - 1) + 1;
 }
 
-Ref valid_coo(PyObject*, Call call) {
-  static const Signature<5> signature("valid_coo", 2, 5,
-                                      {"indices", "values", "size", "is_coalesced", "trusted"});
-  const auto given = signature.parse(call);
-  const Ref none = Ref::borrow(Py_None);
-  std::optional<Dims> size = given[2] ? sizes_of(given[2]) : std::nullopt;
-  const at::Tensor *indices = plain_on_host(given[0]), *values = plain_on_host(given[1]);
-  if ((given[2] && !size) || (given[3] && !PyBool_Check(given[3])) || !indices || !values ||
-      indices->scalar_type() != ScalarType::Long || indices->dim() != 2 ||
+// The COO tensor of valid host parts, else None.
+TC_INTERNAL(Ref, valid_coo, PyObject* given_indices, PyObject* given_values, Optional given_size,
+            Optional is_coalesced, bool trusted) {
+  std::optional<Dims> size = given_size ? sizes_of(given_size) : std::nullopt;
+  const at::Tensor *indices = plain_on_host(given_indices), *values = plain_on_host(given_values);
+  if ((given_size && !size) || (is_coalesced && !PyBool_Check(is_coalesced.object)) || !indices ||
+      !values || indices->scalar_type() != ScalarType::Long || indices->dim() != 2 ||
       !indices->is_contiguous() || values->dim() == 0 || indices->size(1) != values->size(0) ||
       indices->numel() == 0)
-    return none;
+    return {};
   const int64_t axes = indices->size(0), entries = indices->size(1);
   const int64_t* data = packed_indices<int64_t>(*indices);
   const IntArrayRef dense = values->sizes().slice(1);
@@ -89,56 +86,44 @@ Ref valid_coo(PyObject*, Call call) {
       size->push_back(length_for(data + axis * entries, entries));
     size->append(dense.begin(), dense.end());
   }
-  if (std::ssize(*size) < axes || IntArrayRef(*size).slice(axes) != dense) return none;
-  const bool trusted = given[4] == Py_True;
+  if (std::ssize(*size) < axes || IntArrayRef(*size).slice(axes) != dense) return {};
   for (int64_t axis = 0; axis < axes && !trusted; ++axis) {
-    if (!all_below(data + axis * entries, entries, (*size)[axis])) return none;
+    if (!all_below(data + axis * entries, entries, (*size)[axis])) return {};
   }
-  if (given[3] == Py_True && !trusted && !ascends(data, axes, entries)) return none;
-  const std::optional<bool> coalesced = parse_flag(given[3], "is_coalesced");
+  if (is_coalesced == Py_True && !trusted && !ascends(data, axes, entries)) return {};
+  const std::optional<bool> coalesced = parse_flag(is_coalesced, "is_coalesced");
   return wrap_tensor(run_aten([&] { return unchecked_coo(*indices, *values, *size, coalesced); }));
 }
 
-Ref valid_compressed(PyObject*, Call call) {
-  static const Signature<6> signature(
-      "valid_compressed", 4, 6, {"starts", "indices", "values", "size", "by_columns", "trusted"});
-  const auto given = signature.parse(call);
-  const Ref none = Ref::borrow(Py_None);
-  const std::optional<Dims> size = sizes_of(given[3]);
-  const bool by_columns = given[4] == Py_True;
-  const at::Tensor *starts = plain_on_host(given[0]), *indices = plain_on_host(given[1]),
-                   *values = plain_on_host(given[2]);
+// The same for a CSR or CSC matrix.
+TC_INTERNAL(Ref, valid_compressed, PyObject* given_starts, PyObject* given_indices,
+            PyObject* given_values, PyObject* given_size, bool by_columns, bool trusted) {
+  const std::optional<Dims> size = sizes_of(given_size);
+  const at::Tensor *starts = plain_on_host(given_starts), *indices = plain_on_host(given_indices),
+                   *values = plain_on_host(given_values);
   if (!size || size->size() != 2 || !starts || !indices || !values || has_gradients(*values))
-    return none;
+    return {};
   for (const at::Tensor* part : {starts, indices, values}) {
-    if (part->dim() != 1 || !part->is_contiguous()) return none;
+    if (part->dim() != 1 || !part->is_contiguous()) return {};
   }
   const int64_t lines = (*size)[by_columns], width = (*size)[!by_columns],
                 entries = indices->size(0);
   if (starts->size(0) - 1 != lines || values->size(0) != entries ||
       starts->dtype() != indices->dtype())
-    return none;
+    return {};
   const auto check = [&]<class Index>(Index) {
-    return given[5] == Py_True || is_canonical(packed_indices<Index>(*starts), lines,
-                                               packed_indices<Index>(*indices), entries, width);
+    return trusted || is_canonical(packed_indices<Index>(*starts), lines,
+                                   packed_indices<Index>(*indices), entries, width);
   };
   const ScalarType dtype = starts->scalar_type();
   if (!(dtype == ScalarType::Int ? check(int32_t{})
                                  : dtype == ScalarType::Long && check(int64_t{})))
-    return none;
+    return {};
   const c10::Layout layout = by_columns ? c10::kSparseCsc : c10::kSparseCsr;
   return wrap_tensor(
       run_aten([&] { return unchecked_compressed(*starts, *indices, *values, *size, layout); }));
 }
 
 }  // namespace
-
-PyMethodDef* sparse_functions() {
-  static PyMethodDef table[] = {
-      method<valid_coo>("valid_coo", "The COO tensor of valid host parts, else None."),
-      method<valid_compressed>("valid_compressed", "The same for a CSR or CSC matrix."),
-      {}};
-  return table;
-}
 
 }  // namespace tc

@@ -12,22 +12,6 @@
 namespace tc {
 namespace {
 
-const at::Tensor& expect_cuda_tensor(PyObject* object, const char* function) {
-  const at::Tensor& tensor = expect_tensor(object, function);
-  if (!tensor.is_cuda()) {
-    refuse(PyExc_ValueError, function, "() takes a CUDA tensor, but this one is on ",
-           tensor.device(), "; move it with cuda() first");
-  }
-  start_cuda(object);
-  return tensor;
-}
-
-// A device's index, or a CUDA tensor for its device.
-DeviceIndex parse_place(PyObject* place, const char* function) {
-  return PyLong_Check(place) ? parse_index(place)
-                             : expect_cuda_tensor(place, function).device().index();
-}
-
 // Converts, and also tells the producer's stream, which has to wait for the caller's later work.
 Ref convert_to_taken(PyObject* object, const Request& request) {
   Source source(object);
@@ -53,26 +37,28 @@ Ref convert_to_taken(PyObject* object, const Request& request) {
   return taken;
 }
 
-Ref share_writable(PyObject*, Call call) {
-  static const Signature<1> signature("share_writable", 1, 1, {"x"});
+// As take(), for memory that is to be written to.
+TC_INTERNAL(Ref, share_writable, PyObject* object) {
   Request request = in_place_request();
   request.copy = Copy::Never;
   request.writable = true;
-  return convert_to_taken(signature.parse(call)[0], request);
-}
-
-Ref take(PyObject*, Call call) {
-  static const Signature<4> signature("take", 1, 4,
-                                      {"x", option::dtype, option::device, option::copy});
-  Request request = in_place_request();
-  PyObject* object = signature.parse(call, request)[0];
   return convert_to_taken(object, request);
 }
 
-Ref fit_for_kernel(PyObject*, Call call) {
+// as_tensor() as a Taken. The default device is ignored.
+TC_FUNCTION(take, nullptr) {
+  static const Signature<4> signature("take", 1, 4,
+                                      {"x", option::dtype, option::device, option::copy});
+  Request request = in_place_request();
+  PyObject* object = signature.parse(arguments, request)[0];
+  return convert_to_taken(object, request);
+}
+
+// The tensor, detached, or a copy that a kernel can take.
+TC_FUNCTION(fit_for_kernel, nullptr) {
   static const Signature<3> signature("fit_for_kernel", 2, 3, {"t", "alignment", option::copy});
   Request request = in_place_request();
-  const auto [tensor, alignment, copy] = signature.parse(call, request);
+  const auto [tensor, alignment, copy] = signature.parse(arguments, request);
   const at::Tensor& original = expect_tensor(tensor, "fit_for_kernel");
   check_has_memory(original);
   request.kernel_alignment =
@@ -86,81 +72,62 @@ Ref fit_for_kernel(PyObject*, Call call) {
   return wrap_tensor(run_aten([&] { return fit.as_strided(fit.sizes(), strides); }));
 }
 
-Ref stream_handle(PyObject*, Call call) {
-  static const Signature<1> signature("stream_handle", 1, 1, {"number"});
-  return checked(PyLong_FromUnsignedLongLong(parse_handle(signature.parse(call)[0])));
+// The number, checked. 0 gives the legacy stream.
+TC_INTERNAL(Stream, stream_handle, Handle handle) {
+  return handle;
 }
 
-Ref current_stream(PyObject*, Call call) {
-  static const Signature<1> signature("current_stream", 1, 1, {"place"});
-  const DeviceIndex device = parse_place(signature.parse(call)[0], "current_stream");
-  return checked(PyLong_FromUnsignedLongLong(cuda_if_built()->current_stream(device)));
+// torch's stream on a device, or on a tensor's.
+TC_INTERNAL(Stream, current_stream, Gpu gpu) {
+  return gpu.cuda->current_stream(gpu.index);
 }
 
-Ref capturing(PyObject*, Call call) {
-  static const Signature<1> signature("capturing", 1, 1, {"place"});
-  const DeviceIndex device = parse_place(signature.parse(call)[0], "capturing");
-  Cuda& cuda = *cuda_if_built();
-  return checked(PyBool_FromLong(cuda.capturing(device, cuda.current_stream(device))));
+// Whether torch's stream on the device is being captured into a graph.
+TC_INTERNAL(bool, capturing, Gpu gpu) {
+  return gpu.cuda->capturing(gpu.index, gpu.cuda->current_stream(gpu.index));
 }
 
-Ref refuse_if_capturing(PyObject*, Call call) {
-  static const Signature<3> signature("refuse_under_capture", 3, 3, {"place", "what", "way_out"});
-  const auto [place, what, way_out] = signature.parse(call);
+// Raises during a capture. A host tensor passes.
+TC_INTERNAL(void, refuse_under_capture, PyObject* place, const char* what, const char* way_out) {
   if (Cuda* cuda = cuda_if_built(); cuda && (!is_tensor(place) || unwrap_tensor(place).is_cuda()))
-    refuse_under_capture(*cuda, parse_place(place, "refuse_under_capture"), utf8(what),
-                         utf8(way_out));
-  return Ref::borrow(Py_None);
+    refuse_under_capture(*cuda, Gpu(place).index, what, way_out);
 }
 
-Ref order(PyObject*, Call call) {
-  static const Signature<3> signature("order", 3, 3, {"place", "first", "then"});
-  const auto [place, first, then] = signature.parse(call);
-  const DeviceIndex device = parse_place(place, "order");
-  const Stream earlier = parse_handle(first), later = parse_handle(then);
-  if (sync_enabled(true)) cuda_if_built()->order(device, earlier, later);
-  return Ref::borrow(Py_None);
+// Make stream `then` wait for `first`.
+TC_INTERNAL(void, order, Gpu gpu, Handle first, Handle then) {
+  if (sync_enabled(true)) gpu.cuda->order(gpu.index, first, then);
 }
 
-Ref finish_for_host(PyObject*, Call call) {
-  static const Signature<2> signature("finish_for_host", 2, 2, {"t", "first"});
-  const auto [object, first] = signature.parse(call);
+// If the host can reach the tensor's memory, wait for `first` and torch's stream.
+TC_INTERNAL(void, finish_for_host, PyObject* object, Handle first) {
   const at::Tensor& tensor = expect_cuda_tensor(object, "borrow");
   Cuda& cuda = *cuda_if_built();
   const DeviceIndex device = tensor.device().index();
   const Stream current = cuda.current_stream(device);
   if (host_and_device_reach(tensor.const_data_ptr()) && sync_enabled(true) &&
       !cuda.capturing(device, current)) {
-    cuda.order(device, parse_handle(first), current);
+    cuda.order(device, first, current);
     cuda.synchronize(device);
   }
-  return Ref::borrow(Py_None);
 }
 
-Ref record_stream(PyObject*, Call call) {
-  static const Signature<3> signature("record_stream", 2, 3, {"t", "stream", "stream_object"});
-  const auto [object, stream, stream_object] = signature.parse(call);
+// Hold the tensor's memory for a stream's work.
+TC_INTERNAL(void, record_stream, PyObject* object, Handle stream, Optional stream_object) {
   const at::Tensor& tensor = expect_cuda_tensor(object, "record_stream");
-  cuda_if_built()->record_stream(tensor.storage(), {parse_handle(stream), stream_object});
-  return Ref::borrow(Py_None);
+  cuda_if_built()->record_stream(tensor.storage(), {stream, stream_object});
 }
 
-Ref export_to_stream(Call call) {
-  static const Signature<3> signature("export_to_stream", 2, 3, {"t", "stream", "stream_object"});
-  const auto [object, stream, given] = signature.parse(call);
+// An export that is ordered and held for a stream.
+TC_INTERNAL(Ref, export_for_stream, PyObject* object, Handle stream, Optional stream_object) {
   const at::Tensor& tensor = expect_cuda_tensor(object, "export");
-  const Stream handle = parse_handle(stream);
-  const Ref stream_object =
-      given ? Ref::borrow(given) : find_stream_object(handle, tensor.device().index());
-  return make_export(tensor, {handle, stream_object.get()});
+  const Ref found = stream_object ? Ref::borrow(stream_object)
+                                  : find_stream_object(stream, tensor.device().index());
+  return make_export(tensor, {stream, found.get()});
 }
 
-Ref export_for_stream(PyObject*, Call call) {
-  return export_to_stream(call);
-}
-
-Ref describe_for_stream(PyObject*, Call call) {
-  const Ref exported = export_to_stream(call);
+// Such an export, with its address, size, shape, strides and dtype.
+TC_INTERNAL(Ref, describe_for_stream, PyObject* object, Handle stream, Optional stream_object) {
+  const Ref exported = py_export_for_stream(object, stream, stream_object);
   const ForeignView& view = exported_view(exported.get());
   return checked(Py_BuildValue("(ONLOOO)", exported.get(), PyLong_FromVoidPtr(view.data),
                                static_cast<long long>(view.extent().end),
@@ -168,24 +135,22 @@ Ref describe_for_stream(PyObject*, Call call) {
                                to_numpy_dtype(view.dtype)));
 }
 
-Ref capsule_for_stream(PyObject*, Call call) {
-  return export_capsule(export_to_stream(call));
+// Such an export as a DLPack capsule.
+TC_INTERNAL(Ref, capsule_for_stream, PyObject* object, Handle stream, Optional stream_object) {
+  return export_capsule(py_export_for_stream(object, stream, stream_object));
 }
 
-Ref finish_releases(PyObject*, Call call) {
-  static const Signature<1> signature("finish_releases", 1, 1, {"device"});
-  const int64_t device = *parse_integer(signature.parse(call)[0], "device");
+// Wait for the device's releases, and run them.
+TC_INTERNAL(void, finish_releases, int64_t device) {
   if (Cuda* cuda = cuda_if_built(); cuda && device >= 0 && device < cuda->device_count()) {
     cuda->finish_releases(static_cast<DeviceIndex>(device));
   }
-  return Ref::borrow(Py_None);
 }
 
-Ref dies_quietly_entry(PyObject*, Call call) {
-  static const Signature<2> signature("dies_quietly", 2, 2, {"x", "base"});
-  const auto [object, base] = signature.parse(call);
+// Whether x is a `base` whose death runs no code of the user.
+TC_INTERNAL(bool, dies_quietly, PyObject* object, PyObject* base) {
   if (!PyType_Check(base)) refuse(PyExc_TypeError, "dies_quietly() takes an object and a class");
-  return checked(PyBool_FromLong(dies_quietly(object, reinterpret_cast<PyTypeObject*>(base))));
+  return dies_quietly(object, reinterpret_cast<PyTypeObject*>(base));
 }
 
 }  // namespace
@@ -201,34 +166,6 @@ PyTypeObject* taken_type() {
   static PyTypeObject* const type = PyStructSequence_NewType(&description);
   if (!type) throw PythonError{};
   return type;
-}
-
-PyMethodDef* stream_functions() {
-  static PyMethodDef table[] = {
-      method<take>("take", "as_tensor() as a Taken. The default device is ignored."),
-      method<share_writable>("share_writable", "The same for memory that is to be written to."),
-      method<fit_for_kernel>("fit_for_kernel",
-                             "The tensor, detached, or a copy that a kernel can take."),
-      method<stream_handle>("stream_handle", "The number, checked. 0 gives the legacy stream."),
-      method<current_stream>("current_stream", "torch's stream on a device, or on a tensor's."),
-      method<capturing>("capturing", "Whether that stream is being captured into a graph."),
-      method<refuse_if_capturing>("refuse_under_capture", "Raise if so. A host tensor passes."),
-      method<order>("order", "Make stream `then` wait for `first`."),
-      method<finish_for_host>(
-          "finish_for_host",
-          "If the host can reach the tensor's memory, wait for `first` and torch's stream."),
-      method<record_stream>("record_stream", "Hold the tensor's memory for a stream's work."),
-      method<export_for_stream>("export_for_stream",
-                                "An export that is ordered and held for a stream."),
-      method<describe_for_stream>(
-          "describe_for_stream",
-          "Such an export, with its address, size, shape, strides and dtype."),
-      method<capsule_for_stream>("capsule_for_stream", "Such an export as a DLPack capsule."),
-      method<finish_releases>("finish_releases", "Wait for the device's releases, and run them."),
-      method<dies_quietly_entry>("dies_quietly",
-                                 "Whether x is a `base` whose death runs no code of the user."),
-      {}};
-  return table;
 }
 
 }  // namespace tc

@@ -1,7 +1,6 @@
 // What columns() and the libraries' modules build on.
 #include "cpu/api/convert.h"
 #include "cpu/api/functions.h"
-#include "cpu/api/options.h"
 #include "cpu/classify/classify.h"
 #include "cpu/compat/numpy.h"
 #include "cpu/compat/torch_python.h"
@@ -84,15 +83,17 @@ Owner take_column(ArrowChunks& chunks, int64_t number) {
   return Owner::of(std::move(taken));
 }
 
-Ref arrow_columns(PyObject*, Call call) {
-  static const Signature<6> signature(
-      "columns", 5, 6, {"table", "origin", "choose", "fill", "time_unit", option::device});
+// A dict of an Arrow table's columns. Errors name `origin`. choose(names) gives the distinct
+// numbers of the wanted ones, and fill(name, dtype, count) the value for a column's nulls. For a
+// column without its table, `choose` is the name. `time_unit` is in nanoseconds, and 0 refuses
+// times.
+TC_INTERNAL(Ref, arrow_columns, PyObject* table, PyObject* origin, PyObject* choose, PyObject* fill,
+            int64_t time_unit, Optional device) {
   Request request;
-  const auto given = signature.parse(call, request);
-  PyObject *table = given[0], *origin = given[1], *choose = given[2], *fill = given[3];
+  request.device = parse_device(device);
   ArrowOptions options;
   options.by_column = true;
-  options.time_unit = std::max<int64_t>(*parse_integer(given[4], "time_unit"), 0);
+  options.time_unit = std::max<int64_t>(time_unit, 0);
   if (PyUnicode_Check(choose)) options.name = utf8(choose);
 
   Choice choice;
@@ -128,9 +129,8 @@ Ref arrow_columns(PyObject*, Call call) {
   return result;
 }
 
-Ref fill_value(PyObject*, Call call) {
-  static const Signature<2> signature("fill_value", 2, 2, {"value", "dtype"});
-  const auto [value, given] = signature.parse(call);
+// The number as the dtype stores it. Raises unless it fits.
+TC_INTERNAL(Ref, fill_value, PyObject* value, PyObject* given) {
   const ScalarType dtype = PyArray_DescrCheck(given)
                                ? from_numpy_dtype(reinterpret_cast<PyArray_Descr*>(given), given)
                                : *parse_dtype(given);
@@ -145,11 +145,9 @@ Ref fill_value(PyObject*, Call call) {
                                           : PyLong_FromLongLong(stored.toLong()));
 }
 
-Ref rescale_times(PyObject*, Call call) {
-  static const Signature<3> signature("rescale_times", 3, 3, {"counts", "stored", "wanted"});
-  const auto [given, stored_unit, wanted_unit] = signature.parse(call);
-  const int64_t stored = PyLong_AsLongLong(stored_unit), wanted = PyLong_AsLongLong(wanted_unit);
-  if (PyErr_Occurred()) throw PythonError{};
+// An int64 ndarray of counts of the unit `stored` as counts of `wanted`, and whether it has NaT,
+// whose places are left unwritten.
+TC_INTERNAL(Ref, rescale_times, PyObject* given, int64_t stored, int64_t wanted) {
   TORCH_CHECK_VALUE(stored > 0 && wanted > 0, "the units must be positive");
   const Ref counts = checked(PyArray_FROM_OTF(given, NPY_INT64, NPY_ARRAY_IN_ARRAY));
   PyArrayObject* array = as_ndarray(counts.get());
@@ -180,51 +178,27 @@ Ref rescale_times(PyObject*, Call call) {
   return checked(PyTuple_Pack(2, result.get(), has_nat ? Py_True : Py_False));
 }
 
-Ref may_have_rounded(PyObject*, Call call) {
-  static const Signature<1> signature("may_have_rounded", 1, 1, {"joined"});
-  PyObject* joined = signature.parse(call)[0];
+// Whether an ndarray has doubles so large that they may be rounded integers.
+TC_INTERNAL(bool, may_have_rounded, PyObject* joined) {
   TORCH_CHECK_TYPE(PyArray_Check(joined), "the joined columns must be an ndarray");
   PyArrayObject* array = as_ndarray(joined);
-  const bool may = PyArray_TYPE(array) == NPY_DOUBLE &&
-                   (!PyArray_ISONESEGMENT(array) || !PyArray_ISBEHAVED_RO(array) ||
-                    any_beyond_exact_integers(static_cast<const double*>(PyArray_DATA(array)),
-                                              PyArray_SIZE(array)));
-  return Ref::borrow(may ? Py_True : Py_False);
+  return PyArray_TYPE(array) == NPY_DOUBLE &&
+         (!PyArray_ISONESEGMENT(array) || !PyArray_ISBEHAVED_RO(array) ||
+          any_beyond_exact_integers(static_cast<const double*>(PyArray_DATA(array)),
+                                    PyArray_SIZE(array)));
 }
 
-Ref library_of(PyObject*, Call call) {
-  static const Signature<1> signature("library_of", 1, 1, {"x"});
-  return Ref::borrow(record_of(*classify(signature.parse(call)[0]).library));
+// The record of the object's library, or NO_QUIRKS.
+TC_INTERNAL(Ref, library_of, PyObject* object) {
+  return Ref::borrow(record_of(*classify(object).library));
 }
 
-Ref library_of_type(PyObject*, Call call) {
-  static const Signature<1> signature("library_of_type", 1, 1, {"cls"});
-  PyObject* cls = signature.parse(call)[0];
+// What library_of() gives for its instances.
+TC_INTERNAL(Ref, library_of_type, PyObject* cls) {
   TORCH_CHECK_TYPE(PyType_Check(cls), "cls must be a class");
   return Ref::borrow(record_of(*classify(reinterpret_cast<PyTypeObject*>(cls)).library));
 }
 
 }  // namespace
-
-PyMethodDef* table_functions() {
-  static PyMethodDef table[] = {
-      method<arrow_columns>(
-          "arrow_columns",
-          "A dict of an Arrow table's columns. Errors name `origin`. choose(names) gives the "
-          "distinct numbers of the wanted ones, and fill(name, dtype, count) the value for a "
-          "column's nulls. For a column without its table, `choose` is the name. `time_unit` is in "
-          "nanoseconds, and 0 refuses times."),
-      method<fill_value>("fill_value", "The number as the dtype stores it. Raises unless it fits."),
-      method<rescale_times>("rescale_times",
-                            "An int64 ndarray of counts of the unit `stored` as counts of "
-                            "`wanted`, and whether it has NaT, whose places are left unwritten."),
-      method<may_have_rounded>(
-          "may_have_rounded",
-          "Whether an ndarray has doubles so large that they may be rounded integers."),
-      method<library_of>("library_of", "The record of the object's library, or NO_QUIRKS."),
-      method<library_of_type>("library_of_type", "What library_of() gives for its instances."),
-      {}};
-  return table;
-}
 
 }  // namespace tc

@@ -4,7 +4,6 @@
 // tensors, and it decides so before it looks for __torch_function__. It fetches those items through
 // the type's sequence slot, whereas `index[i]` in Python goes through the mapping slot. A class
 // written in Python cannot tell the two apart, so the sequence slot is replaced here.
-#include "cpu/api/arguments.h"
 #include "cpu/api/functions.h"
 #include "cpu/compat/torch_python.h"
 #include "cpu/core/error.h"
@@ -28,9 +27,8 @@ Ref sequence_item(PyObject* self, Py_ssize_t position) {
   return checked(PyObject_GetItem(array.get(), checked(PyTuple_New(0)).get()));
 }
 
-Ref index_as_a_whole(PyObject*, Call call) {
-  static const Signature<1> signature("index_as_a_whole", 1, 1, {"cls"});
-  PyObject* object = signature.parse(call)[0];
+// Keep torch from reading the class's instances as index tuples.
+TC_INTERNAL(void, index_as_a_whole, PyObject* object) {
   auto* type = reinterpret_cast<PyTypeObject*>(object);
   // Only a class written in Python has slots of its own.
   if (!PyType_Check(object) || !PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE)) {
@@ -39,17 +37,8 @@ Ref index_as_a_whole(PyObject*, Call call) {
   type->tp_as_sequence->sq_item = [](PyObject* self, Py_ssize_t position) {
     return guarded([&] { return sequence_item(self, position); });
   };
-  return Ref::borrow(Py_None);
 }
 
 }  // namespace
-
-PyMethodDef* tensor_like_functions() {
-  static PyMethodDef table[] = {
-      method<index_as_a_whole>("index_as_a_whole",
-                               "Keep torch from reading the class's instances as index tuples."),
-      {}};
-  return table;
-}
 
 }  // namespace tc

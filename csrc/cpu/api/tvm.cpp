@@ -1,6 +1,5 @@
 // The common cases of to_tvm() and from_tvm(), which a Python frame would make much slower. All
 // other cases are in _libraries/tvm/tensors.py.
-#include "cpu/api/arguments.h"
 #include "cpu/api/convert.h"
 #include "cpu/api/functions.h"
 #include "cpu/compat/torch_tensors.h"
@@ -54,27 +53,6 @@ Ref try_sharing(PyObject* object, const Routes& tvm) {
   }
 }
 
-Ref to_tvm(PyObject*, Call arguments) {
-  static const Signature<3> signature("to_tvm", 1, 1, {"x", "device", "copy"});
-  const auto [object, device, copy] = signature.parse(arguments);
-  const Routes& tvm = routes();
-  if (!device && !(copy && *parse_flag(copy, "copy"))) {
-    if (Ref shared = try_sharing(object, tvm)) return shared;
-  }
-  return call(tvm.to_tvm, {object, device ? device : Py_None, copy ? copy : Py_None});
-}
-
-Ref from_tvm(PyObject*, Call arguments) {
-  static const Signature<1> signature("from_tvm", 1, 1, {"x"});
-  PyObject* object = signature.parse(arguments)[0];
-  const Routes& tvm = routes();
-  if (!PyObject_TypeCheck(object, tvm.tensor_class)) return call(tvm.from_container, {object});
-  Source source(object);
-  read_capsule(source, checked(PyObject_CallMethodNoArgs(object, TC_NAME("__dlpack__"))).get());
-  if (source.view.device.is_cuda()) apply_stream_quirks(source, *classify(object).library);
-  return convert(source, in_place_request());
-}
-
 constexpr char kToTvmHelp[] = R"(to_tvm(x, *, device=None, copy=None)
 --
 
@@ -116,12 +94,27 @@ Example:
     [1.0, 2.0]
 )";
 
-}  // namespace
-
-PyMethodDef* tvm_functions() {
-  static PyMethodDef table[] = {
-      method<to_tvm>("to_tvm", kToTvmHelp), method<from_tvm>("from_tvm", kFromTvmHelp), {}};
-  return table;
+TC_FUNCTION(to_tvm, kToTvmHelp) {
+  static const Signature<3> signature("to_tvm", 1, 1, {"x", "device", "copy"});
+  const auto [object, device, copy] = signature.parse(arguments);
+  const Routes& tvm = routes();
+  if (!device && !(copy && *parse_flag(copy, "copy"))) {
+    if (Ref shared = try_sharing(object, tvm)) return shared;
+  }
+  return call(tvm.to_tvm, {object, device ? device : Py_None, copy ? copy : Py_None});
 }
+
+TC_FUNCTION(from_tvm, kFromTvmHelp) {
+  static const Signature<1> signature("from_tvm", 1, 1, {"x"});
+  PyObject* object = signature.parse(arguments)[0];
+  const Routes& tvm = routes();
+  if (!PyObject_TypeCheck(object, tvm.tensor_class)) return call(tvm.from_container, {object});
+  Source source(object);
+  read_capsule(source, checked(PyObject_CallMethodNoArgs(object, TC_NAME("__dlpack__"))).get());
+  if (source.view.device.is_cuda()) apply_stream_quirks(source, *classify(object).library);
+  return convert(source, in_place_request());
+}
+
+}  // namespace
 
 }  // namespace tc

@@ -1,5 +1,4 @@
 // How lend(), borrow() and wrapped calls end, so that no write is lost or hidden from autograd.
-#include "cpu/api/arguments.h"
 #include "cpu/api/functions.h"
 #include "cpu/compat/modes.h"
 #include "cpu/compat/torch_tensors.h"
@@ -45,14 +44,12 @@ CopyJob job_between(const at::Tensor& from, const at::Tensor& to) {
   return job;
 }
 
-Ref write_changes(PyObject*, Call call) {
-  static const Signature<3> signature("write_changes", 3, 3, {"to", "after", "before"});
-  const auto given = signature.parse(call);
-  const at::Tensor& model = expect_tensor(given[0], "write_changes");
-  for (PyObject* object : given) {
-    const at::Tensor& tensor = expect_tensor(object, "write_changes");
+// Stores in `model` the elements in which `now` differs from `snapshot`.
+TC_INTERNAL(void, write_changes, const at::Tensor& model, const at::Tensor& now,
+            const at::Tensor& snapshot) {
+  for (const at::Tensor& tensor : {std::cref(model), std::cref(now), std::cref(snapshot)}) {
     if (!is_plain(tensor) || tensor.sizes() != model.sizes() || tensor.dtype() != model.dtype() ||
-        tensor.device() != model.device() || (object != given[0] && !tensor.is_contiguous())) {
+        tensor.device() != model.device() || (&tensor != &model && !tensor.is_contiguous())) {
       refuse(PyExc_ValueError, "write_changes() takes a plain tensor and two contiguous copies");
     }
     if (tensor.numel() > 0) check_still_allocated(tensor);
@@ -60,19 +57,16 @@ Ref write_changes(PyObject*, Call call) {
   const BelowModes below_modes;
   const at::AutoDispatchBelowADInplaceOrView below_autograd;  // the caller raises the version
   at::Tensor to = as_words(model);
-  const at::Tensor after = as_words(unwrap_tensor(given[1]));
-  const at::Tensor before = as_words(unwrap_tensor(given[2]));
+  const at::Tensor after = as_words(now), before = as_words(snapshot);
   if (to.is_cpu()) {
     store_changes(job_between(after, to), static_cast<const char*>(before.const_data_ptr()));
   } else {
     run_aten([&] { return at::where_out(to, after.ne(before), after, to); });
   }
-  return Ref::borrow(Py_None);
 }
 
-Ref consumers_of(PyObject*, Call call) {
-  static const Signature<1> signature("consumers_of", 1, 1, {"exported"});
-  PyObject* self = signature.parse(call)[0];
+// A dict in which the export notes its consumers' streams from now on.
+TC_INTERNAL(Ref, consumers_of, PyObject* self) {
   if (Py_TYPE(self) != ExportObject::type || !exported_view(self).device.is_cuda()) {
     refuse(PyExc_TypeError, "consumers_of() takes the export of a CUDA tensor");
   }
@@ -96,12 +90,11 @@ void collect_tensors(PyObject* value, c10::SmallVectorImpl<const at::Tensor*>& f
   }
 }
 
-Ref share_versions(PyObject*, Call call) {
-  static const Signature<2> signature("share_versions", 2, 2, {"results", "arguments"});
-  const auto given = signature.parse(call);
+// Give each new tensor the autograd version of the contiguous argument in whose memory it lies.
+TC_INTERNAL(void, share_versions, PyObject* made, PyObject* given) {
   c10::SmallVector<const at::Tensor*, 8> results, arguments;
-  collect_tensors(given[0], results);
-  if (!results.empty()) collect_tensors(given[1], arguments);
+  collect_tensors(made, results);
+  if (!results.empty()) collect_tensors(given, arguments);
   const auto start = [](const at::Tensor* t) {
     return reinterpret_cast<uintptr_t>(t->const_data_ptr());
   };
@@ -117,7 +110,6 @@ Ref share_versions(PyObject*, Call call) {
     }
     if (furthest && start(result) < end(furthest)) share_version(*result, *furthest);
   }
-  return Ref::borrow(Py_None);
 }
 
 Ref call_until_done(PyObject* function, Call call) {
@@ -133,30 +125,14 @@ Ref call_until_done(PyObject* function, Call call) {
 }
 
 // Python may raise KeyboardInterrupt as a Python function starts, before its first `try`. So only a
-// wrapper in C can make sure that an exit method runs to its end.
-Ref uninterrupted(PyObject*, Call call) {
-  static const Signature<1> signature("uninterrupted", 1, 1, {"method"});
+// wrapper in C can make sure that an exit method runs to its end. It runs the method once more if
+// that raises, and then raises the first error, so the method must be safe to repeat.
+TC_INTERNAL(Ref, uninterrupted, PyObject* given) {
   static PyMethodDef definition = method<call_until_done>("uninterrupted", nullptr);
-  const Ref function = checked(PyCFunction_New(&definition, signature.parse(call)[0]));
+  const Ref function = checked(PyCFunction_New(&definition, given));
   return checked(PyInstanceMethod_New(function.get()));
 }
 
 }  // namespace
-
-PyMethodDef* write_functions() {
-  static PyMethodDef table[] = {
-      method<write_changes>("write_changes",
-                            "Store in `to` the elements in which `after` differs from `before`."),
-      method<consumers_of>("consumers_of",
-                           "A dict in which the export notes its consumers' streams from now on."),
-      method<share_versions>("share_versions",
-                             "Give each new tensor the autograd version of the contiguous "
-                             "argument in whose memory it lies."),
-      method<uninterrupted>("uninterrupted",
-                            "A method that runs once more if it raises, and then raises the first "
-                            "error. It must be safe to repeat."),
-      {}};
-  return table;
-}
 
 }  // namespace tc
