@@ -78,7 +78,7 @@ def _root_tracer() -> Any:
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _answer(question: Callable[[Any, Any], bool]) -> bool | None:
-    """Dynamo runs this while it traces `_ask`. An error in `question` leaves the frame too."""
+    """Dynamo runs this while it traces `ask`. An error in `question` leaves the frame too."""
     why = "does not know this compiler"
     with tolerating_changes():
         tracer = _root_tracer().output.current_tx
@@ -98,7 +98,7 @@ def _answer(question: Callable[[Any, Any], bool]) -> bool | None:
     return None
 
 
-def _ask(question: Callable[[Any, Any], bool], value: object = None) -> Any:
+def ask(question: Callable[[Any, Any], bool], value: object = None) -> Any:
     """For traced code. `question` gets Dynamo's tracer, and Dynamo's variable for the value."""
     answer = _answer(question)
     if answer is None:
@@ -204,7 +204,7 @@ def _may_break(tracer: Any, _: Any) -> bool:
 
 def break_graph() -> None:
     """Only for code that Dynamo is tracing."""
-    _ask(_may_break)
+    ask(_may_break)
     _graph_break()
 
 
@@ -228,20 +228,20 @@ def admit_arrays(data: object) -> None:
 
     Call it before any other use of the data: Dynamo makes an array writable at the first use.
     """
-    if not _ask(_are_traceable, data):
+    if not ask(_are_traceable, data):
         break_graph()
 
 
-def _is_resolved(_: Any, tensor: Any) -> bool:
+# The questions that other modules pass to `ask`.
+
+
+def is_resolved(_: Any, tensor: Any) -> bool:
+    """Whether it has no conjugate or negative bit, which traced code cannot see."""
     return not (_fake_of(tensor).is_conj() or _fake_of(tensor).is_neg())
 
 
-def is_resolved(tensor: torch.Tensor) -> Any:
-    """Whether it has no conjugate or negative bit, for which traced code cannot ask."""
-    return _ask(_is_resolved, tensor)
-
-
-def _is_in_forward(tracer: Any, _: Any) -> bool:
+def is_in_forward(tracer: Any, _: Any) -> bool:
+    """Whether the traced code is the forward() of an autograd.Function that may lose a gradient."""
     if tracer.output.current_tracer.source_target == "autograd.Function":
         return True
     if not torch.is_grad_enabled():  # forward() may be compiled as a frame of its own
@@ -252,15 +252,6 @@ def _is_in_forward(tracer: Any, _: Any) -> bool:
     return tracer is not None
 
 
-def in_function_forward() -> Any:
-    """Whether the traced code is the forward() of an autograd.Function that may lose a gradient."""
-    return _ask(_is_in_forward)
-
-
-def _leave(*_: Any) -> bool:
-    raise _LeaveFrame("this object")
-
-
-def leave_frame() -> None:
+def leave_frame(*_: Any) -> bool:
     """Unlike a graph break, it lets the function that is being compiled run as its own code."""
-    _ask(_leave)
+    raise _LeaveFrame("this object")

@@ -37,11 +37,11 @@ def convert(value: Any, hints: dict[str, Any]) -> Any:
     for serial in tables.serials_for(type(value), False, tables.CONVERSIONS.revision):
         entry = tables.CONVERSIONS.entries[serial]
         keywords = {name: offered.get(name) for name in entry.keywords}
-        if _compat.in_function_forward():
+        if _compat.ask(_compat.is_in_forward):
             with torch.enable_grad():
                 result = entry.function(value, **keywords)
             if isinstance(result, torch.Tensor) and result.requires_grad:
-                _compat.leave_frame()  # a plain run tells whether the gradient would be lost
+                _compat.ask(_compat.leave_frame)  # a plain run tells whether a gradient is lost
         else:
             result = entry.function(value, **keywords)
         if result is not NotImplemented:

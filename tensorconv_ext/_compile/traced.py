@@ -148,7 +148,7 @@ def to_numpy(t: torch.Tensor, *, force: bool = False) -> Any:
     require(type(t) in (torch.Tensor, torch.nn.Parameter) and not t.is_meta)
     wide_unsigned = (torch.uint16, torch.uint32, torch.uint64)
     require(t.dtype in PLAIN_DTYPES + wide_unsigned and t.dtype != torch.bfloat16)
-    require(_compat.is_resolved(t))
+    require(_compat.ask(_compat.is_resolved, t))
     require(force or (t.device.type == "cpu" and not t.requires_grad))
     return t.numpy(force=force)
 
