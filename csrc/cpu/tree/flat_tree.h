@@ -22,7 +22,7 @@ class FlatTree {
     // For a wrapped call: a dict from the id of an object to what takes its place. All else that is
     // no container is then a leaf. rebuild() keeps each container in which nothing has changed, and
     // enters the others here, so that a container which is held twice has one copy.
-    Ref replacements;
+    Ref replacements = {};
   };
 
   FlatTree(PyObject* root, Rules rules);
