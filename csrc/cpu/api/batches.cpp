@@ -14,12 +14,13 @@
 namespace tc {
 namespace {
 
-Ref tree_to_tensors(PyObject*, Call call) {
+// tree.as_tensor(), given what opens containers.
+TC_FUNCTION(tree_to_tensors, nullptr) {
   static const Signature<6> signature(
       "as_tensor", 3, 6,
       {"tree", "open", "has_no_numbers", option::dtype, option::device, option::pin_memory});
   Request request;
-  const auto values = signature.parse(call, request);
+  const auto values = signature.parse(arguments, request);
   if (request.dtype && (!c10::isFloatingType(*request.dtype) || !find_dtype(*request.dtype))) {
     refuse(PyExc_TypeError, "float_dtype is ", dtype_name(*request.dtype),
            ", but it must be a floating point dtype");
@@ -29,9 +30,8 @@ Ref tree_to_tensors(PyObject*, Call call) {
   return tree.rebuild();
 }
 
-Ref tree_to_numpy(PyObject*, Call call) {
-  static const Signature<3> signature("to_numpy", 2, 3, {"tree", "open", "force"});
-  const auto [root, open, force] = signature.parse(call);
+// tree.to_numpy(), given what opens containers.
+TC_INTERNAL(Ref, tree_to_numpy, PyObject* root, PyObject* open, Optional force) {
   const bool forced = parse_flag(force, "force").value_or(false);
   FlatTree tree(root, {Ref::borrow(open)});
   leaves_to_numpy(tree, forced);
@@ -94,12 +94,13 @@ Padded pad_anything(PyObject* items, const PadOptions& options, const Request& r
   return pad_tensor(unwrap_tensor(convert(source, unpinned).get()), options, request);
 }
 
-Ref pad(PyObject*, Call call) {
+// pad(), with its side as a flag.
+TC_FUNCTION(pad, nullptr) {
   static const Signature<8> signature("pad", 4, 8,
                                       {"items", "value", "left", "multiple_of", option::dtype,
                                        option::device, option::pin_memory, "lengths"});
   Request request;
-  const auto values = signature.parse(call, request);
+  const auto values = signature.parse(arguments, request);
   PadOptions options;
   options.value = values[1];
   options.left = *parse_flag(values[2], "left");
@@ -121,69 +122,46 @@ Ref pad(PyObject*, Call call) {
 
 using BoxedTree = Box<std::optional<FlatTree>>;
 
-Ref flatten(PyObject*, Call call) {
-  static const Signature<5> signature("flatten", 5, 5,
-                                      {"tree", "open", "noun", "root", "replacements"});
+// A wrapped call's argument or result, opened, and its leaves.
+TC_INTERNAL(Ref, flatten, PyObject* value, PyObject* open, const char* noun, const char* root,
+            PyObject* replacements) {
   static PyTypeObject* const type = BoxedTree::make_type("tensorconv_ext._C.FlatTree");
-  const auto [value, open, noun, root, replacements] = signature.parse(call);
   const Ref box = BoxedTree::make(type);
   const FlatTree& tree = BoxedTree::value(box.get()).emplace(
-      value, FlatTree::Rules{Ref::borrow(open), utf8(noun), utf8(root), Ref::borrow(replacements)});
+      value, FlatTree::Rules{Ref::borrow(open), noun, root, Ref::borrow(replacements)});
   const Ref leaves = checked(PyList_New(tree.size()));
   for (size_t i = 0; i < tree.size(); ++i)
     PyList_SET_ITEM(leaves.get(), i, Py_NewRef(tree.leaf(i)));
   return checked(PyTuple_Pack(2, box.get(), leaves.get()));
 }
 
-Ref unflatten(PyObject*, Call call) {
-  static const Signature<2> signature("unflatten", 2, 2, {"tree", "copies"});
-  const auto [box, copies] = signature.parse(call);
+// What flatten() has opened, with the replacements in it.
+TC_INTERNAL(Ref, unflatten, PyObject* box, PyObject* copies) {
   return BoxedTree::value(box)->rebuild(copies);
 }
 
-Ref is_leaf(PyObject*, Call call) {
-  static const Signature<1> signature("is_leaf", 1, 1, {"x"});
-  PyObject* object = signature.parse(call)[0];
+// Whether it is an array or a number, and so no container.
+TC_INTERNAL(bool, is_leaf, PyObject* object) {
   const TypeInfo info = classify(object);
-  const bool leaf = info.kind == Kind::Ndarray || info.kind == Kind::NumpyScalar ||
-                    info.kind == Kind::Number || is_array_before_container(object, info);
-  return Ref::borrow(leaf ? Py_True : Py_False);
+  return info.kind == Kind::Ndarray || info.kind == Kind::NumpyScalar ||
+         info.kind == Kind::Number || is_array_before_container(object, info);
 }
 
-Ref check_nesting_entry(PyObject*, Call call) {
-  static const Signature<2> signature("check_nesting", 2, 2, {"noun", "trail"});
-  const auto values = signature.parse(call);
+// Raise if the trail has a cycle or is too long.
+TC_INTERNAL(void, check_nesting, const char* noun, PyObject* trail) {
   const auto part = [&](size_t level, int field) {
-    return PyTuple_GET_ITEM(PyList_GET_ITEM(values[1], level), field);
+    return PyTuple_GET_ITEM(PyList_GET_ITEM(trail, level), field);
   };
   check_nesting(
-      utf8(values[0]), PyList_GET_SIZE(values[1]), [&](size_t level) { return part(level, 0); },
+      noun, PyList_GET_SIZE(trail), [&](size_t level) { return part(level, 0); },
       [&](size_t level) { return utf8(part(level, 1)); });
-  return Ref::borrow(Py_None);
 }
 
-Ref check_tree_fits(PyObject*, Call call) {
-  static const Signature<3> signature("check_tree_fits", 3, 3, {"tree", "open", "lists_as_leaves"});
-  const auto [root, open, as_leaves] = signature.parse(call);
-  FlatTree::check_fits_memory(root, open, as_leaves == Py_True);
-  return Ref::borrow(Py_None);
+// Raise if its repeats would fill memory.
+TC_INTERNAL(void, check_tree_fits, PyObject* root, PyObject* open, bool as_leaves) {
+  FlatTree::check_fits_memory(root, open, as_leaves);
 }
 
 }  // namespace
-
-PyMethodDef* batch_functions() {
-  static PyMethodDef table[] = {
-      method<tree_to_tensors>("tree_to_tensors", "tree.as_tensor(), given what opens containers."),
-      method<tree_to_numpy>("tree_to_numpy", "tree.to_numpy(), given what opens containers."),
-      method<pad>("pad", "pad(), with its side as a flag."),
-      method<flatten>("flatten", "A wrapped call's argument or result, opened, and its leaves."),
-      method<unflatten>("unflatten", "What flatten() has opened, with the replacements in it."),
-      method<is_leaf>("is_leaf", "Whether it is an array or a number, and so no container."),
-      method<check_nesting_entry>("check_nesting",
-                                  "Raise if the trail has a cycle or is too long."),
-      method<check_tree_fits>("check_tree_fits", "Raise if its repeats would fill memory."),
-      {}};
-  return table;
-}
 
 }  // namespace tc

@@ -78,9 +78,6 @@ Ref call_typed(PyObject*, Call call) {
   }(Function);
 }
 
-PyMethodDef* loading_functions();
-PyMethodDef* batch_functions();
-
 // Borrowed references.
 PyTypeObject* export_type();
 PyTypeObject* taken_type();

@@ -98,32 +98,34 @@ Ref convert_images(PyObject* list, const Request& request) {
   return convert(planes.get(), in_place_request());
 }
 
-Ref image_planes(PyObject*, Call call) {
+// image_to_tensor() of any array, or a list of them.
+TC_FUNCTION(image_planes, nullptr) {
   static const Signature<3> signature("image_to_tensor", 1, 3,
                                       {"image", option::dtype, option::device});
   Request request;
   request.as_image = true;
-  PyObject* image = signature.parse(call, request)[0];
+  PyObject* image = signature.parse(arguments, request)[0];
   if (PyList_CheckExact(image)) return convert_images(image, request);
   Source source = read_image(image, request);
   check_pixels(source, request);
   return convert(source, request);
 }
 
-Ref check_pixels_entry(PyObject*, Call call) {
+// Raise if the dtype cannot hold a pixel.
+TC_FUNCTION(check_pixels, nullptr) {
   static const Signature<2> signature("check_pixels", 1, 2, {"image", option::dtype});
   Request request;
-  Source source = read_image(signature.parse(call, request)[0], {});
+  Source source = read_image(signature.parse(arguments, request)[0], {});
   check_pixels(source, request);
   return Ref::borrow(Py_None);
 }
 
 // Errors get the field's path, which `where` has, and advice that needs no `dtype` argument.
-Ref collating(PyObject* where, c10::function_ref<Ref()> work) {
+Ref collating(const char* where, c10::function_ref<Ref()> work) {
   try {
     return work();
   } catch (Refusal& refusal) {
-    refusal.label(utf8(where));
+    refusal.label(where);
     if (refusal.advises_dtype()) {
       refusal.advice =
           "give that field one dtype that holds its values in every sample, as with "
@@ -133,7 +135,7 @@ Ref collating(PyObject* where, c10::function_ref<Ref()> work) {
       refusal.found.emplace_back(" (data[i] is that field of the batch's sample i)");
     throw;
   } catch (...) {
-    rethrow_with_note([&] { return text("while collating ", utf8(where)); });
+    rethrow_with_note([&] { return text("while collating ", where); });
   }
 }
 
@@ -170,45 +172,45 @@ void advise_tuples(Refusal& refusal, PyObject* samples) {
   }
 }
 
-Ref stack_batch(PyObject*, Call call) {
-  static const Signature<4> signature("collate", 2, 4,
-                                      {"items", "where", option::dtype, option::shared_memory});
+// Stack a list, into shared memory if asked to.
+TC_INTERNAL(Ref, stack_batch, PyObject* samples, const char* where, Optional dtype,
+            bool shared_memory) {
   Request request = in_place_request();
   request.stack_dim = 0;
   request.bytes_are_text = request.decimals_are_double = true;
-  const auto values = signature.parse(call, request);
-  return collating(values[1], [&] {
-    Ref stacked = stack_through_torch(values[0], request);
-    return stacked ? std::move(stacked) : convert(values[0], request);
+  request.dtype = parse_dtype(dtype);
+  request.shared_memory = shared_memory;
+  return collating(where, [&] {
+    Ref stacked = stack_through_torch(samples, request);
+    return stacked ? std::move(stacked) : convert(samples, request);
   });
 }
 
-Ref pad_batch(PyObject*, Call call) {
-  static const Signature<4> signature("collate", 2, 4,
-                                      {"items", "where", "value", option::shared_memory});
+// Padded rows and whether they have gaps, or None for numbers.
+TC_INTERNAL(Ref, pad_batch, PyObject* samples, const char* where, Optional value,
+            bool shared_memory) {
   Request request = in_place_request();
   request.bytes_are_text = request.decimals_are_double = true;
-  const auto values = signature.parse(call, request);
+  request.shared_memory = shared_memory;
   PadOptions options;
-  options.value = values[2];
+  options.value = value;
   options.checks_unused_value = options.with_mask = false;
-  return collating(values[1], [&] {
+  return collating(where, [&] {
     try {
-      Padded padded = pad_rows(values[0], options, request);
+      Padded padded = pad_rows(samples, options, request);
       return checked(PyTuple_Pack(2, wrap_tensor(std::move(padded.values)).get(),
                                   padded.has_gaps ? Py_True : Py_False));
     } catch (const NoAxis&) {
-      return Ref::borrow(Py_None);
+      return Ref();
     } catch (Refusal& refusal) {
-      advise_tuples(refusal, values[0]);
+      advise_tuples(refusal, samples);
       throw;
     }
   });
 }
 
-Ref one_of_each_type(PyObject*, Call call) {
-  static const Signature<1> signature("one_of_each_type", 1, 1, {"samples"});
-  PyObject* samples = signature.parse(call)[0];
+// The first sample of each type.
+TC_INTERNAL(Ref, one_of_each_type, PyObject* samples) {
   Ref found = checked(PyList_New(0));
   c10::SmallVector<const PyTypeObject*, 4> types;
   const auto note = [&](PyObject* sample) {
@@ -227,28 +229,12 @@ Ref one_of_each_type(PyObject*, Call call) {
   return found;
 }
 
-Ref list_depth(PyObject*, Call call) {
-  static const Signature<2> signature("list_depth", 2, 2, {"x", "with_arrays"});
-  const auto [list, with_arrays] = signature.parse(call);
-  const int depth = !PyList_Check(list)      ? kNotNumbers
-                    : with_arrays == Py_True ? number_depth(list, axes_of_array)
-                                             : number_depth(list);
-  return checked(PyLong_FromLong(depth));
+// The axes of a list of numbers, 0 without items, or -1.
+TC_INTERNAL(int, list_depth, PyObject* list, bool with_arrays) {
+  if (!PyList_Check(list)) return kNotNumbers;
+  return with_arrays ? number_depth(list, axes_of_array) : number_depth(list);
 }
 
 }  // namespace
-
-PyMethodDef* loading_functions() {
-  static PyMethodDef table[] = {
-      method<image_planes>("image_planes", "image_to_tensor() of any array, or a list of them."),
-      method<check_pixels_entry>("check_pixels", "Raise if the dtype cannot hold a pixel."),
-      method<stack_batch>("stack_batch", "Stack a list, into shared memory if asked to."),
-      method<pad_batch>("pad_batch",
-                        "Padded rows and whether they have gaps, or None for numbers."),
-      method<one_of_each_type>("one_of_each_type", "The first sample of each type."),
-      method<list_depth>("list_depth", "The axes of a list of numbers, 0 without items, or -1."),
-      {}};
-  return table;
-}
 
 }  // namespace tc

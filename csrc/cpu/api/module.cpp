@@ -52,8 +52,6 @@ void start_once() {
 Ref fill(PyObject* module) {
   start_once();
   checked(PyModule_AddFunctions(module, module_functions.data()));
-  for (PyMethodDef* table : {loading_functions(), batch_functions()})
-    checked(PyModule_AddFunctions(module, table));
   for (PyTypeObject* type : {export_type(), taken_type()}) checked(PyModule_AddType(module, type));
   checked(PyModule_AddIntConstant(module, "LEGACY_STREAM", kLegacyStream));
   checked(PyModule_AddIntConstant(module, "PER_THREAD_STREAM", kPerThreadStream));
