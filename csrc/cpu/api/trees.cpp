@@ -1,18 +1,23 @@
-#include "cpu/api/trees.h"
-
+// Every leaf of a tree through the one path, with the transfers of all leaves bundled. Also the
+// walk over containers, for collate() and wrapped calls.
 #include "cpu/api/convert.h"
+#include "cpu/api/functions.h"
+#include "cpu/api/options.h"
 #include "cpu/api/refilled_leaves.h"
 #include "cpu/compat/torch_python.h"
 #include "cpu/compat/torch_tensors.h"
+#include "cpu/core/box.h"
 #include "cpu/export/exported.h"
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/join.h"
 #include "cpu/materialize/load.h"
 #include "cpu/materialize/transfer.h"
+#include "cpu/pad/pad.h"
 #include "cpu/plan/result.h"
 #include "cpu/scan/object_array.h"
 #include "cpu/scan/pending.h"
 #include "cpu/scan/scan.h"
+#include "cpu/tree/nesting.h"
 
 namespace tc {
 namespace {
@@ -43,6 +48,8 @@ Ref upload_alone(Source& source, const Request& request, c10::Device device) {
   return wrap_tensor(send_to(unwrap_tensor(convert(source, pinned).get()), device));
 }
 
+// The request's dtype applies to floating leaves only. `has_no_numbers` is the package's function,
+// which is asked about a leaf that has no numeric dtype. If it says yes, that leaf stays.
 class LeafConverter {
  public:
   LeafConverter(FlatTree& tree, const Request& request, PyObject* has_no_numbers)
@@ -174,18 +181,75 @@ void download_leaves(FlatTree& tree) {
   }
 }
 
-}  // namespace
-
-void leaves_to_tensors(FlatTree& tree, const Request& request, PyObject* has_no_numbers) {
-  LeafConverter(tree, request, has_no_numbers).run();
+// tree.as_tensor(), given what opens containers.
+TC_FUNCTION(tree_to_tensors, nullptr) {
+  static const Signature<6> signature(
+      "as_tensor", 3, 6,
+      {"tree", "open", "has_no_numbers", option::dtype, option::device, option::pin_memory});
+  Request request;
+  const auto values = signature.parse(arguments, request);
+  if (request.dtype && (!c10::isFloatingType(*request.dtype) || !find_dtype(*request.dtype))) {
+    refuse(PyExc_TypeError, "float_dtype is ", dtype_name(*request.dtype),
+           ", but it must be a floating point dtype");
+  }
+  FlatTree tree(values[0], {Ref::borrow(values[1])});
+  LeafConverter(tree, request, values[2]).run();
+  return tree.rebuild();
 }
 
-void leaves_to_numpy(FlatTree& tree, bool force) {
-  if (force) download_leaves(tree);
+// tree.to_numpy(), given what opens containers.
+TC_INTERNAL(Ref, tree_to_numpy, PyObject* root, PyObject* open, Optional force) {
+  const bool forced = parse_flag(force, "force").value_or(false);
+  FlatTree tree(root, {Ref::borrow(open)});
+  if (forced) download_leaves(tree);
   for (size_t leaf = 0; leaf < tree.size(); ++leaf) {
     if (!is_tensor(tree.leaf(leaf))) continue;
-    tree.at_leaf(leaf, [&] { tree.replace(leaf, to_numpy(tree.leaf(leaf), force)); });
+    tree.at_leaf(leaf, [&] { tree.replace(leaf, to_numpy(tree.leaf(leaf), forced)); });
   }
+  return tree.rebuild();
 }
 
+using BoxedTree = Box<std::optional<FlatTree>>;
+
+// A wrapped call's argument or result, opened, and its leaves.
+TC_INTERNAL(Ref, flatten, PyObject* value, PyObject* open, const char* noun, const char* root,
+            PyObject* replacements) {
+  static PyTypeObject* const type = BoxedTree::make_type("tensorconv_ext._C.FlatTree");
+  const Ref box = BoxedTree::make(type);
+  const FlatTree& tree = BoxedTree::value(box.get()).emplace(
+      value, FlatTree::Rules{Ref::borrow(open), noun, root, Ref::borrow(replacements)});
+  const Ref leaves = checked(PyList_New(tree.size()));
+  for (size_t i = 0; i < tree.size(); ++i)
+    PyList_SET_ITEM(leaves.get(), i, Py_NewRef(tree.leaf(i)));
+  return checked(PyTuple_Pack(2, box.get(), leaves.get()));
+}
+
+// What flatten() has opened, with the replacements in it.
+TC_INTERNAL(Ref, unflatten, PyObject* box, PyObject* copies) {
+  return BoxedTree::value(box)->rebuild(copies);
+}
+
+// Whether it is an array or a number, and so no container.
+TC_INTERNAL(bool, is_leaf, PyObject* object) {
+  const TypeInfo info = classify(object);
+  return info.kind == Kind::Ndarray || info.kind == Kind::NumpyScalar ||
+         info.kind == Kind::Number || is_array_before_container(object, info);
+}
+
+// Raise if the trail has a cycle or is too long.
+TC_INTERNAL(void, check_nesting, const char* noun, PyObject* trail) {
+  const auto part = [&](size_t level, int field) {
+    return PyTuple_GET_ITEM(PyList_GET_ITEM(trail, level), field);
+  };
+  check_nesting(
+      noun, PyList_GET_SIZE(trail), [&](size_t level) { return part(level, 0); },
+      [&](size_t level) { return utf8(part(level, 1)); });
+}
+
+// Raise if its repeats would fill memory.
+TC_INTERNAL(void, check_tree_fits, PyObject* root, PyObject* open, bool as_leaves) {
+  FlatTree::check_fits_memory(root, open, as_leaves);
+}
+
+}  // namespace
 }  // namespace tc

@@ -1,42 +1,15 @@
-// Trees and padding. The package has the public functions in front of these.
+// What the package's pad() builds on.
+#include "cpu/pad/pad.h"
 #include "cpu/api/convert.h"
 #include "cpu/api/functions.h"
 #include "cpu/api/options.h"
-#include "cpu/api/trees.h"
-#include "cpu/core/box.h"
 #include "cpu/core/unaligned.h"
 #include "cpu/materialize/load.h"
-#include "cpu/pad/pad.h"
 #include "cpu/plan/result.h"
 #include "cpu/scan/object_array.h"
-#include "cpu/tree/nesting.h"
 
 namespace tc {
 namespace {
-
-// tree.as_tensor(), given what opens containers.
-TC_FUNCTION(tree_to_tensors, nullptr) {
-  static const Signature<6> signature(
-      "as_tensor", 3, 6,
-      {"tree", "open", "has_no_numbers", option::dtype, option::device, option::pin_memory});
-  Request request;
-  const auto values = signature.parse(arguments, request);
-  if (request.dtype && (!c10::isFloatingType(*request.dtype) || !find_dtype(*request.dtype))) {
-    refuse(PyExc_TypeError, "float_dtype is ", dtype_name(*request.dtype),
-           ", but it must be a floating point dtype");
-  }
-  FlatTree tree(values[0], {Ref::borrow(values[1])});
-  leaves_to_tensors(tree, request, values[2]);
-  return tree.rebuild();
-}
-
-// tree.to_numpy(), given what opens containers.
-TC_INTERNAL(Ref, tree_to_numpy, PyObject* root, PyObject* open, Optional force) {
-  const bool forced = parse_flag(force, "force").value_or(false);
-  FlatTree tree(root, {Ref::borrow(open)});
-  leaves_to_numpy(tree, forced);
-  return tree.rebuild();
-}
 
 // Arrow's reader advises pad() for lists of different lengths, which is no help from inside pad().
 void reading_rows(const char* advice, c10::function_ref<void()> work) {
@@ -118,48 +91,6 @@ TC_FUNCTION(pad, nullptr) {
     refusal.name_root("items");
     throw;
   }
-}
-
-using BoxedTree = Box<std::optional<FlatTree>>;
-
-// A wrapped call's argument or result, opened, and its leaves.
-TC_INTERNAL(Ref, flatten, PyObject* value, PyObject* open, const char* noun, const char* root,
-            PyObject* replacements) {
-  static PyTypeObject* const type = BoxedTree::make_type("tensorconv_ext._C.FlatTree");
-  const Ref box = BoxedTree::make(type);
-  const FlatTree& tree = BoxedTree::value(box.get()).emplace(
-      value, FlatTree::Rules{Ref::borrow(open), noun, root, Ref::borrow(replacements)});
-  const Ref leaves = checked(PyList_New(tree.size()));
-  for (size_t i = 0; i < tree.size(); ++i)
-    PyList_SET_ITEM(leaves.get(), i, Py_NewRef(tree.leaf(i)));
-  return checked(PyTuple_Pack(2, box.get(), leaves.get()));
-}
-
-// What flatten() has opened, with the replacements in it.
-TC_INTERNAL(Ref, unflatten, PyObject* box, PyObject* copies) {
-  return BoxedTree::value(box)->rebuild(copies);
-}
-
-// Whether it is an array or a number, and so no container.
-TC_INTERNAL(bool, is_leaf, PyObject* object) {
-  const TypeInfo info = classify(object);
-  return info.kind == Kind::Ndarray || info.kind == Kind::NumpyScalar ||
-         info.kind == Kind::Number || is_array_before_container(object, info);
-}
-
-// Raise if the trail has a cycle or is too long.
-TC_INTERNAL(void, check_nesting, const char* noun, PyObject* trail) {
-  const auto part = [&](size_t level, int field) {
-    return PyTuple_GET_ITEM(PyList_GET_ITEM(trail, level), field);
-  };
-  check_nesting(
-      noun, PyList_GET_SIZE(trail), [&](size_t level) { return part(level, 0); },
-      [&](size_t level) { return utf8(part(level, 1)); });
-}
-
-// Raise if its repeats would fill memory.
-TC_INTERNAL(void, check_tree_fits, PyObject* root, PyObject* open, bool as_leaves) {
-  FlatTree::check_fits_memory(root, open, as_leaves);
 }
 
 }  // namespace
