@@ -127,3 +127,9 @@ def _cupy_streams() -> Library:
 def stream_libraries() -> dict[str, Callable[[], Library]]:
     """The records that have a `stream_object`, each by a module whose import shows it is needed."""
     return {"cupy.cuda": _cupy_streams}
+
+
+def device_allocators() -> list[Callable[[int, int], tuple[object, int]]]:
+    """Of the libraries that are in use, and have a pool that may hand freed memory out again."""
+    in_use = [load() for module, load in stream_libraries().items() if module in sys.modules]
+    return [library.allocate for library in in_use if library.allocate]

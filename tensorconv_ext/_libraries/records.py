@@ -156,6 +156,8 @@ class Library(NamedTuple):
     # From an array to what has to be held for it, or None for the array. The second argument is the
     # handle of the one stream that still uses it, or 0 if there are several.
     allocation: Callable[[Any, int], Allocation | None] | None = None
+    # From a size and a device's index to the owner and the address of a new block of its pool.
+    allocate: Callable[[int, int], tuple[object, int]] | None = None
     # From an array over foreign memory to the object that it holds for that memory, or None. It is
     # None too if the array's own death could matter, as with a finalizer.
     memory_owner: Callable[[Any], object] | None = None

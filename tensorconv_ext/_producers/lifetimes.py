@@ -15,6 +15,7 @@ import numpy as np
 import numpy.typing as npt
 import torch
 
+from .._libraries import lookup
 from .description import Description, Fault, Unsafe
 
 ROUNDS = 8
@@ -83,9 +84,8 @@ def is_freed(found: Description, place: torch.device) -> bool:
         probes.append((block, block.data_ptr()))
         if place.type == "cpu":
             probes.append((array := np.empty(size, np.uint8), array.ctypes.data))
-        elif cupy := sys.modules.get("cupy"):
-            with cupy.cuda.Device(place.index):
-                probes.append((pointer := cupy.cuda.alloc(size), pointer.ptr))
+        else:
+            probes += [allocate(size, place.index) for allocate in lookup.device_allocators()]
     return any(address < end and begin < address + size for _, address in probes)
 
 

@@ -86,10 +86,17 @@ def share(t: torch.Tensor) -> Any:
 # Before CuPy's pool raises OutOfMemoryError, it has to get back the blocks that we hold.
 _compat.call_when_pool_is_full(lambda: _C.finish_releases(cupy.cuda.runtime.getDevice()))
 
+
+def _allocate(size: int, device: int) -> tuple[object, int]:
+    with cupy.cuda.Device(device):
+        return (pointer := cupy.cuda.alloc(size)), pointer.ptr
+
+
 LIBRARY = Library(
     current_stream=streams.current_handle,
     stream_object=streams.object_for,
     allocation=_allocation,
+    allocate=_allocate,
     memory_owner=_memory_owner,
     plain_type=cupy.ndarray,
     protocols_agree=True,
