@@ -132,7 +132,7 @@ def columns_of(
             )
         return zip(*samples, strict=True)
     if first.structure == "mapping":
-        return _columns_by_key(first, samples, kinds, where)
+        return _C.dict_columns(samples) or _columns_by_key(first, samples, kinds, where)
     if isinstance(first, PytreeNode):
         return _columns_of_nodes(first, samples, where)
     return ([getattr(sample, name) for sample in samples] for name in first.keys)
@@ -142,8 +142,7 @@ def _columns_by_key(
     first: Container, samples: Sequence[Any], kinds: list[Any], where: str
 ) -> Iterator[list[Any]]:
     """Indexing finds a key that a later sample lacks, but a defaultdict would add that key."""
-    is_plain = len(kinds) == 1 and type(kinds[0]) is dict
-    may_add = not is_plain and any(hasattr(sample, "__missing__") for sample in kinds)
+    may_add = any(hasattr(sample, "__missing__") for sample in kinds)
     try:
         if may_add or sum(map(len, samples)) != len(samples) * len(first.keys):
             keys = set(first.keys)

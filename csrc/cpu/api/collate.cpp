@@ -124,6 +124,28 @@ TC_INTERNAL(Ref, one_of_each_type, PyObject* samples) {
   return found;
 }
 
+// For each key of the first sample, the list of all samples' values. None unless the samples are
+// plain dicts with the same keys.
+TC_INTERNAL(Ref, dict_columns, PyObject* samples) {
+  const Ref all = checked(PySequence_Tuple(samples));
+  const auto dicts = c10::ArrayRef(PySequence_Fast_ITEMS(all.get()), Py_SIZE(all.get()));
+  for (PyObject* dict : dicts) {
+    if (!PyDict_CheckExact(dict) || PyDict_GET_SIZE(dict) != PyDict_GET_SIZE(dicts[0])) return {};
+  }
+  const Ref keys = checked(PyDict_Keys(dicts.at(0)));
+  Ref columns = checked(PyTuple_New(Py_SIZE(keys.get())));
+  for (Py_ssize_t k = 0; k < Py_SIZE(keys.get()); ++k) {
+    Ref column = checked(PyList_New(dicts.size()));
+    for (size_t i = 0; i < dicts.size(); ++i) {
+      PyObject* value = PyDict_GetItem(dicts[i], PyList_GET_ITEM(keys.get(), k));
+      if (!value) return {};
+      PyList_SET_ITEM(column.get(), i, Py_NewRef(value));
+    }
+    PyTuple_SET_ITEM(columns.get(), k, column.release());
+  }
+  return columns;
+}
+
 // The axes of a list of numbers, 0 without items, or -1.
 TC_INTERNAL(int, list_depth, PyObject* list, bool with_arrays) {
   if (!PyList_Check(list)) return kNotNumbers;
