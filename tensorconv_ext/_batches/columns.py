@@ -98,6 +98,8 @@ def _fields_of(records: Any) -> Columns:
 
 def _choose(table: object, every: Sequence[Any], wanted: list[Any] | None) -> list[int]:
     """The numbers of the wanted columns, each once."""
+    if wanted is None and len(set(every)) == len(every):
+        return list(range(len(every)))
     numbers = {name: number for number, name in enumerate(every)}
     chosen = numbers if wanted is None else dict.fromkeys(wanted)
     for name in chosen.keys() - numbers.keys():
