@@ -48,7 +48,8 @@ bool needs_event_under_capture(DeviceIndex device, Stream first, Stream then) {
     if (idle(first) && (first != kLegacyStream || blocking_streams_are_idle(device))) return false;
   }
   refuse(PyExc_RuntimeError,
-         "cannot order a stream that is under CUDA graph capture against one that is not; convert "
+         "cannot order a stream that is under CUDA graph capture against one that is not", kRemedy,
+         "convert "
          "before the capture starts, or use one stream for both libraries");
 }
 

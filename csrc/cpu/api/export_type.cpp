@@ -72,7 +72,8 @@ Ref array(PyObject* self, Call arguments) {
   const auto [dtype, copy] = signature.parse(arguments);
   const ForeignView& view = exported_view(self);
   if (!view.device.is_cpu()) {
-    refuse(PyExc_TypeError, "this export is on ", view.device, "; use to_numpy(t, force=True)");
+    refuse(PyExc_TypeError, "this export is on ", view.device, kRemedy,
+           "use to_numpy(t, force=True)");
   }
   Ref shared = view_as_ndarray(view, Ref::borrow(self));
   if (!dtype && !copy) return shared;

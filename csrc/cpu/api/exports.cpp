@@ -23,8 +23,8 @@ void refuse_tree(PyObject* object) {
       !type_defines(Py_TYPE(object), TC_NAME("__dataclass_fields__")))
     return;
   if (!sequence && offers_protocol(object, classify(object))) return;  // such as a data frame
-  refuse(PyExc_TypeError, "to_numpy() takes a tensor, not ", type_name(object),
-         "; tc.tree.to_numpy() converts each tensor in it",
+  refuse(PyExc_TypeError, "to_numpy() takes a tensor, not ", type_name(object), kRemedy,
+         "tc.tree.to_numpy() converts each tensor in it",
          sequence ? ", and as_tensor() makes one tensor of it" : "");
 }
 

@@ -21,7 +21,7 @@ inline const at::Tensor& expect_cuda_tensor(PyObject* object, const char* functi
   const at::Tensor& tensor = expect_tensor(object, function);
   if (!tensor.is_cuda()) {
     refuse(PyExc_ValueError, function, "() takes a CUDA tensor, but this one is on ",
-           tensor.device(), "; move it with cuda() first");
+           tensor.device(), kRemedy, "move it with cuda() first");
   }
   start_cuda(object);
   return tensor;

@@ -24,8 +24,8 @@ void read_dtype(ForeignView& view, PyObject* dtype) {
   }
   view.dtype = *parse_dtype(dtype);
   if (!find_dtype(view.dtype)) {
-    refuse(PyExc_TypeError, "from_pointer() cannot read ", dtype_name(view.dtype),
-           "; take the memory as uint8, and view it");
+    refuse(PyExc_TypeError, "from_pointer() cannot read ", dtype_name(view.dtype), kRemedy,
+           "take the memory as uint8, and view it");
   }
 }
 
@@ -107,7 +107,7 @@ TC_FUNCTION(from_pointer, nullptr) {
   if (stream) view.stream = Handle(stream);
   if (stream && view.device.is_cpu() && !view.empty()) {
     refuse(PyExc_ValueError, "stream= was given, but the address is host memory, which no stream ",
-           "orders; synchronize the stream, and leave it out");
+           "orders", kRemedy, "synchronize the stream, and leave it out");
   }
   if (owner) view.owner = Owner(Ref::borrow(owner));
   view.holder = owner;

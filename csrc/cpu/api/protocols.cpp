@@ -19,8 +19,8 @@ Request sharing_request() {
 }
 
 [[noreturn]] void lacks(PyObject* object, const char* protocol) {
-  refuse(PyExc_TypeError, type_name(object), " has no ", protocol,
-         "; as_tensor() takes any array-like");
+  refuse(PyExc_TypeError, type_name(object), " has no ", protocol, kRemedy,
+         "as_tensor() takes any array-like");
 }
 
 // Some libraries' protocols do not say that their arrays are immutable.
@@ -35,7 +35,7 @@ TC_FUNCTION(from_numpy, help::kFromNumpy) {
   Source source(signature.parse(arguments)[0]);
   if (!PyArray_Check(source.object())) {
     refuse(PyExc_TypeError, "from_numpy() takes an ndarray, not ", type_name(source.object()),
-           "; as_tensor() takes any array-like");
+           kRemedy, "as_tensor() takes any array-like");
   }
   read_ndarray(source, source.object());
   return convert(source, sharing_request());

@@ -66,7 +66,7 @@ void RefilledLeaves::separate(FlatTree& tree, std::vector<Entry> group, const Re
   tree.at_leaf(last.leaf, [&] {
     if (!last.shares || have_same_bytes(as_first_read.get(), copies.back().get())) return;
     refuse(PyExc_ValueError, "this ", type_name(last.object.get()), " and other leaves refill one ",
-           "buffer, with other values at each read; have each of them return a copy");
+           "buffer, with other values at each read", kRemedy, "have each of them return a copy");
   });
   bool refilled = false;
   for (size_t i = 0; i < group.size(); ++i) {

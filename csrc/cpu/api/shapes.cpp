@@ -42,7 +42,7 @@ std::optional<Dims> peek_shape(PyObject* object) {
     return scan(source.object(), request, Purpose::Measure).shape;
   } catch (const NeedsIterator& obstacle) {
     if (!obstacle.is_arrow_stream) return std::nullopt;
-    refuse(PyExc_ValueError, "an Arrow stream tells its length only as it is used up; ",
+    refuse(PyExc_ValueError, "an Arrow stream tells its length only as it is used up", kRemedy,
            "read it into a table, or convert it, and take the shape of that");
   }
 }

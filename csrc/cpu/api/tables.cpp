@@ -29,7 +29,7 @@ Choice choose_columns(PyObject* origin, const ArrowSchema& schema, PyObject* cho
   if (options.name) return {checked(PyTuple_Pack(1, choose)), {-1}};
   if (!has_columns(schema)) {
     refuse(PyExc_TypeError, "columns() takes a table, but this ", type_name(origin),
-           " is one column; convert it with as_tensor()");
+           " is one column", kRemedy, "convert it with as_tensor()");
   }
   Ref names = checked(PyList_New(0));
   for (int64_t i = 0; i < schema.n_children; ++i) {

@@ -20,8 +20,8 @@ Ref sequence_item(PyObject* self, Py_ssize_t position) {
   const at::Tensor& tensor = unwrap_tensor(item.get());
   if (!c10::isIntegralType(tensor.scalar_type(), true)) return item;
   if (tensor.dim() != 0) {
-    refuse(PyExc_TypeError, "this ", type_name(self),
-           " cannot be read as a nested sequence; convert it with tensorconv_ext.as_tensor()");
+    refuse(PyExc_TypeError, "this ", type_name(self), " cannot be read as a nested sequence",
+           kRemedy, "convert it with tensorconv_ext.as_tensor()");
   }
   const Ref array = to_numpy(item.get(), true);
   return checked(PyObject_GetItem(array.get(), checked(PyTuple_New(0)).get()));

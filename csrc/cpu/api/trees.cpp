@@ -34,7 +34,7 @@ ScalarType natural_dtype(const Source& source) {
     return scan(source.object(), on_host(), Purpose::Check).dtype;
   } catch (const NeedsIterator&) {
     refuse(PyExc_TypeError, "it holds an iterator, whose dtype cannot be told before it is used ",
-           "up; make that a list");
+           "up", kRemedy, "make that a list");
   }
 }
 

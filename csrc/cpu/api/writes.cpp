@@ -28,7 +28,7 @@ void check_still_allocated(const at::Tensor& tensor) {
   if (static_cast<size_t>((last + 1) * tensor.element_size()) <= tensor.storage().nbytes()) return;
   refuse(PyExc_RuntimeError, "a copy of a tensor of shape ", tuple_text(tensor.sizes()),
          " cannot be written back, since its storage has shrunk to ", tensor.storage().nbytes(),
-         " bytes; resize it afterwards");
+         " bytes", kRemedy, "resize it afterwards");
 }
 
 CopyJob job_between(const at::Tensor& from, const at::Tensor& to) {

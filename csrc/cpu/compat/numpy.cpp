@@ -21,8 +21,8 @@ PyArray_Descr* make_descriptor(const DType& row) {
   } catch (const PythonError&) {
     if (!PyErr_ExceptionMatches(PyExc_ImportError)) swallow_only(PyExc_AttributeError);
     PyErr_Clear();
-    refuse(PyExc_TypeError, "NumPy has no ", row.name,
-           "; install a recent ml_dtypes, which adds it, or cast the tensor first");
+    refuse(PyExc_TypeError, "NumPy has no ", row.name, kRemedy,
+           "install a recent ml_dtypes, which adds it, or cast the tensor first");
   }
   PyArray_Descr* descr = nullptr;
   if (!PyArray_DescrConverter(spec.get(), &descr)) throw PythonError{};
@@ -58,7 +58,7 @@ ScalarType from_numpy_dtype(PyArray_Descr* descr, PyObject* source) {
   }
   if (const DType* row = find_ml_dtype(descr)) return row->scalar;
   refuse(PyExc_TypeError, "this ", type_name(source), " has ",
-         brief_repr(reinterpret_cast<PyObject*>(descr)), ", which torch lacks; ",
+         brief_repr(reinterpret_cast<PyObject*>(descr)), ", which torch lacks", kRemedy,
          PyDataType_HASFIELDS(descr) ? "convert its fields one by one"
                                      : "cast it to a numeric dtype with astype() first");
 }
@@ -67,7 +67,8 @@ PyArray_Descr* to_numpy_dtype(ScalarType scalar) {
   PyArray_Descr*& descr = descriptors[static_cast<size_t>(scalar)];
   if (descr) return descr;
   const DType* row = find_dtype(scalar);
-  if (!row) refuse(PyExc_TypeError, "NumPy has no ", dtype_name(scalar), "; cast the tensor first");
+  if (!row)
+    refuse(PyExc_TypeError, "NumPy has no ", dtype_name(scalar), kRemedy, "cast the tensor first");
   return descr = make_descriptor(*row);
 }
 

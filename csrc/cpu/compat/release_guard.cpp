@@ -83,7 +83,7 @@ CffiFields* cffi_fields(PyObject* data) {
 
 [[noreturn]] void refuse_released(PyObject* object) {
   refuse(PyExc_ValueError, "the ", type_name(object), " that held this array's memory has been ",
-         "released; convert the array before that");
+         "released", kRemedy, "convert the array before that");
 }
 
 // The object that `object` gets its memory from, if any.

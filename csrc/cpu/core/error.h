@@ -38,6 +38,8 @@ enum class Remedy : uint8_t {
   Pad,            // rows differ in their shape
 };
 
+inline constexpr Remedy kRemedy = Remedy::Other;
+
 // A conversion that we decline. explain() reports it; every other function raises it.
 struct Refusal {
   // The parts are text, numbers and paths. Those after a Remedy are the words of that remedy.

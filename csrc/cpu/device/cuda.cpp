@@ -118,7 +118,7 @@ int64_t hold_cap() {
 
 void refuse_under_capture(Cuda& cuda, DeviceIndex device, const char* what, const char* way_out) {
   if (!cuda.capturing(device, cuda.current_stream(device))) return;
-  refuse(PyExc_RuntimeError, what, " is not possible during CUDA graph capture; ", way_out);
+  refuse(PyExc_RuntimeError, what, " is not possible during CUDA graph capture", kRemedy, way_out);
 }
 
 }  // namespace tc

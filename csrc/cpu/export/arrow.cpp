@@ -140,10 +140,12 @@ void check_arrow_fits(const ForeignView& view) {
   if (!view.device.is_cpu())
     refuse(PyExc_AttributeError, "an export on ", view.device, " has no __arrow_c_array__");
   if (!arrow_format(view.dtype))
-    refuse(PyExc_AttributeError, "Arrow has no ", row.name, "; use DLPack");
-  if (view.shape.empty()) refuse(PyExc_AttributeError, "an Arrow array needs an axis; add one");
+    refuse(PyExc_AttributeError, "Arrow has no ", row.name, kRemedy, "use DLPack");
+  if (view.shape.empty())
+    refuse(PyExc_AttributeError, "an Arrow array needs an axis", kRemedy, "add one");
   if (row_length(view) > std::numeric_limits<int32_t>::max())
-    refuse(PyExc_AttributeError, "a row of an Arrow array has under 2**31 values; reshape it");
+    refuse(PyExc_AttributeError, "a row of an Arrow array has under 2**31 values", kRemedy,
+           "reshape it");
 }
 
 Ref export_arrow_array(PyObject* self) {

@@ -51,7 +51,8 @@ Stream parse_stream(PyObject* value, c10::Device device) {
   if (number == -1 && !overflow) return kNoStream;
   if (device.is_cpu()) refuse(PyExc_ValueError, "stream is ", number, ", but the CPU takes None");
   if (number <= 0 || !is_stream(number)) {
-    refuse(PyExc_ValueError, "stream is ", brief_repr(value), "; use None or 1 (legacy default ",
+    refuse(PyExc_ValueError, "stream is ", brief_repr(value), kRemedy,
+           "use None or 1 (legacy default ",
            "stream), 2 (per-thread), a stream's handle or -1 (no ordering)");
   }
   return number;

@@ -22,7 +22,8 @@ void order_consumer(const ForeignView& view, Stream consumer) {
 
 Ref make_export(const at::Tensor& tensor, LastingStream consumer) {
   if (tensor.requires_grad()) {
-    refuse(PyExc_BufferError, "cannot export this tensor: it requires grad; call detach() first");
+    refuse(PyExc_BufferError, "cannot export this tensor: it requires grad", kRemedy,
+           "call detach() first");
   }
   Ref self = checked(PyType_GenericAlloc(ExportObject::type, 0));
   ForeignView& view = *new (&exported_view(self.get())) ForeignView;
@@ -30,7 +31,8 @@ Ref make_export(const at::Tensor& tensor, LastingStream consumer) {
   view.owner = lease_as_owner(tensor.storage());
   view_tensor(tensor, view);
   if (!find_exported_dtype(view.dtype)) {
-    refuse(PyExc_TypeError, "no protocol has ", dtype_name(view.dtype), "; view it as uint8 first");
+    refuse(PyExc_TypeError, "no protocol has ", dtype_name(view.dtype), kRemedy,
+           "view it as uint8 first");
   }
   if (view.device.is_cpu()) return self;
 

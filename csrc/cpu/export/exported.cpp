@@ -37,8 +37,8 @@ void refuse_for(const char* why) {
 
 const at::Tensor& expect_tensor(PyObject* object, const char* function) {
   if (!is_tensor(object)) {
-    refuse(PyExc_TypeError, function, "() takes a tensor, not ", type_name(object),
-           "; convert it with as_tensor() first");
+    refuse(PyExc_TypeError, function, "() takes a tensor, not ", type_name(object), kRemedy,
+           "convert it with as_tensor() first");
   }
   return unwrap_tensor(object);
 }

@@ -19,7 +19,8 @@ Ref interface_of(const ForeignView& view, c10::DeviceType device, const char* pr
   if (view.device.type() != device) {
     refuse(PyExc_AttributeError, "an export on ", view.device, " has no ", protocol);
   }
-  if (!row.kind) refuse(PyExc_AttributeError, protocol, " cannot name ", row.name, "; use DLPack");
+  if (!row.kind)
+    refuse(PyExc_AttributeError, protocol, " cannot name ", row.name, kRemedy, "use DLPack");
   const char order = row.size == 1 ? '|' : is_foreign_order('>') ? '<' : '>';
   const Ref typestr = checked(PyUnicode_FromFormat("%c%c%d", order, row.kind, row.size));
   const Ref address = checked(PyLong_FromVoidPtr(view.data));
@@ -56,7 +57,8 @@ Ref export_cuda_array_interface(PyObject* self) {
 Ref export_bytes(PyObject* self) {
   const ForeignView& view = exported_view(self);
   if (!view.device.is_cpu())
-    refuse(PyExc_BufferError, "an export on ", view.device, " has no bytes; call cpu() first");
+    refuse(PyExc_BufferError, "an export on ", view.device, " has no bytes", kRemedy,
+           "call cpu() first");
   check_fits_host(view.shape, view.dtype);
   Ref bytes = checked(
       PyBytes_FromStringAndSize(nullptr, count_elements(view.shape) * item_size(view.dtype)));
@@ -79,14 +81,15 @@ void export_buffer(PyObject* self, Py_buffer* buffer, int flags) {
   buffer->shape = buffer->ndim ? reinterpret_cast<Py_ssize_t*>(view.shape.data()) : nullptr;
   buffer->strides = buffer->ndim ? reinterpret_cast<Py_ssize_t*>(view.strides.data()) : nullptr;
   if (asks(PyBUF_FORMAT) && !(buffer->format = const_cast<char*>(buffer_format(row))))
-    refuse(PyExc_BufferError, "no buffer format names ", row.name, "; use DLPack or view()");
+    refuse(PyExc_BufferError, "no buffer format names ", row.name, kRemedy, "use DLPack or view()");
 
   const char order = asks(PyBUF_C_CONTIGUOUS) || !asks(PyBUF_STRIDES) ? 'C'
                      : asks(PyBUF_F_CONTIGUOUS)                       ? 'F'
                      : asks(PyBUF_ANY_CONTIGUOUS)                     ? 'A'
                                                                       : '\0';
   if (order && !PyBuffer_IsContiguous(buffer, order)) {
-    refuse(PyExc_BufferError, "the consumer needs contiguous memory; call contiguous() first");
+    refuse(PyExc_BufferError, "the consumer needs contiguous memory", kRemedy,
+           "call contiguous() first");
   }
   if (!asks(PyBUF_STRIDES)) buffer->strides = nullptr;
   if (!asks(PyBUF_ND)) {

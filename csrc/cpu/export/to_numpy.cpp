@@ -14,8 +14,8 @@ namespace {
 Ref share(const at::Tensor& tensor) {
   check_exportable(tensor);
   if (!tensor.is_cpu()) {
-    refuse(PyExc_BufferError, "cannot share a tensor on ", tensor.device(),
-           " with NumPy; pass force=True to copy it to the host");
+    refuse(PyExc_BufferError, "cannot share a tensor on ", tensor.device(), " with NumPy", kRemedy,
+           "pass force=True to copy it to the host");
   }
   Ref base = lease_storage(tensor.storage());
   ForeignView view;
@@ -43,8 +43,8 @@ Ref view_as_ndarray(const ForeignView& view, Ref base) {
 Ref to_numpy(PyObject* object, bool force) {
   const at::Tensor& tensor = expect_tensor(object, "to_numpy");
   if (!force && tensor.requires_grad() && c10::GradMode::is_enabled()) {
-    refuse(PyExc_BufferError,
-           "cannot export this tensor: it requires grad; call detach() or pass force=True");
+    refuse(PyExc_BufferError, "cannot export this tensor: it requires grad", kRemedy,
+           "call detach() or pass force=True");
   }
   const bool resolves = tensor.is_conj() || tensor.is_neg() || is_zero_tensor(tensor);
   if (!force || tensor.is_meta() || (tensor.is_cpu() && !resolves)) return share(tensor);

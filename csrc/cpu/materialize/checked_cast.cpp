@@ -182,11 +182,11 @@ Ref python_number(const Misfit& misfit) {
   const std::string found =
       text(" holds ", brief_repr(number.get()), where, ", which ", dtype_name(to));
   if (PyComplex_Check(number.get()))
-    refuse(PyExc_TypeError, what, found, " cannot hold; pass a complex dtype");
+    refuse(PyExc_TypeError, what, found, " cannot hold", kRemedy, "pass a complex dtype");
   const double real = PyFloat_AsDouble(number.get());
   if (!std::isfinite(real)) {
-    refuse(std::isnan(real) ? PyExc_ValueError : PyExc_OverflowError, what, found,
-           " cannot hold; replace it with a finite number, or pass a floating point dtype");
+    refuse(std::isnan(real) ? PyExc_ValueError : PyExc_OverflowError, what, found, " cannot hold",
+           kRemedy, "replace it with a finite number, or pass a floating point dtype");
   }
   if (exact && Fit(misfit.dtype, to).first_misfit(misfit.value, 1) == 1) {
     refuse(PyExc_ValueError, what, found, ", the common dtype, would round", Remedy::AllowRounding,

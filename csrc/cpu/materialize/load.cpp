@@ -26,7 +26,7 @@ std::unique_ptr<ArrowChunks> copy_stream(const Source& source, PyObject* method,
       });
   if (expected == 0 || chunks->arrays.size() == expected) return chunks;
   refuse(PyExc_ValueError, "the chunks of this ", type_name(source.origin.get()),
-         " reuse one buffer, and its stream did not give them again to be copied; pass ",
+         " reuse one buffer, and its stream did not give them again to be copied", kRemedy, "pass ",
          "pyarrow.RecordBatchReader.from_stream() of it");
 }
 
@@ -98,8 +98,8 @@ std::optional<ArrowLists> load_arrow_lists(const Source& source, const ReadOptio
   } else if (const Ref stream = offered(Protocol::ArrowStream)) {
     chunks = take_arrow_stream(source, object, stream.get(), [&](const ArrowSchema& schema) {
       if (holds_lists(schema) || !is_one_shot(object)) return;
-      refuse(PyExc_TypeError, "this ", type_name(object),
-             " is no stream of lists; read it into a table, and pass a column");
+      refuse(PyExc_TypeError, "this ", type_name(object), " is no stream of lists", kRemedy,
+             "read it into a table, and pass a column");
     });
   }
   if (!chunks || !holds_lists(chunks->schema)) return std::nullopt;

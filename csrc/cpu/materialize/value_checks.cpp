@@ -56,7 +56,7 @@ void check_indices(Source& array, const Request& request) {
   if (!value) return;
   refuse(std::isfinite(PyFloat_AsDouble(value.get())) ? PyExc_OverflowError : PyExc_ValueError,
          "this ", type_name(array.origin.get()), " holds ", brief_repr(value.get()),
-         ", which is no int64 index; drop or replace such values first");
+         ", which is no int64 index", kRemedy, "drop or replace such values first");
 }
 
 void check_pixels(Source& image, const Request& request) {
@@ -80,7 +80,7 @@ void check_pixels(Source& image, const Request& request) {
                            : PyExc_OverflowError,
          "this ", type_name(image.origin.get()), " has the pixel value ",
          std::setprecision(wide == ScalarType::Double ? 15 : 7), value, ", which ", dtype_name(to),
-         " cannot hold; leave dtype out, or scale and round the pixels first");
+         " cannot hold", kRemedy, "leave dtype out, or scale and round the pixels first");
 }
 
 }  // namespace tc

@@ -58,7 +58,8 @@ void choose_value(PadLayout& layout, const PadOptions& options) {
     return;
   if (!options.value) {
     refuse(PyExc_ValueError, "ragged input: the lengths go from ", shortest(layout), " to ",
-           layout.shape[1], ", and there is no pad value for this field; add one to `pad`");
+           layout.shape[1], ", and there is no pad value for this field", kRemedy,
+           "add one to `pad`");
   }
   layout.value = store_fill_value(options.value, layout.dtype, layout.value_bytes, "the pad value");
 }
@@ -210,8 +211,8 @@ Padded pad_lists(ArrowLists& lists, const PadOptions& options, const Request& re
     if (rest == IntArrayRef(model->shape).slice(1)) continue;
     refuse(PyExc_ValueError, "ragged input: the lists from row ", chunk.first_row,
            " on have items of shape ", tuple_text(rest), ", but those before of shape ",
-           tuple_text(IntArrayRef(model->shape).slice(1)),
-           "; rows may differ only in their first axis");
+           tuple_text(IntArrayRef(model->shape).slice(1)), kRemedy,
+           "rows may differ only in their first axis");
   }
   PadLayout layout =
       lay_out(lists.lengths, IntArrayRef(model->shape).slice(1), request.dtype_for(model->dtype),
@@ -228,11 +229,11 @@ Padded pad_lists(ArrowLists& lists, const PadOptions& options, const Request& re
 
 Padded pad_tensor(const at::Tensor& rows, const PadOptions& options, const Request& request) {
   if (rows.layout() != c10::kStrided) {
-    refuse(PyExc_TypeError, Path{}, " is a sparse tensor; call to_dense() first");
+    refuse(PyExc_TypeError, Path{}, " is a sparse tensor", kRemedy, "call to_dense() first");
   }
   if (rows.dim() < 2) {
     refuse(PyExc_ValueError, Path{}, " has shape ", tuple_text(rows.sizes()),
-           ", but a row needs an axis to be padded along; pass a list of rows");
+           ", but a row needs an axis to be padded along", kRemedy, "pass a list of rows");
   }
   if (rows.is_cpu()) check_fits_host(rows.sizes(), rows.scalar_type());
   check_fits_host(rows.size(0), ScalarType::Long);

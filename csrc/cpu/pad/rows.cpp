@@ -35,7 +35,7 @@ Path row_path(size_t row) {
 void RowShape::add(size_t row, IntArrayRef shape) {
   if (shape.empty()) {
     throw NoAxis(PyExc_ValueError, row_path(row), " is a single number, but a row needs an ",
-                 "axis to be padded along; pass a list of rows");
+                 "axis to be padded along", kRemedy, "pass a list of rows");
   }
   if (shape.size() == 1 && shape[0] == 0) return;
   if (first_.empty()) {
@@ -164,7 +164,8 @@ Dims Rows::read_data(Row& row, bool freezes) {
     found = scan_part(row.object.get(), row_request_, part);
   } catch (const NeedsIterator&) {
     if (freezes)
-      refuse(PyExc_TypeError, "it holds an iterator inside a quantity; make that a list");
+      refuse(PyExc_TypeError, "it holds an iterator inside a quantity", kRemedy,
+             "make that a list");
     return read_data(row, true);
   }
   check_signals();
@@ -180,8 +181,8 @@ Dims Rows::read_tensor(Row& row) {
   const at::Tensor& values = unwrap_tensor(row.object.get());
   const bool plain = is_plain(values);
   if (!plain && (values.layout() != c10::kStrided || values.is_nested() || values.is_quantized())) {
-    refuse(PyExc_TypeError,
-           "it is a sparse, nested or quantized tensor; make it a dense one first");
+    refuse(PyExc_TypeError, "it is a sparse, nested or quantized tensor", kRemedy,
+           "make it a dense one first");
   }
   need_aten_ |= !plain || mode_active() || has_gradients(values) ||
                 !find_dtype(values.scalar_type()) || (values.is_cuda() && !cuda_if_built());

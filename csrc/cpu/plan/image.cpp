@@ -24,8 +24,8 @@ void plan_image(const Source& source, const Request& request, Plan& plan) {
 void check_is_image(const Source& source) {
   if (!source.is_plain_python()) return;
   refuse(PyExc_TypeError, "an image is a Pillow image or an array, not ",
-         type_name(source.origin.get()),
-         "; open a file with PIL.Image.open(), and give Python data its dtype with as_tensor()");
+         type_name(source.origin.get()), kRemedy,
+         "open a file with PIL.Image.open(), and give Python data its dtype with as_tensor()");
 }
 
 Dims image_shape(const Source& image) {
@@ -39,8 +39,8 @@ Dims image_shape(const Source& image) {
 void check_same_shape(const Source& image, const Source& first) {
   if (image_shape(image) == image_shape(first)) return;
   refuse(PyExc_ValueError, "it has shape ", tuple_text(array_shape(image)),
-         ", but image[0] has shape ", tuple_text(array_shape(first)),
-         "; give all images one size and one mode");
+         ", but image[0] has shape ", tuple_text(array_shape(first)), kRemedy,
+         "give all images one size and one mode");
 }
 
 // Scaled pixels go from 0 to 1, and other integers up to their dtype's limit.
@@ -55,7 +55,7 @@ void check_one_scale(const std::vector<Plan>& plans, const std::vector<Source>& 
   }
   if (!scaled || !unscaled) return;
   refuse(PyExc_ValueError, "image[", std::max(*scaled, *unscaled), "]: the list has uint8 pixels, ",
-         "which become 0 to 1, and ", dtype_name(kept), " pixels, which keep their values; ",
+         "which become 0 to 1, and ", dtype_name(kept), " pixels, which keep their values", kRemedy,
          "give all images one depth");
 }
 

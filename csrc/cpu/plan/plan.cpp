@@ -96,8 +96,8 @@ void enforce_copy_policy(const Plan& plan, const Source& source, const Request& 
   if (request.copy == Copy::Never && !request.writable) {
     refuse(PyExc_ValueError, "copy=False, but this ", name, " must be copied: ", cause);
   }
-  refuse(PyExc_ValueError, "this ", name, " cannot be shared: ", cause, "; ", request.way_to_copy,
-         " copies it");
+  refuse(PyExc_ValueError, "this ", name, " cannot be shared: ", cause, kRemedy,
+         request.way_to_copy, " copies it");
 }
 
 // The result's dtype, device and order of axes.
@@ -119,7 +119,8 @@ void plan_foreign(const Source& source, const Request& request, Plan& plan) {
   plan_result(source, request, view.dtype, view.device, plan);
   if (request.writable && view.readonly) {
     refuse(PyExc_ValueError, "this ", type_name(source.origin.get()),
-           " is read-only, so it cannot be borrowed for writing; use as_tensor() to read it");
+           " is read-only, so it cannot be borrowed for writing", kRemedy,
+           "use as_tensor() to read it");
   }
   const bool restrides = needs_restride(request, view.shape, view.strides, item_size(view.dtype));
   const bool wants_own = request.copy == Copy::Always || request.stack_dim || plan.pins;
@@ -127,7 +128,7 @@ void plan_foreign(const Source& source, const Request& request, Plan& plan) {
     check_target_dtype(plan.dtype);
     if (is_packed(view.dtype)) {
       refuse(PyExc_TypeError, dtype_name(view.dtype), " cannot be cast to ", dtype_name(plan.dtype),
-             "; convert it as it is, and unpack its view as uint8");
+             kRemedy, "convert it as it is, and unpack its view as uint8");
     }
     plan.why = Why::Dtype;
   } else if (moves(view.device, plan.device) &&
@@ -157,8 +158,8 @@ void plan_foreign(const Source& source, const Request& request, Plan& plan) {
 void plan_tensor(const Source& source, const Request& request, Plan& plan) {
   const at::Tensor& tensor = unwrap_tensor(source.object());
   if (request.writable && source.drops_writes) {
-    refuse(PyExc_TypeError, "a write to this ", type_name(source.origin.get()),
-           " would be lost; declare ",
+    refuse(PyExc_TypeError, "a write to this ", type_name(source.origin.get()), " would be lost",
+           kRemedy, "declare ",
            "`as_ref` in its conversion function, and return the object's own tensor for it");
   }
   plan_result(source, request, tensor.scalar_type(), tensor.device(), plan);
@@ -204,8 +205,8 @@ void plan_python_data(const Source& source, const Request& request, Plan& plan) 
   }
   if (request.strict && source.is_plain_python()) {
     refuse(PyExc_TypeError, "strict=True takes only tensors and arrays, but this ",
-           type_name(object), " is a Python ", source.protocol,
-           "; pass strict=False to convert it");
+           type_name(object), " is a Python ", source.protocol, kRemedy,
+           "pass strict=False to convert it");
   }
   plan.why = Why::PythonData;
   enforce_copy_policy(plan, source, request);

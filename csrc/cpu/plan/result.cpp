@@ -22,7 +22,7 @@ c10::Device target_device(const Request& request, c10::Device source) {
   start_device(device.type());
   const int count = device_count_of(device.type());
   if (device.index() >= count) {
-    refuse(PyExc_ValueError, "device ", device, " does not exist; there are ", count,
+    refuse(PyExc_ValueError, "device ", device, " does not exist", kRemedy, "there are ", count,
            " of its kind");
   }
   return device.has_index() ? device : current_device_of(device.type());
@@ -38,8 +38,8 @@ void check_fits_host(IntArrayRef shape, ScalarType dtype) {
 c10::Device common_device(c10::Device so_far, c10::Device next) {
   if (next.is_cpu() || (next.type() == so_far.type() && !next.has_index())) return so_far;
   if (!so_far.is_cpu() && so_far != next && so_far != c10::Device(next.type())) {
-    refuse(PyExc_ValueError, "the data holds arrays on both ", so_far, " and ", next,
-           "; pass device= to say where the result goes");
+    refuse(PyExc_ValueError, "the data holds arrays on both ", so_far, " and ", next, kRemedy,
+           "pass device= to say where the result goes");
   }
   return next;
 }
@@ -73,7 +73,7 @@ void check_transfer(c10::Device from, c10::Device to) {
 
 void out_of_memory(IntArrayRef shape, ScalarType dtype) {
   refuse(PyExc_MemoryError, "a ", dtype_name(dtype), " tensor of shape ", tuple_text(shape),
-         " does not fit in memory; convert the data in parts");
+         " does not fit in memory", kRemedy, "convert the data in parts");
 }
 
 bool needs_restride(const Request& request, IntArrayRef shape, IntArrayRef strides, int64_t unit) {
@@ -107,29 +107,29 @@ bool needs_restride(const Request& request, IntArrayRef shape, IntArrayRef strid
 
 void check_target_dtype(ScalarType dtype) {
   if (find_dtype(dtype)) return;
-  refuse(PyExc_TypeError, "values cannot be cast to ", dtype_name(dtype),
-         "; convert to a numeric dtype, then quantize or view the tensor");
+  refuse(PyExc_TypeError, "values cannot be cast to ", dtype_name(dtype), kRemedy,
+         "convert to a numeric dtype, then quantize or view the tensor");
 }
 
 void check_unpacked(const Source& source) {
   if (!is_packed(source.view.dtype)) return;
   refuse(PyExc_TypeError, "this ", type_name(source.origin.get()), " holds ",
-         dtype_name(source.view.dtype), ", whose values cannot be read one by one; convert it by ",
-         "itself with from_dlpack() first");
+         dtype_name(source.view.dtype), ", whose values cannot be read one by one", kRemedy,
+         "convert it by ", "itself with from_dlpack() first");
 }
 
 void check_index_dtype(const Source& array) {
   if (!c10::isComplexType(dtype_of(array))) return;
   refuse(PyExc_TypeError, "this ", type_name(array.origin.get()),
-         " is complex, and so holds no indices; take its real part first");
+         " is complex, and so holds no indices", kRemedy, "take its real part first");
 }
 
 void check_requires_grad(const Request& request, ScalarType dtype) {
   if (request.requires_grad != true || c10::isFloatingType(dtype) || c10::isComplexType(dtype)) {
     return;
   }
-  refuse(PyExc_TypeError, "requires_grad=True, but ", dtype_name(dtype),
-         " has no gradients; pass a floating point or complex dtype");
+  refuse(PyExc_TypeError, "requires_grad=True, but ", dtype_name(dtype), " has no gradients",
+         kRemedy, "pass a floating point or complex dtype");
 }
 
 int64_t stack_axis(int64_t dim, int64_t ndim) {

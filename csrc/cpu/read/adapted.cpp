@@ -34,7 +34,7 @@ void read_description(Source& source, PyObject* record) {
   const std::optional<Dims> shape = sizes_of(get_attr(record, TC_NAME("shape")).get());
   if (!shape || shape->size() > kMaxDims || !size_fits(*shape, item_size(view.dtype))) {
     refuse(PyExc_MemoryError, "the shape of this ", type_name(source.origin.get()),
-           " is beyond any memory; convert it in parts");
+           " is beyond any memory", kRemedy, "convert it in parts");
   }
   view.shape = *shape;
   view.strides = c_strides(view.shape, item_size(view.dtype));

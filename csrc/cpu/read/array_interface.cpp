@@ -82,8 +82,8 @@ bool read_array_interface(Source& source, const ReadOptions&) {
 void read_array_interface_dict(Source& source) {
   read_host_fields(source, InterfaceDict(source, kHostInterface, Ref::borrow(source.object())));
   if (is_device_memory(source.view.data)) {
-    refuse(PyExc_ValueError, kHostInterface,
-           "['data'] of this dict points to CUDA memory; use from_cuda_array_interface()");
+    refuse(PyExc_ValueError, kHostInterface, "['data'] of this dict points to CUDA memory", kRemedy,
+           "use from_cuda_array_interface()");
   }
 }
 

@@ -23,8 +23,8 @@ bool read_array_struct(Source& source, const ReadOptions&) {
   const DType* row = find_dtype_by_kind(fields.typekind, fields.itemsize);
   if (!row) {
     refuse_dtype(kProtocol, " of ", type_name(source.origin.get()), " has typekind '",
-                 fields.typekind, "' and itemsize ", fields.itemsize,
-                 ", which is no torch dtype; cast the array to a numeric dtype first");
+                 fields.typekind, "' and itemsize ", fields.itemsize, ", which is no torch dtype",
+                 kRemedy, "cast the array to a numeric dtype first");
   }
 
   ForeignView& view = source.view;

@@ -52,7 +52,7 @@ void parse_format(Source& source, const Py_buffer& buffer) {
     return;
   }
   refuse_dtype("the buffer of ", type_name(source.origin.get()), " has format '", format,
-               "', which is no torch dtype; use frombuffer() to read its bytes as one");
+               "', which is no torch dtype", kRemedy, "use frombuffer() to read its bytes as one");
 }
 
 void adopt(ForeignView& view, std::unique_ptr<AcquiredBuffer> held) {
@@ -107,10 +107,12 @@ bool read_buffer(Source& source, const ReadOptions&) {
 void read_raw_bytes(Source& source, ScalarType dtype, int64_t count, int64_t offset) {
   PyObject* object = source.object();
   if (!PyObject_CheckBuffer(object)) {
-    refuse(PyExc_TypeError, type_name(object), " has no buffer; use as_tensor() for other objects");
+    refuse(PyExc_TypeError, type_name(object), " has no buffer", kRemedy,
+           "use as_tensor() for other objects");
   }
   if (c10::isQIntType(dtype)) {
-    refuse(PyExc_TypeError, dtype_name(dtype), " needs a scale; read the bytes as integers");
+    refuse(PyExc_TypeError, dtype_name(dtype), " needs a scale", kRemedy,
+           "read the bytes as integers");
   }
   wait_for_library(object);
   refuse_masked(source, object);
@@ -118,11 +120,12 @@ void read_raw_bytes(Source& source, ScalarType dtype, int64_t count, int64_t off
   const Py_buffer& buffer = held->buffer;
   if (PyArray_Check(object) && PyDataType_REFCHK(PyArray_DESCR(as_ndarray(object)))) {
     refuse(PyExc_TypeError, "the buffer of ", type_name(object),
-           " holds Python objects, whose bytes are addresses; use as_tensor() for their values");
+           " holds Python objects, whose bytes are addresses", kRemedy,
+           "use as_tensor() for their values");
   }
   if (!PyBuffer_IsContiguous(&buffer, 'C')) {
-    refuse(PyExc_ValueError, "the buffer of ", type_name(object),
-           " is not contiguous; use as_tensor(), or copy it with bytes() first");
+    refuse(PyExc_ValueError, "the buffer of ", type_name(object), " is not contiguous", kRemedy,
+           "use as_tensor(), or copy it with bytes() first");
   }
   if (offset < 0 || offset > buffer.len) {
     refuse(PyExc_ValueError, "offset ", offset, " is outside the ", buffer.len, " bytes of this ",

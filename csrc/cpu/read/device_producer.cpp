@@ -38,7 +38,8 @@ void place_on_device(Source& source, const DevicePointer& found) {
     refuse(PyExc_ValueError, "the ", source.protocol, " of ", type_name(source.origin.get()),
            " has the shape ", tuple_text(view.shape), " and the strides ", tuple_text(view.strides),
            ", which reach outside of the ", found.facts.allocation.size,
-           " bytes that are allocated at its address; correct the shape, strides or dtype");
+           " bytes that are allocated at its address", kRemedy,
+           "correct the shape, strides or dtype");
   }
   view.device = c10::Device(c10::kCUDA, found.device);
   view.data = found.address;

@@ -46,7 +46,7 @@ void read_tensor(Source& source, const DLTensor& tensor) {
   if (!row) {
     refuse_dtype("the DLPack tensor of ", type_name(source.origin.get()), " has a dtype with code ",
                  +tensor.dtype.code, ", ", +tensor.dtype.bits, " bits and ", tensor.dtype.lanes,
-                 " lanes, which is no torch dtype; cast it first");
+                 " lanes, which is no torch dtype", kRemedy, "cast it first");
   }
   view.dtype = row->scalar;
   view.shape.assign(tensor.shape, tensor.shape + tensor.ndim);

@@ -60,7 +60,8 @@ InterfaceDict::InterfaceDict(Source& source, const char* protocol, Ref dict)
   // protocol is tried, which may report neither.
   if (const Ref mask = optional(TC_NAME("mask"))) {
     throw InvalidElements(PyExc_ValueError, field(TC_NAME("mask")), " is ", brief_repr(mask.get()),
-                          ", so some elements may be invalid; fill them and pass the array "
+                          ", so some elements may be invalid", kRemedy,
+                          "fill them and pass the array "
                           "without a mask");
   }
   const Ref data = find(dict_.get(), TC_NAME("data"));
@@ -151,8 +152,8 @@ void InterfaceDict::read_typestr() const {
   const DType* row = numeric ? find_dtype_by_kind(kind, size) : nullptr;
   if (!row && !bare()) row = dtype_behind_typestr(source_.object(), value.get());
   if (!row) {
-    refuse_dtype(field(key), " is ", brief_repr(value.get()),
-                 ", which is no torch dtype; cast the array to a numeric dtype first");
+    refuse_dtype(field(key), " is ", brief_repr(value.get()), ", which is no torch dtype", kRemedy,
+                 "cast the array to a numeric dtype first");
   }
   source_.view.dtype = row->scalar;
   source_.view.swapped = is_foreign_order(order);

@@ -76,8 +76,8 @@ void refuse_masked(const Source& source, PyObject* array) {
   if (count < 0) throw PythonError{};
   if (count == 0) return;
   throw InvalidElements(PyExc_ValueError, "the mask of this ", type_name(source.origin.get()),
-                        " hides ", count,
-                        " element(s), which a tensor cannot express; fill them first with "
+                        " hides ", count, " element(s), which a tensor cannot express", kRemedy,
+                        "fill them first with "
                         "numpy.ma.filled(array, value), or dask.array.ma.filled for Dask");
 }
 

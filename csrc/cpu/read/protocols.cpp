@@ -160,8 +160,8 @@ void take_dtype_from_dlpack(Source& source, const TypeInfo& info) {
   if (row && row->size == size && (!row->kind || row->kind == 'b')) view.dtype = row->scalar;
   if (row) return;
   refuse_dtype("the DLPack tensor of ", type_name(source.origin.get()), " has a dtype with code ",
-               +facts->dtype.code, " and ", +facts->dtype.bits, " bits, which is no torch dtype; ",
-               "cast it first, or view it as integers");
+               +facts->dtype.code, " and ", +facts->dtype.bits, " bits, which is no torch dtype",
+               kRemedy, "cast it first, or view it as integers");
 }
 
 }  // namespace tc

@@ -16,7 +16,8 @@ class Nesting {
   explicit Nesting(PyObject* object) : depth_(counter()) {
     if (depth_ >= kMaxDims) {
       refuse(PyExc_RecursionError, "registered functions are nested more than ", kMaxDims,
-             " deep at a ", type_name(object), "; does one convert the object that it was given?");
+             " deep at a ", type_name(object), kRemedy,
+             "does one convert the object that it was given?");
     }
     ++depth_;
   }

@@ -24,7 +24,7 @@ void view_tensor(const at::Tensor& tensor, ForeignView& view) {
   const c10::Storage& storage = impl.storage();
   if (!storage.data() || last >= static_cast<int64_t>(storage.nbytes()) / size) {
     refuse(PyExc_ValueError, "this tensor of shape ", tuple_text(shape), " reaches past the ",
-           storage.nbytes(), " bytes of its storage; resize the storage back first");
+           storage.nbytes(), " bytes of its storage", kRemedy, "resize the storage back first");
   }
   view.backing.storage = impl_of(storage);
   view.data = static_cast<char*>(const_cast<void*>(storage.data())) + impl.storage_offset() * size;

@@ -16,8 +16,8 @@ class CommonUnit {
     if (unit == unit_.get()) return;
     if (unit && unit_ && checked(PyObject_RichCompareBool(unit, unit_.get(), Py_EQ))) return;
     refuse(PyExc_ValueError, "mixed units: ", position(), " ", describe(unit),
-           ", but the first item ", describe(unit_.get()),
-           "; convert them to one unit with to(unit) first");
+           ", but the first item ", describe(unit_.get()), kRemedy,
+           "convert them to one unit with to(unit) first");
   }
 
   // Null for plain numbers.

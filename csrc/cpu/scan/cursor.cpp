@@ -17,8 +17,8 @@ namespace tc {
 namespace {
 
 [[noreturn]] void too_deep() {
-  refuse(PyExc_ValueError, "the data is nested more than ", kMaxDims,
-         " levels deep; does a sequence contain itself?");
+  refuse(PyExc_ValueError, "the data is nested more than ", kMaxDims, " levels deep", kRemedy,
+         "does a sequence contain itself?");
 }
 
 // Tells apart the plain tensors that begin at different places. It is 0 for all else.
@@ -142,8 +142,8 @@ Source Cursor::open(PyObject* node, size_t depth) {
     if (source.form == Form::Tensor) {
       const at::Tensor& tensor = unwrap_tensor(source.object());
       if (tensor.layout() != c10::kStrided || tensor.is_nested() || tensor.is_quantized()) {
-        refuse(PyExc_TypeError, position(depth),
-               " is a sparse, nested or quantized tensor; make it a dense one first");
+        refuse(PyExc_TypeError, position(depth), " is a sparse, nested or quantized tensor",
+               kRemedy, "make it a dense one first");
       }
     }
     return source;

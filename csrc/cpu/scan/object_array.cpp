@@ -31,8 +31,8 @@ struct Leaf {
 // The scan would take bytes for a buffer of character codes.
 void refuse_bytes(PyObject* leaf, const Dims& path) {
   if (!PyBytes_Check(leaf)) return;
-  refuse(PyExc_TypeError, Path{path}, " is of type bytes, which in an array of objects is ",
-         "text; parse it, or make it an array with np.frombuffer()");
+  refuse(PyExc_TypeError, Path{path}, " is of type bytes, which in an array of objects is ", "text",
+         kRemedy, "parse it, or make it an array with np.frombuffer()");
 }
 
 // Shows a visitor the leaves of nested lists. It refuses bytes, and leaves other faults to the
@@ -187,7 +187,7 @@ LeafWalk::Next refuse_nan(PyObject* leaf, const Dims& path) {
     if (!first_misfit(leaf, ScalarType::Bool)) return LeafWalk::GoOn;
   }
   refuse(PyExc_ValueError, Path{path}, PyFloat_Check(leaf) ? " is" : " holds",
-         " nan, which torch.bool cannot hold; replace it with a finite number");
+         " nan, which torch.bool cannot hold", kRemedy, "replace it with a finite number");
 }
 
 // Without `with_values`, an ndarray becomes one of the right shape and dtype that takes no memory.

@@ -12,7 +12,7 @@ namespace tc {
 inline void check_item_dtype(ScalarType dtype) {
   if (find_dtype(dtype)) return;
   refuse(PyExc_TypeError, "the values of a tensor of ", dtype_name(dtype),
-         " cannot be read one by one; ",
+         " cannot be read one by one", kRemedy,
          c10::isQIntType(dtype) ? "dequantize it first"
                                 : "view it as integers, and view the result as that dtype again");
 }

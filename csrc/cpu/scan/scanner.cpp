@@ -157,7 +157,7 @@ Refusal Scanner::misfit(PyObject* object, const Number& number, size_t depth) co
   const bool is_finite = number.kind != Number::Real || std::isfinite(number.value.real());
   return Refusal(type, cursor_.position(depth), " is ", brief_repr(object), ", which ",
                  dtype_name(out_.dtype), " cannot hold",
-                 is_finite && !request_.as_index ? Remedy::WiderDtype : Remedy::Other,
+                 is_finite && !request_.as_index ? Remedy::WiderDtype : kRemedy,
                  request_.as_index ? "leave it out"
                  : is_finite       ? "pass a wider dtype"
                                    : "replace it with a finite number");
@@ -199,8 +199,8 @@ void Scanner::visit(PyObject* node, size_t depth) {
   Source source = cursor_.open(node, depth);
   if (request_.bytes_are_text && PyBytes_Check(source.origin.get())) {
     refuse(PyExc_TypeError, "cannot convert ", cursor_.position(depth),
-           ", of type bytes: text has no ",
-           "numeric value; make it a list to have it left alone, or an array with np.frombuffer()");
+           ", of type bytes: text has no ", "numeric value", kRemedy,
+           "make it a list to have it left alone, or an array with np.frombuffer()");
   }
   if (source.python_data() && source.object() == node && is_read_by_type_alone(node)) {
     if (source.form == Form::Number) other_number_ = Ref::borrow(type);

@@ -128,7 +128,7 @@ void FlatTree::check_fits_memory(PyObject* root, PyObject* open, bool as_leaves)
   constexpr size_t kBytesPerNode = sizeof(Node) + 64;
   if (Counter(open, as_leaves).count(Ref::borrow(root), 0) * kBytesPerNode <= host_memory()) return;
   refuse(PyExc_MemoryError, "the tree does not fit in memory, since each container is converted ",
-         "as often as it is held; convert the repeated part once, and then repeat it");
+         "as often as it is held", kRemedy, "convert the repeated part once, and then repeat it");
 }
 
 FlatTree::FlatTree(PyObject* root, Rules rules) : rules_(std::move(rules)) {

@@ -26,11 +26,11 @@ void check_nesting(const char* noun, size_t depth, const Container& container, c
   for (size_t level = 0; level + 1 < depth; ++level) {
     if (container(level) != container(depth - 1)) continue;
     refuse(PyExc_ValueError, "the ", noun, " holds itself: ", path(depth - 1), " is ", path(level),
-           "; leave that item out");
+           kRemedy, "leave that item out");
   }
   if (depth <= kMaxDims) return;
   refuse(PyExc_ValueError, "the ", noun, " is nested more than ", kMaxDims, " levels deep, below ",
-         path(1), "; flatten that part, or leave it out");
+         path(1), kRemedy, "flatten that part, or leave it out");
 }
 
 }  // namespace tc

@@ -36,7 +36,7 @@ void read_table(Source& source, std::unique_ptr<ArrowChunks> chunks, const Arrow
       if (width == 1)
         return describe_column(source, std::move(blocks), Owner::of(std::move(chunks)));
       refuse(PyExc_TypeError, ArrowColumn(origin, column_name(origin, chunks->schema, i)).what(),
-             " holds lists; convert it on its own, or use columns()");
+             " holds lists", kRemedy, "convert it on its own, or use columns()");
     }
     add_strips(*parts, i, width, std::move(blocks));
   }

@@ -36,8 +36,8 @@ void ArrowColumn::malformed(const char* fault) const {
 
 void ArrowColumn::refuse_nulls() const {
   if (nulls_ == 0) return;
-  refuse(PyExc_ValueError, what(), " has ", nulls_,
-         " null(s), which a tensor cannot express; fill them first with fill_null(value)");
+  refuse(PyExc_ValueError, what(), " has ", nulls_, " null(s), which a tensor cannot express",
+         kRemedy, "fill them first with fill_null(value)");
 }
 
 void ArrowColumn::refuse_type(const Rows& rows) const {
@@ -58,8 +58,8 @@ void ArrowColumn::refuse_type(const Rows& rows) const {
     holds = "decimals";
     way_out = "pass a dtype to convert them to";
   }
-  refuse(PyExc_TypeError, what(), " holds ", holds, " (Arrow format '", rows.schema.format, "'); ",
-         way_out, ", or leave it out", options_.by_column ? " of names=" : "");
+  refuse(PyExc_TypeError, what(), " holds ", holds, " (Arrow format '", rows.schema.format, "')",
+         kRemedy, way_out, ", or leave it out", options_.by_column ? " of names=" : "");
 }
 
 Validity ArrowColumn::enter(const ArrowArray* chunk, Span span, int64_t buffers, int64_t children) {
@@ -154,9 +154,8 @@ Block ArrowColumn::read_decimals(const Rows& rows, Validity validity) const {
   const bool keeps_digits = !integers && !options_.dtype && format.scale == 0;
   for (int64_t i = 0; keeps_digits && i < rows.length; ++i) {
     if (validity.is_null(i) || is_exact_as_double(data + i * format.bytes, format)) continue;
-    refuse(PyExc_ValueError, what(),
-           " holds whole numbers that torch.float64 would round; cast it ",
-           "to int64 or uint64, or to floats to have them rounded");
+    refuse(PyExc_ValueError, what(), " holds whole numbers that torch.float64 would round", kRemedy,
+           "cast it ", "to int64 or uint64, or to floats to have them rounded");
   }
   block.encoding.reset(new Encoding{{Encoding::Decimals, rows.length, data}});
   block.encoding->decimal = format;
@@ -173,8 +172,8 @@ Block ArrowColumn::read_times(const Rows& rows, Validity validity) const {
   const Indices values{counts.view.data, stored};
   for (int64_t i = 0; scale.may_overflow() && i < rows.length; ++i) {
     if (!scale.overflows(values[i]) || validity.is_null(i)) continue;
-    refuse(PyExc_OverflowError, what(),
-           " holds a time that int64 cannot count in this unit; pass a coarser time_unit");
+    refuse(PyExc_OverflowError, what(), " holds a time that int64 cannot count in this unit",
+           kRemedy, "pass a coarser time_unit");
   }
   Block block = packed_block(ScalarType::Long, rows.length);
   block.encoding.reset(new Encoding{{Encoding::Times, rows.length}});

@@ -150,8 +150,8 @@ Block ArrowColumn::read_extension(const Rows& rows, std::string_view name) {
   const auto* known = std::find_if(std::begin(kExtensions), std::end(kExtensions),
                                    [&](const auto& row) { return row.first == name; });
   if (known == std::end(kExtensions)) {
-    refuse(PyExc_TypeError, what(), " has the Arrow extension type ", name,
-           "; convert its storage if that holds the numbers");
+    refuse(PyExc_TypeError, what(), " has the Arrow extension type ", name, kRemedy,
+           "convert its storage if that holds the numbers");
   }
   if (known->second == Extension::Bools) {
     Block block = read_storage(rows);
