@@ -4,7 +4,6 @@
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/copy/changes.h"
 #include "cpu/export/export_object.h"
-#include "cpu/export/exported.h"
 
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/view_as_real.h>

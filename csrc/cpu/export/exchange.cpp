@@ -4,7 +4,6 @@
 #include "cpu/compat/torch_python.h"
 #include "cpu/core/box.h"
 #include "cpu/core/dlpack_payload.h"
-#include "cpu/core/error.h"
 #include "cpu/export/exported.h"
 #include "cpu/read/tensor.h"
 

@@ -5,7 +5,6 @@
 #include "cpu/compat/numpy.h"
 #include "cpu/compat/torch_python.h"
 #include "cpu/core/host_memory.h"
-#include "cpu/read/readers.h"
 #include "cpu/scan/cursor.h"
 #include "cpu/scan/number_lists.h"
 #include "cpu/tree/nesting.h"
