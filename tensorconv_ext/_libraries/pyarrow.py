@@ -124,6 +124,12 @@ def adapt(data: Any, dtype: torch.dtype | None) -> Adapted | None:
     return _from_scalar(data) if isinstance(data, pa.Scalar) else None
 
 
+def _adapt_for_upload(data: Any, dtype: torch.dtype | None) -> Adapted | None:
+    if type(data) is pa.ChunkedArray and _EXPORTS_CHUNKS:
+        return None
+    return None if isinstance(data, pa.Table | pa.RecordBatch) else adapt(data, dtype)
+
+
 def _has_no_numbers(data: Any) -> bool:
     return hasattr(data, "type") and is_arrow_text(data.type)
 
@@ -131,6 +137,7 @@ def _has_no_numbers(data: Any) -> bool:
 # Arrow's memory is immutable, but neither pyarrow's DLPack capsules nor its buffers say so.
 LIBRARY = Library(
     adapt,
+    adapt_for_upload=_adapt_for_upload,
     never_written=True,
     tabular=True,
     columns=_columns,

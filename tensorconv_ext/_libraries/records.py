@@ -101,6 +101,9 @@ class Library(NamedTuple):
     adapt: Callable[[Any, torch.dtype | None], Adapted | None] | None = None
     # Takes the place of `adapt` under copy=False, for objects that are shared only on request.
     adapt_shared: Callable[[Any, torch.dtype | None], Adapted | None] | None = None
+    # Takes its place on the way to CUDA, if `adapt` has the library join values. A download may
+    # still be filling pinned memory, and only the compiled module waits for that before it reads.
+    adapt_for_upload: Callable[[Any, torch.dtype | None], Adapted | None] | None = None
     # The attributes of protocols that are not worth asking for.
     skipped_protocols: tuple[str, ...] = ()
     # Each of its protocols gives the true dtype and shape or fails, so no second one is consulted.

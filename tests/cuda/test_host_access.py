@@ -1,5 +1,7 @@
 """Pinned and managed memory, which the host and a stream can use at the same time."""
 
+import importlib.util
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -35,11 +37,23 @@ UPLOADS = {
     "chunks": lambda x: tc.as_tensor(
         pa.chunked_array([np.asarray(x)[:4], np.asarray(x)[4:]]), device="cuda"
     ),
+    "many short chunks": lambda x: tc.as_tensor(
+        pa.chunked_array(np.asarray(x).reshape(8, 1)), device="cuda"
+    ),
+    "a short batch": lambda x: tc.as_tensor(
+        pa.record_batch(dict.fromkeys("ab", np.asarray(x))), device="cuda"
+    )[:, 0],
     "a frame": lambda x: tc.as_tensor(
         pd.DataFrame(dict.fromkeys("ab", np.asarray(x)), copy=False), device="cuda"
     )[:, 0],
     "images": lambda x: tc.image_to_tensor([x.reshape(2, 4)], device="cuda").view(-1),
 }
+if importlib.util.find_spec("polars"):  # CI has it, but scripts/test-gpu does not need it
+    import polars as pl
+
+    UPLOADS["a short polars frame"] = lambda x: tc.as_tensor(
+        pl.DataFrame(dict.fromkeys("ab", np.asarray(x))), device="cuda"
+    )[:, 0]
 
 
 @pytest.mark.parametrize("upload", UPLOADS)

@@ -15,6 +15,7 @@ Library parse_library(PyObject* record) {
   library.record = record;
   library.adapt = field(TC_NAME("adapt"));
   library.adapt_shared = field(TC_NAME("adapt_shared"));
+  library.adapt_for_upload = field(TC_NAME("adapt_for_upload"));
   library.current_stream = field(TC_NAME("current_stream"));
   library.stream_of = field(TC_NAME("stream_of"));
   library.allocation = field(TC_NAME("allocation"));

@@ -14,6 +14,7 @@ struct Library {
   PyObject* record = nullptr;  // null only in kNoQuirks
   PyObject* adapt = nullptr;
   PyObject* adapt_shared = nullptr;
+  PyObject* adapt_for_upload = nullptr;
   PyObject* current_stream = nullptr;
   PyObject* stream_of = nullptr;
   PyObject* allocation = nullptr;

@@ -121,6 +121,11 @@ def adapt(data: Any, dtype: torch.dtype | None) -> Adapted | None:
         return Adapted(PROTOCOL, refusal=error)
 
 
+def _adapt_for_upload(data: Any, dtype: torch.dtype | None) -> Adapted | None:
+    dtypes = data.dtypes if isinstance(data, pl.DataFrame) else [data.dtype]
+    return adapt(data, dtype) if pl.Object in dtypes else None
+
+
 def _holds_text(data: Any) -> bool:
     kind: Any = getattr(data, "dtype", None)  # a frame has none
     while hasattr(kind, "inner"):
@@ -131,6 +136,7 @@ def _holds_text(data: Any) -> bool:
 # polars takes microseconds to report a missing attribute, so those that it lacks are skipped.
 LIBRARY = Library(
     adapt,
+    adapt_for_upload=_adapt_for_upload,
     tabular=True,
     has_no_numbers=_holds_text,
     columns=_columns,
