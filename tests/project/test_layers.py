@@ -190,10 +190,16 @@ ONLY_PLACES = {
         r"is_dataclass\(|dataclasses\.fields|UserList|\.(un)?flatten_fn\(",
         {"_containers/kinds.py"},
     ),
-    "a container is copied": (r"\bfilled_copy\(", {"_containers/kinds.py", "_containers/rebuild.py"}),
+    "a container is copied": (
+        r"\bfilled_copy\(",
+        {"_containers/kinds.py", "_containers/rebuild.py"},
+    ),
     "a cycle of containers is refused": (r" holds itself: ", {"tree/nesting.h"}),
     "depth is limited": (r"(DEEPEST|DEPTH|kMaxDims|kMaxDepth) = \d", {"core/shape.h"}),
-    "a refusal is put into words": (r"[rR]efusal(\.|->|::)message\(", {"core/error.cpp", "api/convert.cpp"}),
+    "a refusal is put into words": (
+        r"[rR]efusal(\.|->|::)message\(",
+        {"core/error.cpp", "api/convert.cpp"},
+    ),
     "a copy is written back": (r"_C\.write_changes\(", {"_kernels/staging.py"}),
     "autograd forbids a write": (r"autograd cannot follow the write", {"api/kernels.cpp"}),
     "a capture forbids a step": (r"not possible during CUDA graph", {"device/cuda.cpp"}),
@@ -393,5 +399,3 @@ def test_the_docs_name_every_folder_of_tests():
     rows = [line.split("|")[1] for line in section.split("\n## ")[0].splitlines() if "|" in line]
     named = {name.split("/")[0] for row in rows[1:] for name in row.split("`")[1::2]}
     assert named == folders_with("*.py", ROOT / "tests")
-
-
