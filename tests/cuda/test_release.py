@@ -180,14 +180,13 @@ def test_a_tensor_can_be_resized_as_soon_as_its_export_is_gone(library, busy, si
     assert reusers[-1].cpu().tolist() == NEW and library.read(result, stream) == OLD
 
 
-@pytest.mark.parametrize("dropped_on", ["this thread", "another thread"])
+@pytest.mark.parametrize("dropped_on", ["this thread", "a new thread", "a thread that uses CUDA"])
 def test_a_per_thread_stream_is_waited_for_on_any_thread(dropped_on, side):
     before = gpu.bytes_in_use()
     capsules = [tc.export(gpu.Torch().array(OLD)).__dlpack__(stream=2)]
     gpu.stall(2)
-    if dropped_on == "another thread":
-        (thread := threading.Thread(target=capsules.clear)).start()
-        thread.join()
+    if dropped_on != "this thread":
+        gpu.on_another_thread(capsules.clear, has_used_cuda="CUDA" in dropped_on)
     capsules.clear()
     assert_held_until_done(lambda: gpu.bytes_in_use() == before, gpu.as_torch_stream(2))
 

@@ -87,7 +87,7 @@ MUTANTS = {
         "wait: an array's stream after a kernel": "hand_back(taken.tensor, taken.stream)",
     },
     "csrc/cpu/api/pointers.cpp": {
-        "wait: from_pointer": "view.stream = parse_handle(stream);",
+        "wait: from_pointer": "view.stream = Handle(stream);",
     },
     "tensorconv_ext/_kernels/lending.py": {
         "wait: entering borrow": "_C.order(tensor, given, entry)",

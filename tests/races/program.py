@@ -2,13 +2,13 @@
 
 import functools
 import random
-import threading
 
 import cupy
 import ml_dtypes
 import numpy as np
 import torch
 from numba import cuda
+from support import gpu
 
 import tensorconv_ext as tc
 from tensorconv_ext.simulator import _driver
@@ -222,8 +222,7 @@ class Program:
             self.say("  in a host function")
             current.call_back(forget)
         elif on_thread:
-            (thread := threading.Thread(target=forget)).start()
-            thread.join()
+            gpu.on_another_thread(forget, has_used_cuda=self.chance(0.7))
         else:
             forget()
 

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import threading
 import time
 from typing import NamedTuple
 
@@ -255,3 +256,15 @@ def on_device(array, library):
 
 # What pending work needs, until the end of the test, and what torch needs for good.
 KEPT, LASTING = [], []
+
+
+def on_another_thread(function, *, has_used_cuda):
+    """A thread that has made no CUDA call of ours leaves its releases to the main thread."""
+
+    def run():
+        if has_used_cuda:
+            tc._C.current_stream(0)
+        function()
+
+    (thread := threading.Thread(target=run)).start()
+    thread.join()
