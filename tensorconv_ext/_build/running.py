@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-import select
 import subprocess
 import sys
-import sysconfig
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,24 +21,11 @@ class Outcome(NamedTuple):
     output: str
 
 
-def _show_progress(done: int, steps: int) -> None:
-    bar = "#" * (_BAR * done // steps)
-    print(f"\r[{bar:<{_BAR}}] {done}/{steps}", end="", file=sys.stderr, flush=True)
-
-
-def _output_of(process: subprocess.Popen[bytes]) -> Iterator[bytes]:
-    """Ends with the process. A compiler's daemon may keep the pipe open for much longer."""
-    assert process.stdout
-    poller = select.poll()
-    poller.register(process.stdout, select.POLLIN)
-    while True:
-        running = process.poll() is None
-        if poller.poll(100 if running else 0):
-            if not (chunk := os.read(process.stdout.fileno(), 1 << 16)):
-                return
-            yield chunk
-        elif not running:
-            return
+def _show_progress(output: bytes) -> None:
+    for done, steps in (map(int, status) for status in _STATUS.findall(output)):
+        if steps > 1:  # the precompiled header is a run of its own
+            bar = "#" * (_BAR * done // steps)
+            print(f"\r[{bar:<{_BAR}}] {done}/{steps}", end="", file=sys.stderr, flush=True)
 
 
 def run(command: list[str], work: Path, environment: Mapping[str, str] = os.environ) -> Outcome:
@@ -47,7 +33,7 @@ def run(command: list[str], work: Path, environment: Mapping[str, str] = os.envi
     import ninja
 
     # The virtual environment need not be activated.
-    search = [environment.get("PATH", ""), ninja.BIN_DIR, sysconfig.get_path("scripts")]
+    search = [environment.get("PATH", ""), ninja.BIN_DIR]
     variables = {
         "PATH": os.pathsep.join(filter(None, search)),
         "NINJA_STATUS": "[%f/%t] ",
@@ -63,11 +49,15 @@ def run(command: list[str], work: Path, environment: Mapping[str, str] = os.envi
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
     ) as process:
-        for chunk in _output_of(process):
-            output += chunk
-            for done, steps in _STATUS.findall(chunk) if on_terminal else ():
-                if int(steps) > 1:  # the precompiled header is a run of its own
-                    _show_progress(int(done), int(steps))
+        # Reading ends with the process. A compiler's daemon may keep the pipe open for much longer.
+        assert process.stdout
+        os.set_blocking(process.stdout.fileno(), False)
+        while process.returncode is None:
+            time.sleep(0.05)
+            process.poll()
+            output += (chunk := process.stdout.read() or b"")
+            if on_terminal:
+                _show_progress(chunk)
     if on_terminal:
         print(file=sys.stderr)
     return Outcome(process.returncode, output.decode(errors="replace"))
