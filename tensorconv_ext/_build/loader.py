@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import importlib.util
 import sys
-from importlib.machinery import ExtensionFileLoader, ModuleSpec
+from importlib.machinery import ExtensionFileLoader
 from types import ModuleType
 
 from . import choice, stamp
@@ -25,9 +25,8 @@ def _open() -> ModuleType:
     """Only the dynamic loader knows whether this machine has each symbol that a binary needs."""
     while True:
         binary = choice.find_or_build()
-        loader = ExtensionFileLoader(NAME, str(binary))
-        spec = ModuleSpec(NAME, loader, origin=str(binary))
-        spec.has_location = True
+        spec = importlib.util.spec_from_file_location(NAME, binary)
+        assert spec
         try:
             return importlib.util.module_from_spec(spec)
         except ImportError as error:

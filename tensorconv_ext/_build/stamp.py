@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import hashlib
 import os
 import platform
@@ -62,10 +63,7 @@ class Stamp(NamedTuple):
 
 def in_folder(folder: Path) -> list[Stamp]:
     """The stamps of the folder's binaries."""
-    try:
-        names = sorted(os.listdir(folder))
-    except OSError:
-        return []
+    names = sorted(glob.glob("_C-*.so", root_dir=folder))
     return [
         Stamp(m[1], int(m[2]), m[3], m[4], m[5], int(m[6]) if m[6] else None, m[7])
         for m in filter(None, map(_NAME.fullmatch, names))
