@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -16,43 +17,35 @@ from .references import keep_views_writable, reference
 
 
 class _Converted:
-    """The registered objects of one call. Each has one value, however often it appears."""
+    """The registered objects that a call reads, or those that it writes. Each has one tensor."""
 
-    def __init__(self) -> None:
-        self.all: list[tuple[object, bool, torch.Tensor]] = []
-        self._by_id: dict[tuple[int, bool], torch.Tensor] = {}
+    def __init__(self, as_ref: bool) -> None:
+        self.as_ref = as_ref
+        self.values: list[object] = []
+        self.tensors: list[torch.Tensor] = []
+        self._by_id: dict[int, int] = {}
 
-    def _tensor(self, value: object, as_ref: bool) -> torch.Tensor:
+    def _position(self, value: object) -> int:
+        """The object's place in `values`. A new object gets the place after the last."""
+        if not torch.compiler.is_dynamo_compiling():
+            return self._by_id.setdefault(id(value), len(self.values))
         # id() would tie a compiled graph to these very objects.
-        traced = torch.compiler.is_dynamo_compiling()
-        if traced:
-            for earlier, by_reference, tensor in self.all:
-                if earlier is value and by_reference == as_ref:
-                    return tensor
-        elif (known := self._by_id.get((id(value), as_ref))) is not None:
-            return known
-        tensor = reference(value) if as_ref else _C.as_tensor(value, strict=True)
-        self.all.append((value, as_ref, tensor))
-        if not traced:
-            self._by_id[id(value), as_ref] = tensor
-        return tensor
+        for position, earlier in enumerate(self.values):
+            if earlier is value:
+                return position
+        return len(self.values)
 
-    def read_as(self, tensors: list[torch.Tensor]) -> None:
-        """From now on these stand for the objects that are only read, in the order of `all`."""
-        positions = [i for i, (_, as_ref, _) in enumerate(self.all) if not as_ref]
-        for position, tensor in zip(positions, tensors, strict=True):
-            value = self.all[position][0]
-            self.all[position] = value, False, tensor
-            if not torch.compiler.is_dynamo_compiling():
-                self._by_id[id(value), False] = tensor
-
-    def replace(self, value: Any, as_ref: bool) -> Any:
+    def replace(self, value: Any) -> Any:
         if tables.is_registered(value):
-            return self._tensor(value, as_ref)
+            if (position := self._position(value)) == len(self.values):
+                tensor = reference(value) if self.as_ref else _C.as_tensor(value, strict=True)
+                self.values.append(value)
+                self.tensors.append(tensor)
+            return self.tensors[position]
         if isinstance(value, (list, tuple)):
-            before = len(self.all)
-            items = [self.replace(item, as_ref) for item in value]
-            if len(self.all) > before or any(a is not b for a, b in zip(items, value, strict=True)):
+            before = len(self.values)
+            items = [self.replace(item) for item in value]
+            if len(self.values) > before or any(map(operator.is_not, items, value)):
                 return items if isinstance(value, list) else tuple(items)
         return value
 
@@ -117,31 +110,29 @@ def _torch_function(
     foreign = _is_foreign(func)
     if traced and foreign:  # a graph has no version counters
         return torch.compiler.disable(_torch_function)(cls, func, types, args, kwargs)
-    written, converted = writes.written(func, args, kwargs), _Converted()
+    written = writes.written(func, args, kwargs)
+    read, own = _Converted(as_ref=False), _Converted(as_ref=True)
 
     def replaced() -> tuple[list[Any], dict[str, Any]]:
-        given = [converted.replace(value, i in written) for i, value in enumerate(args)]
-        return given, {k: converted.replace(value, k in written) for k, value in kwargs.items()}
+        given = [(own if i in written else read).replace(value) for i, value in enumerate(args)]
+        return given, {k: (own if k in written else read).replace(v) for k, v in kwargs.items()}
 
     arguments = replaced()
-    if not converted.all:
+    values, converted = read.values, read.tensors
+    if not values and not own.values:
         return NotImplemented
-    values = [value for value, as_ref, _ in converted.all if not as_ref]
-    read = [tensor for _, as_ref, tensor in converted.all if not as_ref]
 
     def call(tensors: list[torch.Tensor]) -> Any:
-        if tensors is not read:
-            converted.read_as(tensors)
-        given, named = arguments if tensors is read else replaced()
+        read.tensors = tensors
+        given, named = arguments if tensors is converted else replaced()
         return func(*given, **named)
 
     if foreign:
-        return _call_and_watch(call, values, list(map(_compat.with_version, read)), compare=True)
+        versioned = list(map(_compat.with_version, converted))
+        return _call_and_watch(call, values, versioned, compare=True)
     name = getattr(func, "__name__", "")
-    if traced:
-        return call(read) if written else keep_views_writable(name, call, values, read)
-    watched = functools.partial(_call_and_watch, call, values)
-    return watched(read) if written else keep_views_writable(name, watched, values, read)
+    watched = call if traced else functools.partial(_call_and_watch, call, values)
+    return watched(converted) if written else keep_views_writable(name, watched, values, converted)
 
 
 HANDLER: Any = classmethod(_torch_function)
