@@ -59,12 +59,8 @@ def never_compile_from(code: types.CodeType) -> None:
     frames.set_code_exec_strategy(code, frames._FrameExecStrategy(skip, skip))
 
 
-def _outside_the_graph() -> None:
-    pass
-
-
 _graph_break = torch.compiler.disable(
-    _outside_the_graph, reason="tensorconv_ext converts this data outside the graph"
+    lambda: None, reason="tensorconv_ext converts this data outside the graph"
 )
 
 

@@ -25,10 +25,6 @@ def is_sequence(data: Any) -> bool:
     return isinstance(data, (list, tuple)) and not any(hasattr(data, name) for name in _PROTOCOLS)
 
 
-def _are_numbers(items: Any) -> bool:
-    return set(map(type, items)) <= set(NUMBERS)
-
-
 def _flatten(data: Any, hints: dict[str, Any], leaves: list[Any]) -> tuple[int, ...]:
     """Collects arrays, and rows of numbers, and returns the shape.
 
@@ -49,7 +45,7 @@ def _flatten(data: Any, hints: dict[str, Any], leaves: list[Any]) -> tuple[int, 
     require(is_sequence(data))
     if len(data) == 0:
         return (0,)
-    if isinstance(data, range) or _are_numbers(data):
+    if isinstance(data, range) or set(map(type, data)) <= set(NUMBERS):
         leaves.append(data)
         return (len(data),)
     shapes = [_flatten(item, hints, leaves) for item in data]
@@ -57,8 +53,10 @@ def _flatten(data: Any, hints: dict[str, Any], leaves: list[Any]) -> tuple[int, 
     return (len(shapes), *shapes[0])
 
 
-def _natural_dtype(row: Any) -> torch.dtype:
-    kinds = {int} if isinstance(row, range) else set(map(type, row))
+def _natural_dtype(leaf: Any) -> torch.dtype:
+    if isinstance(leaf, ARRAYS):
+        return torch.as_tensor(leaf).dtype
+    kinds = {int} if isinstance(leaf, range) else set(map(type, leaf))
     real = torch.get_default_dtype()
     if complex in kinds:
         require(real in (torch.float32, torch.float64))
@@ -93,7 +91,8 @@ def _from_row(row: Any, dtype: torch.dtype, device: Any) -> torch.Tensor:
     return (torch.arange(len(row), device=device) * row.step + row.start).to(dtype)
 
 
-def _common_dtype(dtypes: list[torch.dtype]) -> torch.dtype:
+def _common_dtype(leaves: list[Any]) -> torch.dtype:
+    dtypes = [_natural_dtype(leaf) for leaf in leaves]
     common = dtypes[0] if dtypes else torch.get_default_dtype()
     for dtype in set(dtypes):
         if dtype != common:
@@ -115,12 +114,7 @@ def convert(data: Any, hints: dict[str, Any]) -> torch.Tensor:
     shape = _flatten(data, hints, leaves)
     dtype, device = hints["dtype"], hints["device"]
     if dtype is None:
-        dtype = _common_dtype(
-            [
-                torch.as_tensor(leaf).dtype if isinstance(leaf, ARRAYS) else _natural_dtype(leaf)
-                for leaf in leaves
-            ]
-        )
+        dtype = _common_dtype(leaves)
     if device is None:
         devices = [leaf.device for leaf in leaves if isinstance(leaf, torch.Tensor)]
         devices = [other for other in devices if other.type != "cpu"]
