@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes as c
 from collections.abc import Iterator
 from typing import Any
@@ -101,10 +102,8 @@ class _Owned:
 def _ask(array: Any, *, versioned: bool = True, **options: Any) -> object:
     try:
         if versioned:
-            try:
+            with contextlib.suppress(TypeError):  # a producer from before version 1
                 return array.__dlpack__(max_version=_VERSION, **options)
-            except TypeError:
-                pass  # a producer from before version 1
         return array.__dlpack__(**options)
     except BufferError as error:
         raise Declined from error

@@ -95,26 +95,21 @@ def check_references(
     """Exports and releases a few times, and finds a reference count that moves with each export."""
     watched = reachable(array)
 
-    def counts() -> list[int]:
-        return [sys.getrefcount(value) for value in watched]
+    def counts() -> npt.NDArray[Any]:
+        settle()
+        return np.array([sys.getrefcount(value) for value in watched])
 
-    def changes(before: list[int]) -> list[int]:
-        return [now - earlier for now, earlier in zip(counts(), before, strict=True)]
-
-    settle()
     before = counts()
     for _ in range(ROUNDS):
         use()
-    settle()
-    if max(changes(before)) >= ROUNDS:
+    if (moved := counts() - before).max() >= ROUNDS:
         gc.collect()
-        settle()
-    moved = changes(before)
-    if min(moved) <= -ROUNDS:
-        name = type(watched[moved.index(min(moved))]).__name__
+        moved = counts() - before
+    if moved.min() <= -ROUNDS:
+        name = type(watched[moved.argmin()]).__name__
         raise Unsafe(f"each export's deleter drops a reference to a {name} that it does not own")
-    if max(moved) >= ROUNDS:
-        name = type(watched[moved.index(max(moved))]).__name__
+    if moved.max() >= ROUNDS:
+        name = type(watched[moved.argmax()]).__name__
         yield f"it leaks: each export's deleter leaves a reference to a {name}"
 
 
