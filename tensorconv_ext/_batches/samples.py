@@ -142,7 +142,7 @@ def _columns_by_key(
     first: Container, samples: Sequence[Any], kinds: list[Any], where: str
 ) -> Iterator[list[Any]]:
     """Indexing finds a key that a later sample lacks, but a defaultdict would add that key."""
-    may_add = any(hasattr(sample, "__missing__") for sample in kinds)
+    may_add = any(hasattr(type(sample), "__missing__") for sample in kinds)
     try:
         if may_add or sum(map(len, samples)) != len(samples) * len(first.keys):
             keys = set(first.keys)

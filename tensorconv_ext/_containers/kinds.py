@@ -93,7 +93,8 @@ class Entries(Container):
     def rebuild(self, children: list[Any]) -> Any:
         """The result is a dict if the type cannot hold the children."""
         model, fields = self.value, dict(zip(self.keys, children))  # noqa: B905
-        if hasattr(type(model), "close"):  # it stands for a file, to which a copy would write too
+        # Such a mapping stands for a file, to which a copy would write too.
+        if hasattr(type(model), "close") and not isinstance(model, dict):
             return fields
         if isinstance(model, MutableMapping):
             clone = filled_copy(model, dict, fields.items())

@@ -4,8 +4,15 @@ from __future__ import annotations
 
 import copy
 import functools
+import types
 from collections.abc import Iterable
 from typing import Any
+
+
+def _has_same_items(store: Any, model: Any) -> bool:
+    if isinstance(store, dict):
+        store, model = store.values(), model.values()
+    return len(store) == len(model) and set(map(id, store)) == set(map(id, model))
 
 
 def _own_copy(model: Any, store: type) -> Any:
@@ -18,7 +25,7 @@ def _own_copy(model: Any, store: type) -> Any:
     attributes = getattr(model, "__dict__", {}).items()
     stores = {name: held for name, held in attributes if isinstance(held, store)}
     # A container without its items in an attribute may keep them anywhere, even in a file.
-    if not any(len(held) == len(model) for held in stores.values()):  # type: ignore[arg-type]
+    if not any(_has_same_items(held, model) for held in stores.values()):
         return None
     clone = copy.copy(model)
     vars(clone).update({name: copy.copy(held) for name, held in stores.items()})
@@ -31,21 +38,22 @@ def filled_copy(model: Any, store: type, items: Iterable[tuple[Any, Any]]) -> An
         if (clone := _own_copy(model, store)) is not None:
             for key, value in items:
                 clone[key] = value
-    except TypeError:  # that is how a frozen subclass refuses
+    except (TypeError, RuntimeError, AttributeError):  # a frozen subclass refuses with one of these
         return None
-    return clone
+    # A mapping that changes each key as it is set has gained items.
+    return clone if clone is not None and len(clone) == len(model) else None
 
 
-def attributes_of(value: Any) -> dict[str, Any]:
-    """Those in __dict__ and in slots, but no cached property, which would go stale in a copy."""
+def attributes_of(value: Any, with_cached: bool = False) -> dict[str, Any]:
+    """Those in __dict__ and in slots. A cached property may go stale in a copy."""
     cls = type(value)
     found = {
         name: held
         for name, held in getattr(value, "__dict__", {}).items()
-        if not isinstance(getattr(cls, name, None), functools.cached_property)
+        if with_cached or not isinstance(getattr(cls, name, None), functools.cached_property)
     }
     for base in cls.__mro__ if hasattr(cls, "__slots__") else ():
-        for name in vars(base).get("__slots__", ()):
-            if not name.startswith("__") and hasattr(value, name):
+        for name, slot in vars(base).items() if vars(base).get("__slots__") else ():
+            if isinstance(slot, types.MemberDescriptorType) and hasattr(value, name):
                 found[name] = getattr(value, name)
     return found

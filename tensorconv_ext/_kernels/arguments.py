@@ -91,7 +91,7 @@ class Arguments:
         # The library's own arrays are passed as they are. These are on a device, or are outputs.
         self.arrays: list[tuple[Key, _C.Taken]] = []
         self.written_arrays: list[tuple[Key, Any, _C.Taken | None]] = []
-        self.substitution = Substitution()
+        self.substitution = Substitution(target)
         outputs = set(written or ())
         for key, value in given.items():
             self._collect(key, value, written=key in outputs)
@@ -127,32 +127,37 @@ class Arguments:
             if written:
                 self.written_arrays.append((key, array, taken))
 
+    def _name(self, key: Key, given: object) -> str:
+        path = given is not None and self.substitution.path_to(given)
+        return f"argument {key!r} ({path})" if path else f"argument {key!r}"
+
     def _find_device(self) -> int:
         target = self.target
         if target.device_type is None:
             return -1
-        places = [(a.key, a.taken.tensor.device) for a in self.tensors.values()]
-        places += [(key, taken.tensor.device) for key, taken in self.arrays]
-        for key, device in places:
+        places = [(a.key, a.given, a.taken.tensor.device) for a in self.tensors.values()]
+        places += [(key, None, taken.tensor.device) for key, taken in self.arrays]
+        for key, given, device in places:
             if device.type != target.device_type:
                 raise ValueError(
-                    f"argument {key!r} is on {device}, but {target.name} takes tensors on "
+                    f"{self._name(key, given)} is on {device}, but {target.name} takes tensors on "
                     f"{target.device_type}; move it with {target.device_type}() first"
                 )
-            if device != places[0][1]:
+            if device != places[0][2]:
                 raise ValueError(
-                    f"argument {places[0][0]!r} is on {places[0][1]} and argument {key!r} on "
-                    f"{device}, but a kernel runs on one device; move one with to() first"
+                    f"{self._name(*places[0][:2])} is on {places[0][2]} and "
+                    f"{self._name(key, given)} on {device}, but a kernel runs on one device; move "
+                    "one with to() first"
                 )
         for argument in self.tensors.values():
             if (dtype := argument.taken.tensor.dtype) not in target.dtypes:
                 raise TypeError(
-                    f"argument {argument.key!r} is {dtype}, which {target.name} cannot take; cast "
-                    "or view the tensor first"
+                    f"{self._name(argument.key, argument.given)} is {dtype}, which {target.name} "
+                    "cannot take; cast or view the tensor first"
                 )
         if target.device_type == "cpu":
             return -1
-        return places[0][1].index if places else torch.cuda.current_device()
+        return places[0][2].index if places else torch.cuda.current_device()
 
     def stage(self) -> None:
         """Makes the copies and the library's arrays, and tells autograd of the writes."""
@@ -201,7 +206,7 @@ class Arguments:
         for argument in self.distinct:
             if argument.written:
                 argument.staged.write_back()
-        self.substitution.mirror_changes(self.target.from_result)
+        self.substitution.mirror_changes()
         if lost:
             raise ValueError(f"the kernel wrote to {lost}; pass a tensor of its own for an output")
 

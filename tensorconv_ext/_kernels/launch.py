@@ -144,6 +144,6 @@ class Launcher:
                 made.append(converted)
             return converted
 
-        result = map_leaves(convert, result)
+        result = map_leaves(self.target, convert, result)
         _C.share_versions(made, list(known.values()))
         return result

@@ -229,6 +229,15 @@ TC_INTERNAL(Ref, unflatten, PyObject* box, PyObject* copies) {
   return BoxedTree::value(box)->rebuild(copies);
 }
 
+// The path of a leaf in what flatten() has opened. None if it has no such leaf.
+TC_INTERNAL(Ref, path_to, PyObject* box, PyObject* leaf) {
+  const FlatTree& tree = *BoxedTree::value(box);
+  for (size_t i = 0; i < tree.size(); ++i) {
+    if (tree.leaf(i) == leaf) return checked(PyUnicode_FromString(tree.path_of_leaf(i).c_str()));
+  }
+  return {};
+}
+
 // Whether it is an array or a number, and so no container.
 TC_INTERNAL(bool, is_leaf, PyObject* object) {
   const TypeInfo info = classify(object);

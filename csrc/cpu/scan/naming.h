@@ -20,7 +20,7 @@ void naming_errors(const Place& place, const Work& work) {
     refusal.locate(place());
     throw;
   } catch (...) {
-    rethrow_with_note([&] { return "while converting " + words_of(place(), "items"); });
+    rethrow_with_note([&] { return "while converting " + words_of(place(), "rows"); });
   }
 }
 

@@ -35,11 +35,13 @@ class FlatTree {
   PyObject* leaf(size_t index) const { return nodes_[leaves_[index]].value.get(); }
   void replace(size_t index, Ref value) { nodes_[leaves_[index]].value = std::move(value); }
 
+  std::string path_of_leaf(size_t index) const { return path(leaves_[index]); }
+
   // Runs `work`, whose errors then name the leaf: "batch['obs'][2].image".
   template <class Work>
   void at_leaf(size_t index, const Work& work) const {
     if (index % 16 == 15) check_signals();
-    naming_errors([&] { return path(leaves_[index]); }, work);
+    naming_errors([&] { return path_of_leaf(index); }, work);
   }
 
   // New containers around the leaves as they are now. It can be called once. With `replacements`,

@@ -175,7 +175,7 @@ def test_the_arrays_in_a_result_become_tensors(kind):
 def test_a_cycle_gets_one_error_with_one_path(kind, walk):
     (put, _, step), (run, noun, root) = CONTAINERS[kind], WALKS[walk]
     given = put(inner := {})
-    inner["back"] = given
+    inner["back"], inner["array"] = given, np.ones(1) if walk == "result" else torch.ones(1)
     with pytest.raises(ValueError) as caught:
         run(given)
     path = f"{root}{step}['back']"
