@@ -117,6 +117,12 @@ def _plainly_named(work: Path) -> Iterator[Path]:
         link.unlink()
 
 
+def _python() -> str:
+    """In a program that embeds Python, sys.executable may be that program."""
+    beside = Path(sys.exec_prefix, "bin", f"python{sys.version_info[0]}.{sys.version_info[1]}")
+    return sys.executable if Path(sys.executable or "").name.startswith("python") else str(beside)
+
+
 def run_recipe(folder: Path, cuda: Toolkit | None) -> running.Outcome:
     with _plainly_named(folder) as work:
         environment = _environment(work, cuda)
@@ -128,7 +134,7 @@ def run_recipe(folder: Path, cuda: Toolkit | None) -> running.Outcome:
         )
         path = [os.path.abspath(entry) for entry in sys.path]  # so that it finds the same torch
         code = _RUN_RECIPE.format(package=str(Path(__file__).parents[1]), path=path, job=job)
-        return running.run([sys.executable, "-c", code], work, environment)
+        return running.run([_python(), "-c", code], work, environment)
 
 
 def build(name: str, cuda: Toolkit | None) -> Path:
@@ -136,7 +142,10 @@ def build(name: str, cuda: Toolkit | None) -> Path:
     import torch
 
     binary, version = cache.directory() / name, torch.__version__
-    tell_once = functools.cache(cache.tell)  # the build starts again if the cache is deleted
+
+    @functools.cache  # the build starts again if the cache is deleted
+    def announce() -> None:
+        cache.tell(f"compiling for torch {version} into {binary.parent} (once, a minute or two)")
 
     def compile_unless_there() -> None:
         if seal.is_intact(binary):
@@ -145,7 +154,7 @@ def build(name: str, cuda: Toolkit | None) -> Path:
         if damaged := binary.exists():
             cache.tell(f"{binary} is damaged")
         compiling.cxx()  # a build that cannot start is not announced
-        tell_once(f"compiling for torch {version} into {binary.parent} (once, a minute or two)")
+        announce()
         make = functools.partial(run_recipe, cuda=cuda)
         work = cache.compile_in(home(), make, afresh=damaged, what="tensorconv_ext")
         cache.publish(work / "_C.so", binary)
