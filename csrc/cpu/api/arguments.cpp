@@ -1,43 +1,62 @@
 #include "cpu/api/arguments.h"
 
+#include "cpu/api/options.h"
 #include "cpu/compat/numpy.h"
 
 namespace tc {
-namespace {
 
-size_t find_parameter(const detail::Parameters& parameters, PyObject* name) {
-  for (size_t i = 0; i < parameters.count; ++i) {
-    if (parameters.names[i] == name) return i;
-  }
-  for (size_t i = 0; i < parameters.count; ++i) {
-    if (PyUnicode_Compare(parameters.names[i], name) == 0) return i;
-  }
-  refuse(PyExc_TypeError, parameters.function, "() got an unexpected keyword argument ",
-         brief_repr(name));
-}
-
-}  // namespace
-
-void detail::bind(const Parameters& parameters, Call call, PyObject** values) {
-  if (static_cast<size_t>(call.positional) > parameters.positional) {
-    refuse(PyExc_TypeError, parameters.function, "() takes at most ", parameters.positional,
-           " positional argument(s), but got ", call.positional);
-  }
-  std::copy_n(call.arguments, call.positional, values);
-  for (Py_ssize_t i = 0; call.keywords && i < PyTuple_GET_SIZE(call.keywords); ++i) {
-    PyObject* name = PyTuple_GET_ITEM(call.keywords, i);
-    PyObject*& value = values[find_parameter(parameters, name)];
-    if (value) refuse(PyExc_TypeError, parameters.function, "() got ", brief_repr(name), " twice");
-    value = call.arguments[call.positional + i];
-  }
-  for (size_t i = 0; i < parameters.count; ++i) {
-    if (i >= parameters.required) {
-      if (values[i] == Py_None) values[i] = nullptr;
-    } else if (!values[i]) {
-      refuse(PyExc_TypeError, parameters.function, "() is missing its argument ",
-             brief_repr(parameters.names[i]));
+Signature::Signature(std::string_view text) : function_(text.substr(0, text.find('('))) {
+  std::istringstream words(
+      std::string(text.substr(0, text.find(')')).substr(function_.size() + 1)));
+  for (std::string word; std::getline(words >> std::ws, word, ',');) {
+    if (word == "$self") {
+      takes_self_ = true;
+    } else if (word == "*") {
+      positional_ = count_;
+    } else {
+      const std::string name = word.substr(0, word.find('='));
+      required_ += name == word;
+      options_.at(count_) = find_option(name);
+      names_[count_++] = PyUnicode_InternFromString(name.c_str());
     }
   }
+  positional_ = std::min(positional_, count_);
+}
+
+size_t Signature::find(PyObject* name) const {
+  for (size_t i = 0; i < count_; ++i) {
+    if (names_[i] == name) return i;
+  }
+  for (size_t i = 0; i < count_; ++i) {
+    if (PyUnicode_Compare(names_[i], name) == 0) return i;
+  }
+  refuse(PyExc_TypeError, function_, "() got an unexpected keyword argument ", brief_repr(name));
+}
+
+Signature::Values Signature::bind(PyObject* self, Call call, Request* request) const {
+  if (static_cast<size_t>(call.positional) > positional_) {
+    refuse(PyExc_TypeError, function_, "() takes at most ", positional_,
+           " positional argument(s), but got ", call.positional);
+  }
+  Values given{}, passed{self};
+  std::copy_n(call.arguments, call.positional, given.begin());
+  for (Py_ssize_t i = 0; call.keywords && i < PyTuple_GET_SIZE(call.keywords); ++i) {
+    PyObject* name = PyTuple_GET_ITEM(call.keywords, i);
+    PyObject*& value = given[find(name)];
+    if (value) refuse(PyExc_TypeError, function_, "() got ", brief_repr(name), " twice");
+    value = call.arguments[call.positional + i];
+  }
+  for (size_t i = 0, next = takes_self_; i < count_; ++i) {
+    PyObject* value = i >= required_ && given[i] == Py_None ? nullptr : given[i];
+    if (!value && i < required_)
+      refuse(PyExc_TypeError, function_, "() is missing its argument ", brief_repr(names_[i]));
+    if (!request || !options_[i]) {
+      passed[next++] = value;
+    } else if (value) {
+      options_[i]->set(*request, value, options_[i]->name);
+    }
+  }
+  return passed;
 }
 
 std::optional<ScalarType> parse_dtype(PyObject* value) {

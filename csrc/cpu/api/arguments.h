@@ -16,66 +16,32 @@ struct Call {
   PyObject* keywords;
 };
 
-// A parameter of an entry point. One that is an option says how its value enters a Request.
-struct Parameter {
-  using Setter = void (*)(Request& request, PyObject* value, const char* name);
-  constexpr Parameter(const char* called, Setter setter = nullptr) : name(called), set(setter) {}
+struct Option;
 
-  const char* name;
-  Setter set;
-};
-
-namespace detail {
-struct Parameters {
-  const char* function;
-  size_t required, positional, count;
-  PyObject* const* names;
-};
-void bind(const Parameters& parameters, Call call, PyObject** values);
-}  // namespace detail
-
-template <size_t N>
+// The parameters of an entry point, read from the start of a text such as "f(x, y=0, *, z=None)".
 class Signature {
  public:
-  // The first `required` parameters must be given, and the first `positional` may go unnamed.
-  Signature(const char* function, size_t required, size_t positional,
-            const std::array<Parameter, N>& parameters)
-      : declared_(parameters), parameters_{function, required, positional, N, names_.data()} {
-    auto interned = names_.begin();
-    for (const Parameter& parameter : parameters)
-      *interned++ = PyUnicode_InternFromString(parameter.name);
-  }
+  static constexpr size_t kMostParameters = 9;
+  using Values = std::array<PyObject*, kMostParameters>;
 
-  // Borrowed references. An optional parameter that is absent or None is null.
-  std::array<PyObject*, N> parse(Call call) const {
-    std::array<PyObject*, N> values{};
-    if constexpr (N > 0) {
-      if (is_bare(call)) {
-        values[0] = call.arguments[0];
-        return values;
-      }
-    }
-    detail::bind(parameters_, call, values.data());
-    return values;
-  }
+  explicit Signature(std::string_view text);
 
-  // The same, and the options that were given go into `request`.
-  std::array<PyObject*, N> parse(Call call, Request& request) const {
-    const std::array<PyObject*, N> values = parse(call);
-    for (size_t i = is_bare(call) ? N : 0; i < N; ++i) {
-      if (values[i] && declared_[i].set) declared_[i].set(request, values[i], declared_[i].name);
-    }
-    return values;
+  // The arguments as borrowed references, with null for an optional one that is absent or None.
+  // With a `request`, those that options.h names go into it instead.
+  Values parse(PyObject* self, Call call, Request* request = nullptr) const {
+    if (call.positional == 1 && required_ == 1 && !call.keywords) return {call.arguments[0]};
+    return bind(self, call, request);
   }
 
  private:
-  bool is_bare(Call call) const {
-    return call.positional == 1 && parameters_.required == 1 && !call.keywords;
-  }
+  Values bind(PyObject* self, Call call, Request* request) const;
+  size_t find(PyObject* name) const;
 
-  std::array<Parameter, N> declared_;
-  std::array<PyObject*, N> names_{};
-  detail::Parameters parameters_;
+  std::string_view function_;
+  bool takes_self_ = false;  // the text starts its parameters with "$self"
+  size_t count_ = 0, required_ = 0, positional_ = kMostParameters;
+  Values names_{};
+  std::array<const Option*, kMostParameters> options_{};
 };
 
 // Each is empty for null.
@@ -97,13 +63,45 @@ PyObject* guarded(Body&& body) noexcept {
 }
 
 template <Ref (*Body)(PyObject* self, Call call)>
-PyMethodDef method(const char* name, const char* documentation) {
+PyMethodDef raw_method(const char* name, const char* documentation) {
   const auto entry =
       +[](PyObject* self, PyObject* const* arguments, Py_ssize_t positional, PyObject* keywords) {
         return guarded([&] { return Body(self, {arguments, positional, keywords}); });
       };
   return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(entry)),
           METH_FASTCALL | METH_KEYWORDS, documentation};
+}
+
+template <class First, class... Rest>
+Ref call_parsed(Ref (*body)(First, Rest...), const Signature& signature, PyObject* self,
+                Call call) {
+  return [&]<size_t... I>(std::index_sequence<I...>) {
+    if constexpr (std::is_same_v<First, Request&>) {
+      Request request;
+      const Signature::Values values = signature.parse(self, call, &request);
+      return body(request, values[I]...);
+    } else {
+      const Signature::Values values = signature.parse(self, call);
+      return body(values[0], values[I + 1]...);
+    }
+  }(std::index_sequence_for<Rest...>{});
+}
+
+template <auto Body>
+struct EntryPoint {
+  static inline const char* help = nullptr;
+  static Ref run(PyObject* self, Call call) {
+    static const Signature signature(help);
+    return call_parsed(Body, signature, self, call);
+  }
+};
+
+// `help` starts with the signature. `Body` takes a PyObject* for each of its parameters, or first a
+// Request&, which then stands for all the options among them.
+template <auto Body>
+PyMethodDef method(const char* name, const char* help) {
+  EntryPoint<Body>::help = help;
+  return raw_method<EntryPoint<Body>::run>(name, help);
 }
 
 }  // namespace tc

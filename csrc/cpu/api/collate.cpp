@@ -1,7 +1,6 @@
 // What the package's collate() builds on.
 #include "cpu/api/convert.h"
 #include "cpu/api/functions.h"
-#include "cpu/api/options.h"
 #include "cpu/api/shapes.h"
 #include "cpu/api/stack_through_torch.h"
 #include "cpu/classify/classify.h"

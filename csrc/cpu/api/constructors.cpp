@@ -2,7 +2,6 @@
 #include "cpu/api/convert.h"
 #include "cpu/api/functions.h"
 #include "cpu/api/help.h"
-#include "cpu/api/options.h"
 #include "cpu/api/shapes.h"
 #include "cpu/api/stack_through_torch.h"
 #include "cpu/read/interface_dict.h"
@@ -13,82 +12,50 @@
 namespace tc {
 namespace {
 
-// explain() takes the arguments of as_tensor().
-constexpr std::array<Parameter, 8> kAsTensorParameters{
-    "data",         option::dtype, option::device,           option::copy,
-    option::strict, option::sync,  option::protect_readonly, option::stride};
-
-TC_FUNCTION(as_tensor, help::kAsTensor) {
-  static const Signature<8> signature("as_tensor", 1, 3, kAsTensorParameters);
-  Request request;
-  return convert(signature.parse(arguments, request)[0], request);
+TC_FUNCTION(as_tensor, help::kAsTensor, Request& request, PyObject* data) {
+  return convert(data, request);
 }
 
-TC_FUNCTION(explain, help::kExplain) {
-  static const Signature<8> signature("explain", 1, 3, kAsTensorParameters);
-  Request request;
-  return explain(signature.parse(arguments, request)[0], request);
+TC_FUNCTION(explain, help::kExplain, Request& request, PyObject* data) {
+  return explain(data, request);
 }
 
-TC_FUNCTION(asarray, help::kAsarray) {
-  static const Signature<5> signature(
-      "asarray", 1, 1, {"obj", option::dtype, option::device, option::copy, option::requires_grad});
-  Request request;
-  PyObject* object = signature.parse(arguments, request)[0];
+TC_FUNCTION(asarray, help::kAsarray, Request& request, PyObject* object) {
   request.keep_history = request.requires_grad != false || is_tensor(object);
   request.reinterpret_bytes = true;
   return convert(object, request);
 }
 
-Request fresh_leaf() {
-  Request request;
+Ref fresh_leaf(PyObject* data, Request& request) {
   request.copy = Copy::Always;
   request.keep_history = false;
-  return request;
+  return convert(data, request);
 }
 
-TC_FUNCTION(tensor, help::kTensor) {
-  static const Signature<6> signature(
-      "tensor", 1, 1,
-      {"data", "names", option::dtype, option::device, option::requires_grad, option::pin_memory});
-  Request request = fresh_leaf();
-  const auto values = signature.parse(arguments, request);
-  PyObject *data = values[0], *names = values[1];
+TC_FUNCTION(tensor, help::kTensor, Request& request, PyObject* data, PyObject* names) {
   if (names && !optional_attr(reinterpret_cast<PyObject*>(tensor_type()), TC_NAME("rename_"))) {
     refuse(PyExc_TypeError, "names= needs named tensors, which this torch no longer has");
   }
-  Ref result = convert(data, request);
+  Ref result = fresh_leaf(data, request);
   if (names) checked(PyObject_SetAttr(result.get(), TC_NAME("names"), names));
   return result;
 }
 
-TC_FUNCTION(new_tensor, help::kNewTensor) {
-  static const Signature<6> signature(
-      "new_tensor", 2, 2,
-      {"like", "data", option::dtype, option::device, option::requires_grad, option::pin_memory});
-  Request request = fresh_leaf();
-  const auto values = signature.parse(arguments, request);
-  PyObject *like = values[0], *data = values[1];
+TC_FUNCTION(new_tensor, help::kNewTensor, Request& request, PyObject* like, PyObject* data) {
   if (!is_tensor(like)) refuse(PyExc_TypeError, "like must be a tensor, not ", type_name(like));
   if (!request.dtype) request.dtype = unwrap_tensor(like).scalar_type();
   if (!request.device) request.device = unwrap_tensor(like).device();
-  return convert(data, request);
+  return fresh_leaf(data, request);
 }
 
-TC_FUNCTION(index_tensor, help::kIndexTensor) {
-  static const Signature<2> signature("index_tensor", 1, 2, {"data", option::device});
-  Request request;
+TC_FUNCTION(index_tensor, help::kIndexTensor, Request& request, PyObject* data) {
   request.as_index = true;
-  PyObject* data = signature.parse(arguments, request)[0];
   return convert(data, request);
 }
 
-TC_FUNCTION(stack, help::kStack) {
-  static const Signature<5> signature(
-      "stack", 1, 2, {"items", option::dim, option::dtype, option::device, option::pin_memory});
-  Request request;
-  request.stack_dim = 0;
-  Source source(signature.parse(arguments, request)[0]);
+TC_FUNCTION(stack, help::kStack, Request& request, PyObject* given) {
+  if (!request.stack_dim) request.stack_dim = 0;
+  Source source(given);
   read_for_scan(source, request);
   // No step of these iterators changes an item, so the items can be looked at first.
   PyObject* items = source.object();
@@ -102,15 +69,12 @@ TC_FUNCTION(stack, help::kStack) {
   return convert(source, request);
 }
 
-TC_FUNCTION(shape_of, help::kShapeOf) {
-  static const Signature<1> signature("shape_of", 1, 1, {"x"});
+TC_FUNCTION(shape_of, help::kShapeOf, PyObject* object) {
   static PyObject* const size_type = import_attr("torch", "Size").release();
-  return call(size_type, {tuple_of(shape_of(signature.parse(arguments)[0])).get()});
+  return call(size_type, {tuple_of(shape_of(object)).get()});
 }
 
-TC_FUNCTION(is_tensor_like, help::kIsTensorLike) {
-  static const Signature<1> signature("is_tensor_like", 1, 1, {"x"});
-  PyObject* object = signature.parse(arguments)[0];
+TC_FUNCTION(is_tensor_like, help::kIsTensorLike, PyObject* object) {
   const TypeInfo info = classify(object);
   const bool like = info.kind == Kind::Tensor || info.kind == Kind::Ndarray ||
                     info.kind == Kind::NumpyScalar || info.has_conversions() ||

@@ -32,44 +32,22 @@ int get_buffer(PyObject* self, Py_buffer* buffer, int flags) {
   return buffer->obj ? 0 : -1;
 }
 
-Ref dlpack(PyObject* self, Call call) {
-  static const Signature<4> signature("__dlpack__", 0, 0,
-                                      {"stream", "max_version", "dl_device", "copy"});
-  const auto [stream, max_version, dl_device, copy] = signature.parse(call);
+Ref dlpack(PyObject* self, PyObject* stream, PyObject* max_version, PyObject* dl_device,
+           PyObject* copy) {
   return export_dlpack(self, stream, max_version, dl_device, parse_flag(copy, "copy"));
-}
-
-Ref dlpack_device(PyObject* self, Call call) {
-  static const Signature<0> signature("__dlpack_device__", 0, 0, {});
-  signature.parse(call);
-  return export_dlpack_device(self);
-}
-
-// Pillow calls this for an array that has strides.
-Ref tobytes(PyObject* self, Call call) {
-  static const Signature<0> signature("tobytes", 0, 0, {});
-  signature.parse(call);
-  return export_bytes(self);
-}
-
-// The interface lets a producer ignore the requested schema. The consumer then casts.
-Ref arrow_array(PyObject* self, Call call) {
-  static const Signature<1> signature("__arrow_c_array__", 0, 1, {"requested_schema"});
-  signature.parse(call);
-  return export_arrow_array(self);
 }
 
 // Consumers test for the method with hasattr(), so it exists only if Arrow can describe the tensor.
 Ref arrow_array_method(PyObject* self) {
-  static PyMethodDef definition = method<arrow_array>("__arrow_c_array__", nullptr);
+  // The interface lets a producer ignore the requested schema. The consumer then casts.
+  static PyMethodDef definition = method<export_arrow_array>(
+      "__arrow_c_array__", "__arrow_c_array__($self, requested_schema=None)");
   check_arrow_fits(exported_view(self));
   return checked(PyCFunction_New(&definition, self));
 }
 
 // NumPy calls __array__ only if the other protocols fail: for ml_dtypes' dtypes, and on CUDA.
-Ref array(PyObject* self, Call arguments) {
-  static const Signature<2> signature("__array__", 0, 2, {"dtype", "copy"});
-  const auto [dtype, copy] = signature.parse(arguments);
+Ref array(PyObject* self, PyObject* dtype, PyObject* copy) {
   const ForeignView& view = exported_view(self);
   if (!view.device.is_cpu()) {
     refuse(PyExc_TypeError, "this export is on ", view.device, kRemedy,
@@ -108,10 +86,13 @@ Ref describe(PyObject* self) {
 
 PyTypeObject* export_type() {
   static PyMethodDef methods[] = {
-      method<dlpack>("__dlpack__", nullptr),
-      method<dlpack_device>("__dlpack_device__", nullptr),
-      method<array>("__array__", nullptr),
-      method<tobytes>("tobytes", "tobytes()\n--\n\nThe values in C order."),
+      method<dlpack>(
+          "__dlpack__",
+          "__dlpack__($self, *, stream=None, max_version=None, dl_device=None, copy=None)"),
+      method<export_dlpack_device>("__dlpack_device__", "__dlpack_device__($self)"),
+      method<array>("__array__", "__array__($self, dtype=None, copy=None)"),
+      // Pillow calls this for an array that has strides.
+      method<export_bytes>("tobytes", "tobytes($self)\n--\n\nThe values in C order."),
       {}};
   static PyGetSetDef properties[] = {
       {"__array_interface__", getter<export_array_interface>, nullptr, nullptr, nullptr},

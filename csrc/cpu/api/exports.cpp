@@ -78,17 +78,14 @@ Example:
     [0, 1, 2]
 )";
 
-TC_FUNCTION(to_numpy, kToNumpyDoc) {
-  static const Signature<2> signature("to_numpy", 1, 1, {"t", "force"});
-  const auto [tensor, force] = signature.parse(arguments);
+TC_FUNCTION(to_numpy, kToNumpyDoc, PyObject* tensor, PyObject* force) {
   const Ref exportable = as_exportable(tensor);
   if (!is_tensor(exportable.get())) refuse_tree(tensor);
   return to_numpy(exportable.get(), force && *parse_flag(force, "force"));
 }
 
-TC_FUNCTION(export, kExportDoc) {
-  static const Signature<1> signature("export", 1, 1, {"t"});
-  return make_export(expect_tensor(as_exportable(signature.parse(arguments)[0]).get(), "export"));
+TC_FUNCTION(export, kExportDoc, PyObject* tensor) {
+  return make_export(expect_tensor(as_exportable(tensor).get(), "export"));
 }
 
 }  // namespace

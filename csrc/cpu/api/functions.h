@@ -5,17 +5,17 @@
 #include "cpu/api/arguments.h"
 #include "cpu/export/exported.h"
 
-// A function with keywords. Its body gets `arguments`, and parses them with a Signature.
-#define TC_FUNCTION(name, help)                                   \
-  Ref py_##name(PyObject*, Call arguments);                       \
+// A function with keywords. method() says how its parameters follow the signature in `help`.
+#define TC_FUNCTION(name, help, ...)                              \
+  Ref py_##name(__VA_ARGS__);                                     \
   const bool has_##name = define(method<py_##name>(#name, help)); \
-  Ref py_##name(PyObject*, Call arguments)
+  Ref py_##name(__VA_ARGS__)
 
 // A function for the package's own use. Its arguments go by position, and become the types of the
 // parameters through from_python(). Those left out are None. _C.pyi declares it for mypy.
-#define TC_INTERNAL(Result, name, ...)                                           \
-  Result py_##name(__VA_ARGS__);                                                 \
-  const bool has_##name = define(method<call_typed<py_##name>>(#name, nullptr)); \
+#define TC_INTERNAL(Result, name, ...)                                               \
+  Result py_##name(__VA_ARGS__);                                                     \
+  const bool has_##name = define(raw_method<call_typed<py_##name>>(#name, nullptr)); \
   Result py_##name(__VA_ARGS__)
 
 namespace tc {

@@ -1,7 +1,6 @@
 // What the package's image_to_tensor() builds on.
 #include "cpu/api/convert.h"
 #include "cpu/api/functions.h"
-#include "cpu/api/options.h"
 #include "cpu/compat/numpy.h"
 #include "cpu/copy/engine.h"
 #include "cpu/device/cuda.h"
@@ -94,12 +93,9 @@ Ref convert_images(PyObject* list, const Request& request) {
 }
 
 // image_to_tensor() of any array, or a list of them.
-TC_FUNCTION(image_planes, nullptr) {
-  static const Signature<3> signature("image_to_tensor", 1, 3,
-                                      {"image", option::dtype, option::device});
-  Request request;
+TC_FUNCTION(image_planes, "image_to_tensor(image, dtype=None, device=None)", Request& request,
+            PyObject* image) {
   request.as_image = true;
-  PyObject* image = signature.parse(arguments, request)[0];
   if (PyList_CheckExact(image)) return convert_images(image, request);
   Source source = read_image(image, request);
   check_pixels(source, request);
@@ -107,12 +103,11 @@ TC_FUNCTION(image_planes, nullptr) {
 }
 
 // Raise if the dtype cannot hold a pixel.
-TC_FUNCTION(check_pixels, nullptr) {
-  static const Signature<2> signature("check_pixels", 1, 2, {"image", option::dtype});
+TC_INTERNAL(void, check_pixels, PyObject* image, Optional dtype) {
   Request request;
-  Source source = read_image(signature.parse(arguments, request)[0], {});
+  request.dtype = parse_dtype(dtype);
+  Source source = read_image(image, {});
   check_pixels(source, request);
-  return Ref::borrow(Py_None);
 }
 
 }  // namespace

@@ -24,13 +24,12 @@ TC_INTERNAL(void, forget_types, bool in_use, bool abstract) {
 }
 
 // Takes the package's callbacks.
-TC_FUNCTION(connect, nullptr) {
-  static const Signature<9> signature(
-      "connect", 9, 0,
-      {"library_of", "functions_for", "make_plan", "allocate_shared", "stream_libraries",
-       "tvm_routes", "convert_in_forward", "owns_its_stream", "tensor_like"});
-  const auto given = signature.parse(arguments);
-  for (PyObject* value : given) Py_INCREF(value);
+Ref connect(PyObject* self, Call call) {
+  static const Signature signature(
+      "connect(*, library_of, functions_for, make_plan, allocate_shared, stream_libraries, "
+      "tvm_routes, convert_in_forward, owns_its_stream, tensor_like)");
+  const Signature::Values given = signature.parse(self, call);
+  for (PyObject* value : given) Py_XINCREF(value);
   callbacks = {given[0], given[1], given[2], given[3], given[4],
                given[5], given[6], given[7], given[8]};
   return Ref::borrow(Py_None);
@@ -45,7 +44,8 @@ void start_once() {
   init_releases();
   spare_daemon_threads();
   keep_threads_usable_after_fork();
-  module_functions.push_back({});  // ends the table
+  define(raw_method<connect>("connect", nullptr));
+  define({});  // ends the table
   started = true;
 }
 

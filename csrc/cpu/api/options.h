@@ -1,21 +1,23 @@
-// The options of the constructors. Each is declared here, and a signature only lists it.
+// The options of the constructors. Each is declared here, and a signature only names it.
 #pragma once
 
 #include "cpu/api/arguments.h"
 
-namespace tc::option {
+namespace tc {
+
+struct Option {
+  const char* name;
+  void (*set)(Request& request, PyObject* value, const char* name);
+};
 
 template <auto Field>
 void set_flag(Request& request, PyObject* value, const char* name) {
   request.*Field = *parse_flag(value, name);
 }
 
-inline void set_dtype(Request& request, PyObject* value, const char*) {
-  request.dtype = parse_dtype(value);
-}
-
-inline void set_device(Request& request, PyObject* value, const char*) {
-  request.device = parse_device(value);
+template <auto Field, auto Parse>
+void set_parsed(Request& request, PyObject* value, const char*) {
+  request.*Field = Parse(value);
 }
 
 inline void set_copy(Request& request, PyObject* value, const char* name) {
@@ -33,17 +35,22 @@ inline void set_dim(Request& request, PyObject* value, const char* name) {
   request.stack_dim = parse_integer(value, name);
 }
 
-inline constexpr Parameter dtype{"dtype", set_dtype};
-inline constexpr Parameter device{"device", set_device};
-inline constexpr Parameter copy{"copy", set_copy};
-inline constexpr Parameter stride{"stride", set_stride};
-inline constexpr Parameter dim{"dim", set_dim};
-inline constexpr Parameter strict{"strict", set_flag<&Request::strict>};
-inline constexpr Parameter sync{"sync", set_flag<&Request::sync>};
-inline constexpr Parameter protect_readonly{"protect_readonly",
-                                            set_flag<&Request::protect_readonly>};
-inline constexpr Parameter requires_grad{"requires_grad", set_flag<&Request::requires_grad>};
-inline constexpr Parameter pin_memory{"pin_memory", set_flag<&Request::pin_memory>};
-inline constexpr Parameter shared_memory{"shared_memory", set_flag<&Request::shared_memory>};
+inline constexpr Option kOptions[] = {
+    {"dtype", set_parsed<&Request::dtype, parse_dtype>},
+    {"device", set_parsed<&Request::device, parse_device>},
+    {"copy", set_copy},
+    {"stride", set_stride},
+    {"dim", set_dim},
+    {"strict", set_flag<&Request::strict>},
+    {"sync", set_flag<&Request::sync>},
+    {"protect_readonly", set_flag<&Request::protect_readonly>},
+    {"requires_grad", set_flag<&Request::requires_grad>},
+    {"pin_memory", set_flag<&Request::pin_memory>},
+};
 
-}  // namespace tc::option
+inline const Option* find_option(std::string_view name) {
+  const Option* found = std::ranges::find(kOptions, name, &Option::name);
+  return found == std::end(kOptions) ? nullptr : found;
+}
+
+}  // namespace tc

@@ -2,7 +2,6 @@
 #include "cpu/pad/pad.h"
 #include "cpu/api/convert.h"
 #include "cpu/api/functions.h"
-#include "cpu/api/options.h"
 #include "cpu/core/unaligned.h"
 #include "cpu/materialize/load.h"
 #include "cpu/plan/result.h"
@@ -68,23 +67,22 @@ Padded pad_anything(PyObject* items, const PadOptions& options, const Request& r
 }
 
 // pad(), with its side as a flag.
-TC_FUNCTION(pad, nullptr) {
-  static const Signature<8> signature("pad", 4, 8,
-                                      {"items", "value", "left", "multiple_of", option::dtype,
-                                       option::device, option::pin_memory, "lengths"});
-  Request request;
-  const auto values = signature.parse(arguments, request);
+TC_FUNCTION(
+    pad,
+    "pad(items, value, left, multiple_of, dtype=None, device=None, pin_memory=False, lengths=None)",
+    Request& request, PyObject* items, PyObject* value, PyObject* left, PyObject* multiple_of,
+    PyObject* lengths) {
   PadOptions options;
-  options.value = values[1];
-  options.left = *parse_flag(values[2], "left");
-  options.multiple_of = *parse_integer(values[3], "multiple_of");
+  options.value = value;
+  options.left = *parse_flag(left, "left");
+  options.multiple_of = *parse_integer(multiple_of, "multiple_of");
   if (options.multiple_of < 1) {
     refuse(PyExc_ValueError, "multiple_of is ", options.multiple_of, ", but it must be 1 or more");
   }
   if (request.dtype) check_target_dtype(*request.dtype);
   try {
-    Padded padded = values[7] ? pad_packed(values[0], values[7], options, request)
-                              : pad_anything(values[0], options, request);
+    Padded padded = lengths ? pad_packed(items, lengths, options, request)
+                            : pad_anything(items, options, request);
     return checked(PyTuple_Pack(2, wrap_tensor(std::move(padded.values)).get(),
                                 wrap_tensor(std::move(padded.mask)).get()));
   } catch (Refusal& refusal) {

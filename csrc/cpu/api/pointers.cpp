@@ -1,7 +1,6 @@
 // from_pointer(), once the package has made a number of the address.
 #include "cpu/api/convert.h"
 #include "cpu/api/handles.h"
-#include "cpu/api/options.h"
 #include "cpu/compat/numpy.h"
 #include "cpu/device/cuda.h"
 #include "cpu/device/driver_probe.h"
@@ -83,14 +82,15 @@ void find_device(Source& source, const Extent& extent) {
   }
 }
 
-// `bounds` is the number of bytes at the address, if that is known.
-TC_FUNCTION(from_pointer, nullptr) {
-  static const Signature<9> signature("from_pointer", 3, 3,
-                                      {"address", "shape", "dtype", "strides", "owner", "stream",
-                                       "readonly", option::device, "bounds"});
-  Request request = in_place_request();
-  const auto [address, shape, dtype, strides, owner, stream, readonly, device, bounds] =
-      signature.parse(arguments, request);
+// `bounds` is the number of bytes at the address, if that is known. `item_type` may be NumPy's
+// dtype, which the option `dtype` may not.
+TC_FUNCTION(from_pointer,
+            "from_pointer(address, shape, item_type, *, strides=None, owner=None, stream=None, "
+            "readonly=False, device=None, bounds=None)",
+            Request& request, PyObject* address, PyObject* shape, PyObject* dtype,
+            PyObject* strides, PyObject* owner, PyObject* stream, PyObject* readonly,
+            PyObject* bounds) {
+  request.follow_default_device = false;
   Source source(address);
   ForeignView& view = source.view;
   view.data = static_cast<char*>(PyLong_AsVoidPtr(address));

@@ -30,35 +30,31 @@ Ref convert_offered(Source& source, const Request& request) {
   return convert(source, request);
 }
 
-TC_FUNCTION(from_numpy, help::kFromNumpy) {
-  static const Signature<1> signature("from_numpy", 1, 1, {"a"});
-  Source source(signature.parse(arguments)[0]);
-  if (!PyArray_Check(source.object())) {
-    refuse(PyExc_TypeError, "from_numpy() takes an ndarray, not ", type_name(source.object()),
-           kRemedy, "as_tensor() takes any array-like");
+TC_FUNCTION(from_numpy, help::kFromNumpy, PyObject* array) {
+  if (!PyArray_Check(array)) {
+    refuse(PyExc_TypeError, "from_numpy() takes an ndarray, not ", type_name(array), kRemedy,
+           "as_tensor() takes any array-like");
   }
-  read_ndarray(source, source.object());
+  Source source(array);
+  read_ndarray(source, array);
   return convert(source, sharing_request());
 }
 
-TC_FUNCTION(frombuffer, help::kFrombuffer) {
-  static const Signature<6> signature(
-      "frombuffer", 2, 1,
-      {"buffer", option::dtype, "count", "offset", option::requires_grad, option::copy});
+TC_FUNCTION(frombuffer, help::kFrombuffer, PyObject* buffer, PyObject* dtype, PyObject* count,
+            PyObject* offset, PyObject* requires_grad, PyObject* copy) {
   Request request = sharing_request();
+  request.dtype = parse_dtype(dtype);
+  request.requires_grad = parse_flag(requires_grad, "requires_grad");
+  if (copy) set_copy(request, copy, "copy");
   request.way_to_copy = "copy=True";
-  const auto [buffer, dtype, count, offset, requires_grad, copy] =
-      signature.parse(arguments, request);
   Source source(buffer);
   read_raw_bytes(source, *request.dtype, parse_integer(count, "count").value_or(-1),
                  parse_integer(offset, "offset").value_or(0));
   return convert(source, request);
 }
 
-TC_FUNCTION(from_dlpack, help::kFromDlpack) {
-  static const Signature<3> signature("from_dlpack", 1, 1, {"x", option::device, option::copy});
-  Request request = in_place_request();
-  PyObject* object = signature.parse(arguments, request)[0];
+TC_FUNCTION(from_dlpack, help::kFromDlpack, Request& request, PyObject* object) {
+  request.follow_default_device = false;
   // torch's own __dlpack__ drops the negative bit, and lets go of memory that is resized.
   Source source(is_tensor(object) ? make_export(unwrap_tensor(object)).get() : object);
   if (PyCapsule_CheckExact(object)) {
@@ -85,9 +81,7 @@ void add_owner(ForeignView& view, PyObject* owner) {
   if (only_owner) find_backing(view, owner);
 }
 
-TC_FUNCTION(from_array_interface, help::kFromArrayInterface) {
-  static const Signature<2> signature("from_array_interface", 1, 1, {"x", "owner"});
-  const auto [object, owner] = signature.parse(arguments);
+TC_FUNCTION(from_array_interface, help::kFromArrayInterface, PyObject* object, PyObject* owner) {
   const Request request = in_place_request();
   Source source(object);
   if (PyArray_Check(object)) {
@@ -101,11 +95,9 @@ TC_FUNCTION(from_array_interface, help::kFromArrayInterface) {
   return convert_offered(source, request);
 }
 
-TC_FUNCTION(from_cuda_array_interface, help::kFromCudaArrayInterface) {
-  static const Signature<3> signature("from_cuda_array_interface", 1, 1,
-                                      {"x", "owner", option::sync});
-  Request request = in_place_request();
-  const auto [object, owner, sync] = signature.parse(arguments, request);
+TC_FUNCTION(from_cuda_array_interface, help::kFromCudaArrayInterface, Request& request,
+            PyObject* object, PyObject* owner) {
+  request.follow_default_device = false;
   Source source(is_tensor(object) ? make_export(unwrap_tensor(object)).get() : object);
   if (!read_cuda_array_interface(source, request)) {
     if (!PyDict_Check(object)) lacks(object, "__cuda_array_interface__");

@@ -2,7 +2,6 @@
 #include "cpu/api/convert.h"
 #include "cpu/api/functions.h"
 #include "cpu/api/handles.h"
-#include "cpu/api/options.h"
 #include "cpu/classify/classify.h"
 #include "cpu/compat/cpython.h"
 #include "cpu/compat/numpy.h"
@@ -46,19 +45,16 @@ TC_INTERNAL(Ref, share_writable, PyObject* object) {
 }
 
 // as_tensor() as a Taken. The default device is ignored.
-TC_FUNCTION(take, nullptr) {
-  static const Signature<4> signature("take", 1, 4,
-                                      {"x", option::dtype, option::device, option::copy});
-  Request request = in_place_request();
-  PyObject* object = signature.parse(arguments, request)[0];
+TC_FUNCTION(take, "take(x, dtype=None, device=None, copy=None)", Request& request,
+            PyObject* object) {
+  request.follow_default_device = false;
   return convert_to_taken(object, request);
 }
 
 // The tensor, detached, or a copy that a kernel can take.
-TC_FUNCTION(fit_for_kernel, nullptr) {
-  static const Signature<3> signature("fit_for_kernel", 2, 3, {"t", "alignment", option::copy});
-  Request request = in_place_request();
-  const auto [tensor, alignment, copy] = signature.parse(arguments, request);
+TC_FUNCTION(fit_for_kernel, "fit_for_kernel(t, alignment, copy=None)", Request& request,
+            PyObject* tensor, PyObject* alignment) {
+  request.follow_default_device = false;
   const at::Tensor& original = expect_tensor(tensor, "fit_for_kernel");
   check_has_memory(original);
   request.kernel_alignment =

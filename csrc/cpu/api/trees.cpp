@@ -2,7 +2,6 @@
 // walk over containers, for collate() and wrapped calls.
 #include "cpu/api/convert.h"
 #include "cpu/api/functions.h"
-#include "cpu/api/options.h"
 #include "cpu/api/refilled_leaves.h"
 #include "cpu/compat/torch_python.h"
 #include "cpu/compat/torch_tensors.h"
@@ -182,18 +181,15 @@ void download_leaves(FlatTree& tree) {
 }
 
 // tree.as_tensor(), given what opens containers.
-TC_FUNCTION(tree_to_tensors, nullptr) {
-  static const Signature<6> signature(
-      "as_tensor", 3, 6,
-      {"tree", "open", "has_no_numbers", option::dtype, option::device, option::pin_memory});
-  Request request;
-  const auto values = signature.parse(arguments, request);
+TC_FUNCTION(tree_to_tensors,
+            "as_tensor(tree, open, has_no_numbers, dtype=None, device=None, pin_memory=False)",
+            Request& request, PyObject* root, PyObject* open, PyObject* has_no_numbers) {
   if (request.dtype && (!c10::isFloatingType(*request.dtype) || !find_dtype(*request.dtype))) {
     refuse(PyExc_TypeError, "float_dtype is ", dtype_name(*request.dtype),
            ", but it must be a floating point dtype");
   }
-  FlatTree tree(values[0], {Ref::borrow(values[1])});
-  LeafConverter(tree, request, values[2]).run();
+  FlatTree tree(root, {Ref::borrow(open)});
+  LeafConverter(tree, request, has_no_numbers).run();
   return tree.rebuild();
 }
 

@@ -94,9 +94,7 @@ Example:
     [1.0, 2.0]
 )";
 
-TC_FUNCTION(to_tvm, kToTvmHelp) {
-  static const Signature<3> signature("to_tvm", 1, 1, {"x", "device", "copy"});
-  const auto [object, device, copy] = signature.parse(arguments);
+TC_FUNCTION(to_tvm, kToTvmHelp, PyObject* object, PyObject* device, PyObject* copy) {
   const Routes& tvm = routes();
   if (!device && !(copy && *parse_flag(copy, "copy"))) {
     if (Ref shared = try_sharing(object, tvm)) return shared;
@@ -104,9 +102,7 @@ TC_FUNCTION(to_tvm, kToTvmHelp) {
   return call(tvm.to_tvm, {object, device ? device : Py_None, copy ? copy : Py_None});
 }
 
-TC_FUNCTION(from_tvm, kFromTvmHelp) {
-  static const Signature<1> signature("from_tvm", 1, 1, {"x"});
-  PyObject* object = signature.parse(arguments)[0];
+TC_FUNCTION(from_tvm, kFromTvmHelp, PyObject* object) {
   const Routes& tvm = routes();
   if (!PyObject_TypeCheck(object, tvm.tensor_class)) return call(tvm.from_container, {object});
   Source source(object);

@@ -127,7 +127,7 @@ Ref call_until_done(PyObject* function, Call call) {
 // wrapper in C can make sure that an exit method runs to its end. It runs the method once more if
 // that raises, and then raises the first error, so the method must be safe to repeat.
 TC_INTERNAL(Ref, uninterrupted, PyObject* given) {
-  static PyMethodDef definition = method<call_until_done>("uninterrupted", nullptr);
+  static PyMethodDef definition = raw_method<call_until_done>("uninterrupted", nullptr);
   const Ref function = checked(PyCFunction_New(&definition, given));
   return checked(PyInstanceMethod_New(function.get()));
 }
