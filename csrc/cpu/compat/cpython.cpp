@@ -6,45 +6,31 @@
 namespace tc {
 namespace {
 
-bool finalizing() {
-#if PY_VERSION_HEX >= 0x030D0000
-  return Py_IsFinalizing();
-#else
-  return _Py_IsFinalizing();
+// Python 3.13 made these public.
+#if PY_VERSION_HEX < 0x030D0000
+constexpr auto& Py_IsFinalizing = _Py_IsFinalizing;
+constexpr auto& PyObject_GetOptionalAttr = _PyObject_LookupAttr;
+constexpr auto& PyThreadState_GetUnchecked = _PyThreadState_UncheckedGet;
 #endif
-}
-
-bool ends_daemon_threads() {
-  // One binary serves every patch release, so the version has to be read at run time.
-  const Ref running = import_attr("sys", "hexversion");
-  return PyLong_AsLong(running.get()) < 0x030D0800;
-}
 
 // torch releases the GIL while it frees a tensor. If CPython ends a daemon thread as it takes the
 // GIL back, the unwinding hits a destructor, and std::terminate aborts the process. The handler
 // puts that thread to sleep instead, and passes every other case on.
-PyObject* install_terminate_handler(PyObject*, PyObject*) {
+void install_terminate_handler() {
   static const std::thread::id exiting = std::this_thread::get_id();
   static const std::terminate_handler previous = std::get_terminate();
   std::set_terminate([] {
-    if (finalizing() && std::this_thread::get_id() != exiting && !std::current_exception())
+    if (Py_IsFinalizing() && std::this_thread::get_id() != exiting && !std::current_exception())
       park_thread();
     previous();
   });
-  Py_RETURN_NONE;
 }
 
 }  // namespace
 
 Ref optional_attr(PyObject* object, PyObject* name) {
   PyObject* value = nullptr;
-  checked(park_on_shutdown([&] {
-#if PY_VERSION_HEX >= 0x030D0000
-    return PyObject_GetOptionalAttr(object, name, &value);
-#else
-    return _PyObject_LookupAttr(object, name, &value);
-#endif
-  }));
+  checked(park_on_shutdown([&] { return PyObject_GetOptionalAttr(object, name, &value); }));
   return Ref::steal(value);
 }
 
@@ -58,17 +44,13 @@ bool subclass_adds_nothing(PyObject* object, PyTypeObject* base) {
 
 bool holds_gil() {
   PyThreadState* thread = PyGILState_GetThisThreadState();
-#if PY_VERSION_HEX >= 0x030D0000
   return thread && PyThreadState_GetUnchecked() == thread;
-#else
-  return thread && _PyThreadState_UncheckedGet() == thread;
-#endif
 }
 
 void spare_daemon_threads() {
-  static PyMethodDef definition{"install_terminate_handler", install_terminate_handler, METH_NOARGS,
-                                nullptr};
-  if (ends_daemon_threads()) call_at_exit(definition);
+  // One binary serves every patch release, so the version has to be read at run time.
+  const Ref running = import_attr("sys", "hexversion");
+  if (PyLong_AsLong(running.get()) < 0x030D0800) call_at_exit(install_terminate_handler);
 }
 
 }  // namespace tc

@@ -11,35 +11,15 @@
 #include <exception>
 
 namespace tc {
-namespace {
-
-// OpenMP 5's omp_pause_resource_all(), of the runtime that torch has loaded.
-using Pause = int (*)(int kind);
-
-Pause find_pause() {
-  return reinterpret_cast<Pause>(dlsym(RTLD_DEFAULT, "omp_pause_resource_all"));
-}
-
-// Ends the calling thread's workers. The next parallel loop starts new ones.
-PyObject* end_workers(PyObject*, PyObject*) {
-  constexpr int kSoft = 1;
-  find_pause()(kSoft);
-  Py_RETURN_NONE;
-}
-
-PyObject* use_one_thread(PyObject*, PyObject*) {
-  at::set_num_threads(1);
-  Py_RETURN_NONE;
-}
-
-}  // namespace
 
 void keep_threads_usable_after_fork() {
-  static PyMethodDef before{"end_workers", end_workers, METH_NOARGS, nullptr};
-  static PyMethodDef in_child{"use_one_thread", use_one_thread, METH_NOARGS, nullptr};
-  const bool can_pause = find_pause() != nullptr;
-  const Ref keyword = checked(Py_BuildValue("(s)", can_pause ? "before" : "after_in_child"));
-  const Ref hook = checked(PyCFunction_New(can_pause ? &before : &in_child, nullptr));
+  // From OpenMP 5, in the runtime that torch has loaded. It ends the calling thread's workers, and
+  // the next parallel loop starts new ones.
+  static const auto pause =
+      reinterpret_cast<int (*)(int kind)>(dlsym(RTLD_DEFAULT, "omp_pause_resource_all"));
+  constexpr int kSoft = 1;
+  const Ref keyword = checked(Py_BuildValue("(s)", pause ? "before" : "after_in_child"));
+  const Ref hook = as_callable([] { pause ? void(pause(kSoft)) : at::set_num_threads(1); });
   call(import_attr("os", "register_at_fork").get(), {hook.get()}, keyword.get());
 }
 

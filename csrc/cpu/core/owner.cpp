@@ -6,7 +6,6 @@
 #include <thread>
 
 namespace tc {
-namespace detail {
 
 struct QueuedRelease {
   ReleaseFn release;
@@ -14,15 +13,7 @@ struct QueuedRelease {
   QueuedRelease* next;
 };
 
-// Lock-free, so that a fork cannot leave it locked in the child.
-std::atomic<QueuedRelease*> queued_releases{nullptr};
-
-}  // namespace detail
-
 namespace {
-
-using detail::queued_releases;
-using detail::QueuedRelease;
 
 std::atomic<bool> closed{false};
 std::atomic<bool> drain_scheduled{false};
@@ -47,16 +38,15 @@ void run(ReleaseFn release, void* context) {
 
 int drain_callback(void*) {
   drain_scheduled = false;
-  detail::drain_releases();
+  drain_releases();
   return 0;
 }
 
-PyObject* close_releases(PyObject*, PyObject*) {
-  detail::drain_releases();
+void close_releases() {
+  drain_releases();
   closed = true;
   // No thread may be inside Py_AddPendingCall when the interpreter is freed.
   while (threads_scheduling > 0) std::this_thread::yield();
-  Py_RETURN_NONE;
 }
 
 void drop_reference(void* object) {
@@ -65,7 +55,7 @@ void drop_reference(void* object) {
 
 }  // namespace
 
-void detail::drain_releases() noexcept {
+void drain_releases() noexcept {
   while (QueuedRelease* node = queued_releases.exchange(nullptr)) {
     while (node) {
       const std::unique_ptr<QueuedRelease> current(std::exchange(node, node->next));
@@ -94,7 +84,7 @@ void release_with_gil(ReleaseFn release, void* context) noexcept {
   const bool has_gil = holds_gil();
   if (!has_gil) park_on_shutdown([&] { PyEval_RestoreThread(thread); });
   run(release, context);
-  if (queued_releases.load() && release_depth == 0) detail::drain_releases();
+  if (queued_releases.load() && release_depth == 0) drain_releases();
   if (!has_gil) PyEval_SaveThread();
 }
 
@@ -111,8 +101,7 @@ bool releases_closed() {
 }
 
 void init_releases() {
-  static PyMethodDef definition{"close_releases", close_releases, METH_NOARGS, nullptr};
-  call_at_exit(definition);
+  call_at_exit(close_releases);
   pthread_atfork(nullptr, nullptr, [] {
     threads_scheduling = 0;
     drain_scheduled = false;

@@ -48,20 +48,18 @@ class Owner : public std::unique_ptr<void, ReleaseFn> {
   }
 };
 
-namespace detail {
-struct QueuedRelease;
-extern std::atomic<QueuedRelease*> queued_releases;
+// The queue. It is lock-free, so that a fork cannot leave it locked in the child.
+inline std::atomic<struct QueuedRelease*> queued_releases{nullptr};
 void drain_releases() noexcept;
-}  // namespace detail
 
 inline bool releases_queued() {
-  return detail::queued_releases.load(std::memory_order_relaxed) != nullptr;
+  return queued_releases.load(std::memory_order_relaxed) != nullptr;
 }
 
 // Py_AddPendingCall runs the queue on the main thread only. Each entry to the library calls this,
 // so that the queue stays short while the main thread is blocked.
 inline void run_queued_releases() {
-  if (releases_queued()) detail::drain_releases();
+  if (releases_queued()) drain_releases();
 }
 
 // True from the interpreter's exit handlers on, when owners are leaked.

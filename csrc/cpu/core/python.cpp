@@ -97,9 +97,18 @@ Ref next_item(PyObject* iterator) {
   return item;
 }
 
-void call_at_exit(PyMethodDef& definition) {
-  call(import_attr("atexit", "register").get(),
-       {checked(PyCFunction_New(&definition, nullptr)).get()});
+Ref as_callable(void (*hook)()) {
+  static const PyCFunction run = [](PyObject* address, PyObject*) {
+    reinterpret_cast<void (*)()>(PyLong_AsVoidPtr(address))();
+    Py_RETURN_NONE;
+  };
+  static PyMethodDef definition{"tensorconv_ext_hook", run, METH_NOARGS, nullptr};
+  const Ref address = checked(PyLong_FromVoidPtr(reinterpret_cast<void*>(hook)));
+  return checked(PyCFunction_New(&definition, address.get()));
+}
+
+void call_at_exit(void (*hook)()) {
+  call(import_attr("atexit", "register").get(), {as_callable(hook).get()});
 }
 
 const char* utf8(PyObject* string) {

@@ -138,8 +138,10 @@ Ref iterate(PyObject* iterable);
 // Null at the end.
 Ref next_item(PyObject* iterator);
 
-// Has Python's atexit call the function, whose definition must never be freed.
-void call_at_exit(PyMethodDef& definition);
+// A Python function without arguments, for a hook that throws nothing.
+Ref as_callable(void (*hook)());
+
+void call_at_exit(void (*hook)());
 
 // Valid while `string` lives.
 const char* utf8(PyObject* string);
