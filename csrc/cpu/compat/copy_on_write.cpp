@@ -4,6 +4,7 @@
 #include "cpu/core/error.h"
 #include "cpu/core/file_mapping.h"
 #include "cpu/core/host_memory.h"
+#include "cpu/core/owner.h"
 
 #include <c10/core/CPUAllocator.h>
 #include <pthread.h>
@@ -22,10 +23,6 @@ struct Clone {
   c10::DataPtr copy;
   c10::DataPtr original;
 };
-
-void delete_clone(void* clone) {
-  delete static_cast<Clone*>(clone);
-}
 
 c10::DataPtr allocate_copy(int64_t size) {
   try {
@@ -48,7 +45,7 @@ void clone_storage(c10::StorageImpl& storage) {
     data = std::memcpy(clone->copy.get(), current.get(), size);
   }
   clone->original = std::move(current);
-  current = c10::DataPtr(data, clone.release(), delete_clone, c10::kCPU);
+  current = c10::DataPtr(data, clone.release(), destroy<Clone>, c10::kCPU);
 }
 
 std::mutex cloning;
@@ -69,7 +66,7 @@ void clone_once(Storage* storage) {
 
 template <class Storage>
 void protect(Storage& storage) {
-  if constexpr (kHasMaterializer<Storage>) {
+  if constexpr (HasMaterializer<Storage>) {
     storage.set_materializer(clone_once<Storage>);
   } else {
     clone_storage(storage);

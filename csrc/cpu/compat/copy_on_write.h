@@ -3,18 +3,13 @@
 
 #include <c10/core/StorageImpl.h>
 
-#include <type_traits>
-
 namespace tc {
 
-template <class Storage, class = void>
-inline constexpr bool kHasMaterializer = false;
 template <class Storage>
-inline constexpr bool kHasMaterializer<Storage, std::void_t<decltype(&Storage::set_materializer)>> =
-    true;
+concept HasMaterializer = requires { &Storage::set_materializer; };
 
 // Whether this torch runs a hook before any mutable access to a storage.
-constexpr bool kHasCopyOnWrite = kHasMaterializer<c10::StorageImpl>;
+constexpr bool kHasCopyOnWrite = HasMaterializer<c10::StorageImpl>;
 
 // Without kHasCopyOnWrite the storage is copied at once. The plan allows that only where the copy
 // is a private mapping, which costs nothing.

@@ -39,7 +39,6 @@ Backing backing_of(const Managed& managed) {
 template <class Managed>
 std::unique_ptr<Payload<Managed>> make_payload(const ForeignView& view, Owner owner,
                                                [[maybe_unused]] bool copied) {
-  constexpr bool kVersioned = std::is_same_v<Managed, DLManagedTensorVersioned>;
   const DType& row = *find_exported_dtype(view.dtype);
   auto payload = std::make_unique<Payload<Managed>>();
   payload->shape = view.shape;
@@ -57,7 +56,7 @@ std::unique_ptr<Payload<Managed>> make_payload(const ForeignView& view, Owner ow
                        0};
   managed.manager_ctx = payload.get();
   managed.deleter = delete_payload<Managed>;
-  if constexpr (kVersioned) {
+  if constexpr (std::is_same_v<Managed, DLManagedTensorVersioned>) {
     managed.version = kDLPackVersion;
     managed.flags = copied ? kDLFlagIsCopied : 0;
   }

@@ -28,6 +28,11 @@ void with_gil(void* context) {
   release_with_gil(Release, context);
 }
 
+template <class T>
+void destroy(void* object) {
+  delete static_cast<T*>(object);
+}
+
 // A context and its deleter, in the form that a torch storage takes over. Any thread may drop it.
 class Owner : public std::unique_ptr<void, ReleaseFn> {
  public:
@@ -39,12 +44,6 @@ class Owner : public std::unique_ptr<void, ReleaseFn> {
   template <class T>
   static Owner of(std::unique_ptr<T> object) {
     return Owner(object.release(), with_gil<destroy<T>>);
-  }
-
- private:
-  template <class T>
-  static void destroy(void* object) {
-    delete static_cast<T*>(object);
   }
 };
 

@@ -3,23 +3,14 @@
 namespace tc {
 
 ReservedCapsule::ReservedCapsule(PyObject* capsule, const char* used_name, ReleaseFn deleter)
-    : capsule_(Ref::borrow(capsule)),
-      name_(PyCapsule_GetName(capsule)),
-      payload_(PyCapsule_GetPointer(capsule, name_)),
+    : capsule_(Py_NewRef(capsule), GiveBack{PyCapsule_GetName(capsule)}),
+      payload_(PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))),
       deleter_(deleter) {
   PyCapsule_SetName(capsule, used_name);
 }
 
-ReservedCapsule& ReservedCapsule::operator=(ReservedCapsule&& other) noexcept {
-  std::swap(capsule_, other.capsule_);
-  std::swap(name_, other.name_);
-  std::swap(payload_, other.payload_);
-  std::swap(deleter_, other.deleter_);
-  return *this;
-}
-
 Owner ReservedCapsule::consume() {
-  capsule_ = Ref();
+  Py_DECREF(capsule_.release());
   return Owner(payload_, deleter_);
 }
 

@@ -30,18 +30,16 @@ class ReservedCapsule {
  public:
   ReservedCapsule() = default;
   ReservedCapsule(PyObject* capsule, const char* used_name, ReleaseFn deleter);
-  ReservedCapsule(ReservedCapsule&&) = default;
-  ReservedCapsule& operator=(ReservedCapsule&& other) noexcept;
-  ~ReservedCapsule() {
-    if (capsule_) PyCapsule_SetName(capsule_.get(), name_);
-  }
 
   explicit operator bool() const { return static_cast<bool>(capsule_); }
   Owner consume();
 
  private:
-  Ref capsule_;
-  const char* name_ = nullptr;
+  struct GiveBack {
+    const char* name;
+    void operator()(PyObject* capsule) const { PyCapsule_SetName(Ref::steal(capsule).get(), name); }
+  };
+  std::unique_ptr<PyObject, GiveBack> capsule_;
   void* payload_ = nullptr;
   ReleaseFn deleter_ = nullptr;
 };
