@@ -2,7 +2,6 @@
 #include "cpu/api/convert.h"
 #include "cpu/api/functions.h"
 #include "cpu/api/shapes.h"
-#include "cpu/api/stack_through_torch.h"
 #include "cpu/classify/classify.h"
 #include "cpu/compat/numpy.h"
 #include "cpu/device/cuda.h"
@@ -92,8 +91,7 @@ TC_INTERNAL(Ref, pad_batch, PyObject* samples, const char* where, Optional value
   return collating(where, [&] {
     try {
       Padded padded = pad_rows(samples, options, request);
-      return checked(PyTuple_Pack(2, wrap_tensor(std::move(padded.values)).get(),
-                                  padded.has_gaps ? Py_True : Py_False));
+      return pack(std::move(padded.values), padded.has_gaps);
     } catch (const NoAxis&) {
       return Ref();
     } catch (Refusal& refusal) {

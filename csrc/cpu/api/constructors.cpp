@@ -3,7 +3,6 @@
 #include "cpu/api/functions.h"
 #include "cpu/api/help.h"
 #include "cpu/api/shapes.h"
-#include "cpu/api/stack_through_torch.h"
 #include "cpu/read/interface_dict.h"
 #include "cpu/read/readers.h"
 #include "cpu/scan/cursor.h"

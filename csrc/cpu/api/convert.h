@@ -25,6 +25,10 @@ inline Request in_place_request() {
   return request;
 }
 
+// The stacks that torch.stack has to make: those of tensor subclasses that see torch's functions.
+// Null for any other items.
+Ref stack_through_torch(PyObject* items, const Request& request);
+
 // A tensorconv_ext.Plan.
 Ref explain(PyObject* object, const Request& request);
 

@@ -56,9 +56,17 @@ Ref to_python(T value) {
     return Ref::borrow(value ? Py_True : Py_False);
   } else if constexpr (std::is_integral_v<T>) {
     return checked(PyLong_FromLongLong(static_cast<int64_t>(value)));
+  } else if constexpr (std::is_same_v<T, at::Tensor>) {
+    return wrap_tensor(std::move(value));
   } else {
     return value ? std::move(value) : Ref::borrow(Py_None);
   }
+}
+
+// A tuple of the values, each of which to_python() takes.
+template <class... Values>
+Ref pack(Values... values) {
+  return checked(PyTuple_Pack(sizeof...(values), to_python(std::move(values)).get()...));
 }
 
 template <auto Function>

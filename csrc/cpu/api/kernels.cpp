@@ -96,7 +96,7 @@ TC_INTERNAL(Ref, hand_over_plain, PyObject* arguments, PyObject* written, PyObje
   for (c10::VariableVersion& version : versions) {
     if (version.enabled()) version.bump();  // an inference tensor has none
   }
-  return checked(PyTuple_Pack(2, to_python(device->index()).get(), arrays.get()));
+  return pack(device->index(), arrays);
 }
 
 // Why autograd forbids a write, or None.
@@ -119,7 +119,7 @@ TC_INTERNAL(Ref, allocate_block, int64_t bytes, Gpu gpu, Handle stream, Optional
   at::Tensor block = run_aten([&] { return gpu.cuda->allocate(gpu.index, stream, bytes); });
   const Ref owner = lease_storage(block.storage());
   const Ref address = checked(PyLong_FromVoidPtr(block.mutable_data_ptr()));
-  return checked(PyTuple_Pack(3, wrap_tensor(std::move(block)).get(), owner.get(), address.get()));
+  return pack(std::move(block), owner, address);
 }
 
 // Keep a block from reuse under a stream's queued work, by default torch's.

@@ -70,14 +70,7 @@ int execute(PyObject* module) {
 
 extern "C" [[gnu::visibility("default")]] PyObject* PyInit__C() {
   static PyModuleDef_Slot slots[] = {{Py_mod_exec, reinterpret_cast<void*>(tc::execute)}, {}};
-  static PyModuleDef definition{PyModuleDef_HEAD_INIT,
-                                "tensorconv_ext._C",
-                                nullptr,
-                                0,
-                                nullptr,
-                                slots,
-                                nullptr,
-                                nullptr,
-                                nullptr};
+  static PyModuleDef definition{
+      PyModuleDef_HEAD_INIT, "tensorconv_ext._C", {}, {}, {}, slots, {}, {}, {}};
   return PyModuleDef_Init(&definition);
 }

@@ -83,8 +83,7 @@ TC_FUNCTION(
   try {
     Padded padded = lengths ? pad_packed(items, lengths, options, request)
                             : pad_anything(items, options, request);
-    return checked(PyTuple_Pack(2, wrap_tensor(std::move(padded.values)).get(),
-                                wrap_tensor(std::move(padded.mask)).get()));
+    return pack(std::move(padded.values), std::move(padded.mask));
   } catch (Refusal& refusal) {
     refusal.name_root("items");
     throw;

@@ -1,5 +1,4 @@
-#include "cpu/api/stack_through_torch.h"
-
+// Stacks tensor subclasses through torch.stack, so that their __torch_function__ sees it.
 #include "cpu/api/convert.h"
 #include "cpu/compat/torch_python.h"
 #include "cpu/compat/torch_tensors.h"

@@ -27,9 +27,8 @@ Ref convert_to_taken(PyObject* object, const Request& request) {
       stream_object = call(stream_of, {source.object()});
   }
 
-  Ref fields[] = {std::move(tensor), checked(PyBool_FromLong(plan.aliases() && !view.readonly)),
-                  checked(PyLong_FromUnsignedLongLong(stream)),
-                  stream_object ? std::move(stream_object) : Ref::borrow(Py_None)};
+  Ref fields[] = {std::move(tensor), to_python(plan.aliases() && !view.readonly), to_python(stream),
+                  to_python(std::move(stream_object))};
   Ref taken = checked(PyStructSequence_New(taken_type()));
   for (size_t i = 0; i < std::size(fields); ++i)
     PyStructSequence_SetItem(taken.get(), i, fields[i].release());
@@ -125,10 +124,9 @@ TC_INTERNAL(Ref, export_for_stream, PyObject* object, Handle stream, Optional st
 TC_INTERNAL(Ref, describe_for_stream, PyObject* object, Handle stream, Optional stream_object) {
   const Ref exported = py_export_for_stream(object, stream, stream_object);
   const ForeignView& view = exported_view(exported.get());
-  return checked(Py_BuildValue("(ONLOOO)", exported.get(), PyLong_FromVoidPtr(view.data),
-                               static_cast<long long>(view.extent().end),
-                               tuple_of(view.shape).get(), tuple_of(view.strides).get(),
-                               to_numpy_dtype(view.dtype)));
+  return pack(exported, checked(PyLong_FromVoidPtr(view.data)), view.extent().end,
+              tuple_of(view.shape), tuple_of(view.strides),
+              Ref::borrow(reinterpret_cast<PyObject*>(to_numpy_dtype(view.dtype))));
 }
 
 // Such an export as a DLPack capsule.

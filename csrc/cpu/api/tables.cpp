@@ -175,7 +175,7 @@ TC_INTERNAL(Ref, rescale_times, PyObject* given, int64_t stored, int64_t wanted)
   } else {
     convert_all([&](int64_t count) { return scale.divide(count); });
   }
-  return checked(PyTuple_Pack(2, result.get(), has_nat ? Py_True : Py_False));
+  return pack(result, has_nat);
 }
 
 // Whether an ndarray has doubles so large that they may be rounded integers.

@@ -47,6 +47,12 @@ Ref upload_alone(Source& source, const Request& request, c10::Device device) {
   return wrap_tensor(send_to(unwrap_tensor(convert(source, pinned).get()), device));
 }
 
+void replace_leaves(FlatTree& tree, const std::vector<size_t>& leaves,
+                    std::vector<at::Tensor> results) {
+  for (size_t i = 0; i < leaves.size(); ++i)
+    tree.replace(leaves[i], wrap_tensor(std::move(results[i])));
+}
+
 // The request's dtype applies to floating leaves only. `has_no_numbers` is the package's function,
 // which is asked about a leaf that has no numeric dtype. If it says yes, that leaf stays.
 class LeafConverter {
@@ -73,8 +79,8 @@ class LeafConverter {
     for (size_t i = 0; i < going_up_.size(); ++i) {
       tree_.at_leaf(going_up_[i], [&] { upload_.stage(i); });
     }
-    finish(going_up_, upload_.send());
-    finish(going_down_, download_.receive(whole_));
+    replace_leaves(tree_, going_up_, upload_.send());
+    replace_leaves(tree_, going_down_, download_.receive(whole_));
     request_.dtype.reset();
     request_.pin_memory = false;
     refilled_.separate(tree_, request_);
@@ -140,12 +146,6 @@ class LeafConverter {
     return true;
   }
 
-  void finish(const std::vector<size_t>& leaves, std::vector<at::Tensor> results) {
-    for (size_t i = 0; i < leaves.size(); ++i) {
-      tree_.replace(leaves[i], wrap_tensor(std::move(results[i])));
-    }
-  }
-
   FlatTree& tree_;
   PyObject* has_no_numbers_;
   const Request& whole_;
@@ -174,10 +174,7 @@ void download_leaves(FlatTree& tree) {
       leaves.push_back(leaf);
     });
   }
-  std::vector<at::Tensor> results = download.receive({});
-  for (size_t i = 0; i < leaves.size(); ++i) {
-    tree.replace(leaves[i], wrap_tensor(std::move(results[i])));
-  }
+  replace_leaves(tree, leaves, download.receive({}));
 }
 
 // tree.as_tensor(), given what opens containers.
@@ -217,7 +214,7 @@ TC_INTERNAL(Ref, flatten, PyObject* value, PyObject* open, const char* noun, con
   const Ref leaves = checked(PyList_New(tree.size()));
   for (size_t i = 0; i < tree.size(); ++i)
     PyList_SET_ITEM(leaves.get(), i, Py_NewRef(tree.leaf(i)));
-  return checked(PyTuple_Pack(2, box.get(), leaves.get()));
+  return pack(box, leaves);
 }
 
 // What flatten() has opened, with the replacements in it.

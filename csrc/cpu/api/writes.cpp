@@ -4,6 +4,8 @@
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/copy/changes.h"
 #include "cpu/export/export_object.h"
+#include "cpu/materialize/join.h"
+#include "cpu/read/tensor.h"
 
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/view_as_real.h>
@@ -30,19 +32,6 @@ void check_still_allocated(const at::Tensor& tensor) {
          " bytes", kRemedy, "resize it afterwards");
 }
 
-CopyJob job_between(const at::Tensor& from, const at::Tensor& to) {
-  CopyJob job;
-  job.src = static_cast<const char*>(from.const_data_ptr());
-  job.dst = static_cast<char*>(to.mutable_data_ptr());
-  job.from = job.to = from.scalar_type();
-  for (int64_t axis = 0; axis < to.dim(); ++axis) {
-    job.shape.push_back(to.size(axis));
-    job.src_strides.push_back(from.stride(axis) * to.element_size());
-    job.dst_strides.push_back(to.stride(axis) * to.element_size());
-  }
-  return job;
-}
-
 // Stores in `model` the elements in which `now` differs from `snapshot`.
 TC_INTERNAL(void, write_changes, const at::Tensor& model, const at::Tensor& now,
             const at::Tensor& snapshot) {
@@ -58,7 +47,11 @@ TC_INTERNAL(void, write_changes, const at::Tensor& model, const at::Tensor& now,
   at::Tensor to = as_words(model);
   const at::Tensor after = as_words(now), before = as_words(snapshot);
   if (to.is_cpu()) {
-    store_changes(job_between(after, to), static_cast<const char*>(before.const_data_ptr()));
+    ForeignView source, target;
+    view_tensor(after, source);
+    view_tensor(to, target);
+    store_changes(copy_job(source, to.mutable_data_ptr(), target.dtype, target.strides),
+                  static_cast<const char*>(before.const_data_ptr()));
   } else {
     run_aten([&] { return at::where_out(to, after.ne(before), after, to); });
   }
