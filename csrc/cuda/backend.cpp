@@ -49,8 +49,19 @@ bool needs_event_under_capture(DeviceIndex device, Stream first, Stream then) {
   }
   refuse(PyExc_RuntimeError,
          "cannot order a stream that is under CUDA graph capture against one that is not", kRemedy,
-         "convert "
-         "before the capture starts, or use one stream for both libraries");
+         "convert before the capture starts, or use one stream for both libraries");
+}
+
+void gather_in_slices(const CopyJob& job, c10::Device device) {
+  if (job.shape.size() <= kMostGatherAxes) return gather_strided(job, device);
+  CopyJob slice = job;
+  for (Dims* values : {&slice.shape, &slice.src_strides, &slice.dst_strides})
+    values->erase(values->begin());
+  for (int64_t i = 0; i < job.shape[0]; ++i) {
+    slice.src = job.src + i * job.src_strides[0];
+    slice.dst = job.dst + i * job.dst_strides[0];
+    gather_in_slices(slice, device);
+  }
 }
 
 class Backend final : public Cuda {
@@ -119,7 +130,7 @@ class Backend final : public Cuda {
       C10_CUDA_CHECK(cudaMemcpyAsync(job.dst, job.src, job.shape[0] * size, cudaMemcpyDefault,
                                      raw(cuda::current_stream(device))));
     } else {
-      gather_strided(job, {c10::kCUDA, device});
+      gather_in_slices(job, {c10::kCUDA, device});
     }
   }
 

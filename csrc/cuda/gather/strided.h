@@ -8,7 +8,9 @@
 
 namespace tc::cuda {
 
-// On torch's current stream. The job has elements, and its axes are merged.
+extern const size_t kMostGatherAxes;
+
+// On torch's current stream. The job has elements, and at most kMostGatherAxes merged axes.
 void gather_strided(const CopyJob& job, c10::Device device);
 
 }  // namespace tc::cuda

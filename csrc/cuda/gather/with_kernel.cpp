@@ -42,41 +42,31 @@ bool lacks_this_gpu(cudaError_t status) {
          !succeeded(status);
 }
 
-void launch(const CopyJob& job, const char* src, char* dst, size_t first_axis, Stream stream) {
-  const int ndim = static_cast<int>(job.shape.size() - first_axis);
-  if (ndim > kGatherDims) {
-    for (int64_t i = 0; i < job.shape[first_axis]; ++i) {
-      launch(job, src + i * job.src_strides[first_axis], dst + i * job.dst_strides[first_axis],
-             first_axis + 1, stream);
-    }
-    return;
-  }
+}  // namespace
+
+const size_t kMostGatherAxes = kGatherDims;
+
+void gather_strided(const CopyJob& job, c10::Device device) {
   GatherArgs args{};
-  args.src = src;
-  args.dst = dst;
-  args.ndim = ndim;
-  std::copy_n(&job.shape[first_axis], ndim, args.shape);
-  std::copy_n(&job.src_strides[first_axis], ndim, args.src_strides);
-  std::copy_n(&job.dst_strides[first_axis], ndim, args.dst_strides);
-  args.count = count_elements(IntArrayRef(args.shape, ndim));
+  args.src = job.src;
+  args.dst = job.dst;
+  args.ndim = static_cast<int>(job.shape.size());
+  std::ranges::copy(job.shape, args.shape);
+  std::ranges::copy(job.src_strides, args.src_strides);
+  std::ranges::copy(job.dst_strides, args.dst_strides);
+  args.count = count_elements(job.shape);
   args.size = static_cast<int>(item_size(job.from));
-  args.aligned = all_aligned(src, args.src_strides, ndim, args.size);
+  args.aligned = all_aligned(job.src, args.src_strides, args.ndim, args.size);
   args.flip = job.swapped ? static_cast<unsigned>(swap_unit(job.from) - 1) : 0;
   args.casts = !job.moves_bits();
   args.from = job.from;
   args.to = job.to;
   if (!args.casts) widen(args);
-  const cudaError_t status = launch_gather(args, raw(stream));
+  const cudaError_t status = launch_gather(args, raw(current_stream(device.index())));
   TORCH_CHECK(!lacks_this_gpu(status),
               "this build of tensorconv_ext has no kernel for the GPU; run ",
               "`python -m tensorconv_ext build`, with the GPU in TORCH_CUDA_ARCH_LIST");
   C10_CUDA_CHECK(status);
-}
-
-}  // namespace
-
-void gather_strided(const CopyJob& job, c10::Device device) {
-  launch(job, job.src, job.dst, 0, current_stream(device.index()));
 }
 
 }  // namespace tc::cuda

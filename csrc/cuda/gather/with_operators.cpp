@@ -9,9 +9,6 @@
 namespace tc::cuda {
 namespace {
 
-// ATen's CUDA kernels take 25 axes, and an element's bytes may add two.
-constexpr size_t kMostAxes = 23;
-
 // A dtype of `size` bytes whose bits every operator moves unchanged.
 ScalarType bits_of_size(int64_t size) {
   return size == 16 ? ScalarType::ComplexDouble : find_dtype_by_kind('i', size)->scalar;
@@ -57,22 +54,12 @@ at::Tensor read_bits(const CopyJob& job, c10::Device device) {
   return packed.view({-1}).view(bits_of_size(size)).view(job.shape);
 }
 
-void copy_slices(const CopyJob& job, c10::Device device) {
-  CopyJob slice = job;
-  for (Dims* values : {&slice.shape, &slice.src_strides, &slice.dst_strides}) {
-    values->erase(values->begin());
-  }
-  for (int64_t i = 0; i < job.shape[0]; ++i) {
-    slice.src = job.src + i * job.src_strides[0];
-    slice.dst = job.dst + i * job.dst_strides[0];
-    gather_strided(slice, device);
-  }
-}
-
 }  // namespace
 
+// ATen's CUDA kernels take 25 axes, and an element's bytes may add two.
+const size_t kMostGatherAxes = 23;
+
 void gather_strided(const CopyJob& job, c10::Device device) {
-  if (job.shape.size() > kMostAxes) return copy_slices(job, device);
   const BelowModes below;
   at::Tensor values = read_bits(job, device);
   if (job.from == ScalarType::Bool) {
