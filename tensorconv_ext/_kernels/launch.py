@@ -103,7 +103,7 @@ class Launcher:
                 return given[position] if position in written else given[position].detach()
         converted = self.target.from_result(result)
         if converted is not result:
-            _C.share_versions(converted, given)
+            _C.share_versions((converted,), given)
         return converted
 
     def _launch_any(
@@ -140,8 +140,11 @@ class Launcher:
         def convert(value: Any) -> Any:
             if id(value) in known:
                 return known[id(value)]
-            if (converted := self.target.from_result(value)) is not value:
+            converted = self.target.from_result(value)
+            if converted is not value and isinstance(converted, torch.Tensor):
                 made.append(converted)
+            elif converted is not value:  # one of TVM's containers has become one of Python's
+                map_leaves(made.append, converted)
             return converted
 
         result = map_leaves(self.target, convert, result)

@@ -67,26 +67,23 @@ TC_INTERNAL(Ref, consumers_of, PyObject* self) {
   return Ref::borrow(consumers);
 }
 
-// The plain tensors with elements in a value and in its tuples, lists and dicts.
-void collect_tensors(PyObject* value, c10::SmallVectorImpl<const at::Tensor*>& found) {
-  if (is_tensor(value)) {
-    const at::Tensor& tensor = unwrap_tensor(value);
+// The plain tensors with elements among the items of a list or a tuple.
+c10::SmallVector<const at::Tensor*, 8> tensors_among(PyObject* items) {
+  TORCH_CHECK_TYPE(PyList_Check(items) || PyTuple_Check(items), "this takes lists or tuples");
+  c10::SmallVector<const at::Tensor*, 8> found;
+  for (PyObject* item : c10::ArrayRef(PySequence_Fast_ITEMS(items), Py_SIZE(items))) {
+    if (!is_tensor(item)) continue;
+    const at::Tensor& tensor = unwrap_tensor(item);
     if (is_plain(tensor) && tensor.numel() > 0 && tensor.storage().data()) found.push_back(&tensor);
-  } else if (PyTuple_Check(value) || PyList_Check(value)) {
-    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(value); ++i)
-      collect_tensors(PySequence_Fast_GET_ITEM(value, i), found);
-  } else if (PyDict_Check(value)) {
-    PyObject* item = nullptr;
-    for (Py_ssize_t position = 0; PyDict_Next(value, &position, nullptr, &item);)
-      collect_tensors(item, found);
   }
+  return found;
 }
 
 // Give each new tensor the autograd version of the contiguous argument in whose memory it lies.
 TC_INTERNAL(void, share_versions, PyObject* made, PyObject* given) {
-  c10::SmallVector<const at::Tensor*, 8> results, arguments;
-  collect_tensors(made, results);
-  if (!results.empty()) collect_tensors(given, arguments);
+  auto results = tensors_among(made);
+  if (results.empty()) return;
+  auto arguments = tensors_among(given);
   const auto start = [](const at::Tensor* t) {
     return reinterpret_cast<uintptr_t>(t->const_data_ptr());
   };
