@@ -1,7 +1,6 @@
 // What the package's image_to_tensor() builds on.
 #include "cpu/api/convert.h"
 #include "cpu/api/functions.h"
-#include "cpu/compat/numpy.h"
 #include "cpu/copy/engine.h"
 #include "cpu/device/cuda.h"
 #include "cpu/materialize/allocate.h"
@@ -11,7 +10,6 @@
 #include "cpu/plan/plan.h"
 #include "cpu/read/unit.h"
 #include "cpu/scan/naming.h"
-#include "cpu/scan/number_lists.h"
 #include "cpu/scan/object_array.h"
 #include "cpu/scan/pending.h"
 

@@ -8,7 +8,7 @@
 #include "cpu/compat/threads.h"
 #include "cpu/copy/vector.h"
 #include "cpu/core/callbacks.h"
-#include "cpu/export/export_object.h"
+#include "cpu/device/cuda.h"
 
 namespace tc {
 namespace {

@@ -11,7 +11,6 @@
 #include "cpu/materialize/join.h"
 #include "cpu/materialize/load.h"
 #include "cpu/materialize/transfer.h"
-#include "cpu/pad/pad.h"
 #include "cpu/plan/result.h"
 #include "cpu/scan/object_array.h"
 #include "cpu/scan/pending.h"
