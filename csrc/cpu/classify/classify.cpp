@@ -6,23 +6,15 @@
 #include "cpu/core/callbacks.h"
 
 #include <array>
-#include <optional>
 #include <vector>
 
 namespace tc {
 namespace {
 
-PyObject* interned_attribute(Protocol protocol) {
-  static PyObject* names[std::size(kProtocols)];
-  PyObject*& name = names[static_cast<int>(protocol)];
-  if (!name) name = checked(PyUnicode_InternFromString(attribute_of(protocol))).release();
-  return name;
-}
-
 // A buffer is a slot of the type. Only from Python 3.12 on does it have an attribute too.
 bool declares(PyTypeObject* type, Protocol protocol) {
   if (protocol == Protocol::Buffer) return type->tp_as_buffer && type->tp_as_buffer->bf_getbuffer;
-  return type_defines(type, interned_attribute(protocol));
+  return type_defines(type, attribute_of(protocol));
 }
 
 Kind fallback_kind(PyTypeObject* type) {
@@ -40,42 +32,33 @@ Kind fallback_kind(PyTypeObject* type) {
   return number ? Kind::Number : Kind::Unsupported;
 }
 
-// For the types whose own protocols are never consulted.
-std::optional<Kind> fixed_kind(PyTypeObject* type) {
-  if (PyType_IsSubtype(type, tensor_type())) return Kind::Tensor;
-  if (PyType_IsSubtype(type, &PyGenericArrType_Type)) return Kind::NumpyScalar;
-  if (PyType_IsSubtype(type, &PyType_Type)) return Kind::Unsupported;
-  if (type == &PyCapsule_Type) return Kind::Capsule;
-  return std::nullopt;
-}
-
 TypeInfo inspect(PyTypeObject* type) {
-  ProtocolSet declared;
-  for (const Protocol protocol : kProtocols) {
-    if (declares(type, protocol)) declared.add(protocol);
-  }
+  // The protocols of these types are never consulted.
+  if (PyType_IsSubtype(type, tensor_type())) return {Kind::Tensor};
+  if (PyType_IsSubtype(type, &PyGenericArrType_Type)) return {Kind::NumpyScalar};
+  if (PyType_IsSubtype(type, &PyType_Type)) return {Kind::Unsupported};
+  if (type == &PyCapsule_Type) return {Kind::Capsule};
+
   TypeInfo info;
-  if (const std::optional<Kind> kind = fixed_kind(type)) {
-    info.kind = *kind;
-    return info;
+  for (const Protocol protocol : kProtocols) {
+    if (declares(type, protocol)) info.declared.add(protocol);
   }
   info.library = &find_library(type);
   if (PyType_IsSubtype(type, &PyArray_Type)) {
     // Numba's managed and mapped arrays are ndarrays whose stream only the CUDA interface tells.
-    declared.keep_only(Protocol::CudaArrayInterface);
+    info.declared.keep_only(Protocol::CudaArrayInterface);
     info.kind = Kind::Ndarray;
-    info.declared = info.possible = declared;
+    info.possible = info.declared;
     info.masked = type_defines(type, TC_NAME("mask"));
     return info;
   }
 
   info.kind = fallback_kind(type);
-  info.declared = declared;
   const bool instances_vary =
       type->tp_dictoffset != 0 || type->tp_getattro != PyObject_GenericGetAttr;
   for (const Protocol protocol : kProtocols) {
     const bool may_have =
-        declared.has(protocol) || (instances_vary && protocol != Protocol::Buffer);
+        info.declared.has(protocol) || (instances_vary && protocol != Protocol::Buffer);
     if (may_have && !info.library->skipped_protocols.has(protocol)) info.possible.add(protocol);
   }
   return info;
@@ -164,7 +147,7 @@ bool any_registered() {
 }
 
 Ref ask_for(PyObject* object, Protocol protocol) {
-  Ref value = optional_attr(object, interned_attribute(protocol));
+  Ref value = optional_attr(object, attribute_of(protocol));
   return value.get() == Py_None ? Ref() : std::move(value);
 }
 

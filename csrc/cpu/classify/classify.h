@@ -22,11 +22,11 @@ enum class Kind : uint8_t {
 
 struct TypeInfo {
   Kind kind = Kind::Unsupported;
-  bool masked = false;   // an ndarray subclass with a `mask`
-  ProtocolSet declared;  // the protocols that the type defines
-  ProtocolSet possible;  // those, and the ones that an instance may add
+  bool masked = false;     // an ndarray subclass with a `mask`
+  ProtocolSet declared{};  // the protocols that the type defines
+  ProtocolSet possible{};  // those, and the ones that an instance may add
   const Library* library = &kNoQuirks;
-  std::shared_ptr<const Registered> registered;
+  std::shared_ptr<const Registered> registered{};
 
   bool has_conversions() const { return registered && !registered->conversions.empty(); }
 };

@@ -12,26 +12,34 @@ namespace tc {
 // The package's record of that name, which explains the fields. Neither it nor they ever die.
 struct Library {
   PyObject* record = nullptr;  // null only in kNoQuirks
-  PyObject* adapt = nullptr;
-  PyObject* adapt_shared = nullptr;
-  PyObject* adapt_for_upload = nullptr;
-  PyObject* current_stream = nullptr;
-  PyObject* stream_of = nullptr;
-  PyObject* allocation = nullptr;
-  PyObject* memory_owner = nullptr;
-  PyObject* before_host_access = nullptr;
-  PyObject* plain_type = nullptr;
-  PyObject* unit = nullptr;
-  PyObject* blocks = nullptr;
-  ProtocolSet skipped_protocols;
-  bool protocols_agree = false;
-  bool runs_user_code = false;
-  bool never_written = false;
-  bool tabular = false;
-  bool is_container = false;  // it has a `container_kind`
-  bool launches_on_default_stream = false;
-  bool dlpack_loses_strides = false;
-  bool dlpack_always_orders = false;
+  PyObject* adapt = field("adapt");
+  PyObject* adapt_shared = field("adapt_shared");
+  PyObject* adapt_for_upload = field("adapt_for_upload");
+  PyObject* current_stream = field("current_stream");
+  PyObject* stream_of = field("stream_of");
+  PyObject* allocation = field("allocation");
+  PyObject* memory_owner = field("memory_owner");
+  PyObject* before_host_access = field("before_host_access");
+  PyObject* plain_type = field("plain_type");
+  PyObject* unit = field("unit");
+  PyObject* blocks = field("blocks");
+  ProtocolSet skipped_protocols{};  // find_library() fills it
+  bool protocols_agree = flag("protocols_agree");
+  bool runs_user_code = flag("runs_user_code");
+  bool never_written = flag("never_written");
+  bool tabular = flag("tabular");
+  bool is_container = field("container_kind") != nullptr;
+  bool launches_on_default_stream = flag("launches_on_default_stream");
+  bool dlpack_loses_strides = flag("dlpack_loses_strides");
+  bool dlpack_always_orders = flag("dlpack_always_orders");
+
+ private:
+  // Null for None.
+  constexpr PyObject* field(const char* name) const {
+    if (!record) return nullptr;
+    return attr_or_null(record, checked(PyUnicode_FromString(name)).get()).release();
+  }
+  constexpr bool flag(const char* name) const { return record && field(name) == Py_True; }
 };
 
 inline constexpr Library kNoQuirks{};

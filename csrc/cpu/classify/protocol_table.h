@@ -2,6 +2,8 @@
 // stream, mask, read-only flag and byte order.
 #pragma once
 
+#include "cpu/core/python.h"
+
 #include <cstdint>
 
 // Its name in C++, the attribute that offers it, its name in explain(), and its reader in read/.
@@ -26,16 +28,16 @@ enum class Protocol : uint8_t { TC_FOR_EACH_PROTOCOL(TC_ROW) };
 inline constexpr Protocol kProtocols[] = {TC_FOR_EACH_PROTOCOL(TC_ROW)};
 #undef TC_ROW
 
-#define TC_ROW(Id, attribute, ...) attribute,
-inline constexpr const char* kProtocolAttributes[] = {TC_FOR_EACH_PROTOCOL(TC_ROW)};
-#undef TC_ROW
-
 #define TC_ROW(Id, attribute, name, reader) name,
 inline constexpr const char* kProtocolNames[] = {TC_FOR_EACH_PROTOCOL(TC_ROW)};
 #undef TC_ROW
 
-constexpr const char* attribute_of(Protocol protocol) {
-  return kProtocolAttributes[static_cast<int>(protocol)];
+// A borrowed reference to the interned name.
+inline PyObject* attribute_of(Protocol protocol) {
+#define TC_ROW(Id, attribute, ...) TC_NAME(attribute),
+  static PyObject* const names[] = {TC_FOR_EACH_PROTOCOL(TC_ROW)};
+#undef TC_ROW
+  return names[static_cast<int>(protocol)];
 }
 
 constexpr const char* name_of(Protocol protocol) {
