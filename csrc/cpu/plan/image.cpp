@@ -10,8 +10,8 @@ void plan_image(const Source& source, const Request& request, Plan& plan) {
   const IntArrayRef shape = array_shape(source);
   if (shape.size() < 2 || shape.size() > 4) {
     refuse(PyExc_ValueError, "an image has the axes (height, width) or (height, width, channels), ",
-           "and a batch one more in front, but this ", type_name(source.origin.get()),
-           " has shape ", tuple_text(shape));
+           "and a batch one more in front, but this ", source.name(), " has shape ",
+           tuple_text(shape));
   }
   plan.appends_axis = shape.size() == 2;
   plan.move_to = shape.size() == 4 ? 1 : 0;
@@ -23,8 +23,7 @@ void plan_image(const Source& source, const Request& request, Plan& plan) {
 
 void check_is_image(const Source& source) {
   if (!source.is_plain_python()) return;
-  refuse(PyExc_TypeError, "an image is a Pillow image or an array, not ",
-         type_name(source.origin.get()), kRemedy,
+  refuse(PyExc_TypeError, "an image is a Pillow image or an array, not ", source.name(), kRemedy,
          "open a file with PIL.Image.open(), and give Python data its dtype with as_tensor()");
 }
 

@@ -92,7 +92,7 @@ void enforce_copy_policy(const Plan& plan, const Source& source, const Request& 
       source.view.readonly && (plan.why == Why::ReadOnly || plan.why == Why::ThinSlice ||
                                plan.why == Why::Misaligned || plan.why == Why::NonBinaryBools);
   if (request.copy == Copy::OnlyToProtect && read_only) return;
-  const std::string name = type_name(source.origin.get()), cause = reason(plan, source);
+  const std::string name = source.name(), cause = reason(plan, source);
   if (request.copy == Copy::Never && !request.writable) {
     refuse(PyExc_ValueError, "copy=False, but this ", name, " must be copied: ", cause);
   }
@@ -118,7 +118,7 @@ void plan_foreign(const Source& source, const Request& request, Plan& plan) {
     check_producer_may_order(*cuda_if_built(), view.device.index());
   plan_result(source, request, view.dtype, view.device, plan);
   if (request.writable && view.readonly) {
-    refuse(PyExc_ValueError, "this ", type_name(source.origin.get()),
+    refuse(PyExc_ValueError, "this ", source.name(),
            " is read-only, so it cannot be borrowed for writing", kRemedy,
            "use as_tensor() to read it");
   }
@@ -158,8 +158,8 @@ void plan_foreign(const Source& source, const Request& request, Plan& plan) {
 void plan_tensor(const Source& source, const Request& request, Plan& plan) {
   const at::Tensor& tensor = unwrap_tensor(source.object());
   if (request.writable && source.drops_writes) {
-    refuse(PyExc_TypeError, "a write to this ", type_name(source.origin.get()), " would be lost",
-           kRemedy, "declare ",
+    refuse(PyExc_TypeError, "a write to this ", source.name(), " would be lost", kRemedy,
+           "declare ",
            "`as_ref` in its conversion function, and return the object's own tensor for it");
   }
   plan_result(source, request, tensor.scalar_type(), tensor.device(), plan);

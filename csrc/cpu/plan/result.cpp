@@ -113,15 +113,15 @@ void check_target_dtype(ScalarType dtype) {
 
 void check_unpacked(const Source& source) {
   if (!is_packed(source.view.dtype)) return;
-  refuse(PyExc_TypeError, "this ", type_name(source.origin.get()), " holds ",
-         dtype_name(source.view.dtype), ", whose values cannot be read one by one", kRemedy,
-         "convert it by ", "itself with from_dlpack() first");
+  refuse(PyExc_TypeError, "this ", source.name(), " holds ", dtype_name(source.view.dtype),
+         ", whose values cannot be read one by one", kRemedy, "convert it by ",
+         "itself with from_dlpack() first");
 }
 
 void check_index_dtype(const Source& array) {
   if (!c10::isComplexType(dtype_of(array))) return;
-  refuse(PyExc_TypeError, "this ", type_name(array.origin.get()),
-         " is complex, and so holds no indices", kRemedy, "take its real part first");
+  refuse(PyExc_TypeError, "this ", array.name(), " is complex, and so holds no indices", kRemedy,
+         "take its real part first");
 }
 
 void check_requires_grad(const Request& request, ScalarType dtype) {

@@ -2,7 +2,6 @@
 
 #include "cpu/compat/numpy.h"
 #include "cpu/compat/torch_python.h"
-#include "cpu/core/error.h"
 #include "cpu/read/readers.h"
 #include "cpu/read/table.h"
 
@@ -33,8 +32,8 @@ void read_description(Source& source, PyObject* record) {
   view.swapped = is_foreign_order(descr->byteorder);
   const std::optional<Dims> shape = sizes_of(get_attr(record, TC_NAME("shape")).get());
   if (!shape || shape->size() > kMaxDims || !size_fits(*shape, item_size(view.dtype))) {
-    refuse(PyExc_MemoryError, "the shape of this ", type_name(source.origin.get()),
-           " is beyond any memory", kRemedy, "convert it in parts");
+    refuse(PyExc_MemoryError, "the shape of this ", source.name(), " is beyond any memory", kRemedy,
+           "convert it in parts");
   }
   view.shape = *shape;
   view.strides = c_strides(view.shape, item_size(view.dtype));
@@ -119,15 +118,14 @@ ForeignView view_of_ndarray(const Source& source, PyObject* array) {
   Source piece(source.origin.get());
   if (PyArray_Check(array)) read_ndarray(piece, array);
   if (piece.form != Form::View) {
-    refuse(PyExc_TypeError, "a part of this ", type_name(source.origin.get()),
-           " is no array of numbers");
+    refuse(PyExc_TypeError, "a part of this ", source.name(), " is no array of numbers");
   }
   return std::move(piece.view);
 }
 
 void refuse_part(const Source& source) {
-  refuse(PyExc_ValueError, "a part of this ", type_name(source.origin.get()),
-         " does not fit its shape ", tuple_text(source.view.shape));
+  refuse(PyExc_ValueError, "a part of this ", source.name(), " does not fit its shape ",
+         tuple_text(source.view.shape));
 }
 
 }  // namespace tc

@@ -35,10 +35,9 @@ void read_data_buffer(Source& source, const InterfaceDict& dict, const Ref& data
   view.holder = beneath(buffer);
   const Extent extent = finish_view(source, kHostInterface);
   if (extent.begin < -offset || extent.end > buffer.len - offset) {
-    refuse(PyExc_ValueError, "the ", kHostInterface, " of ", type_name(source.origin.get()),
-           " reaches outside its data: shape ", tuple_text(view.shape), ", strides ",
-           tuple_text(view.strides), " and offset ", offset, " do not fit in ", buffer.len,
-           " bytes");
+    refuse_malformed(source, kHostInterface, "reaches outside its data: shape ",
+                     tuple_text(view.shape), ", strides ", tuple_text(view.strides), " and offset ",
+                     offset, " do not fit in ", buffer.len, " bytes");
   }
   held->companion = std::move(memory_owner);
   view.owner = Owner::of(std::move(held));

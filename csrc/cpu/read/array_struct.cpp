@@ -1,6 +1,5 @@
 // __array_struct__, the C form of the array interface.
 #include "cpu/compat/numpy.h"
-#include "cpu/core/error.h"
 #include "cpu/read/readers.h"
 
 namespace tc {
@@ -10,7 +9,7 @@ bool read_array_struct(Source& source, const ReadOptions&) {
   const Ref capsule = ask_for(source.object(), Protocol::ArrayStruct);
   if (!capsule) return false;
   const auto fail = [&](PyObject* type, const auto&... why) {
-    refuse(type, kProtocol, " of ", type_name(source.origin.get()), " ", why...);
+    refuse(type, kProtocol, " of ", source.name(), " ", why...);
   };
   if (!PyCapsule_IsValid(capsule.get(), nullptr)) {
     fail(PyExc_ValueError, "is ", brief_repr(capsule.get()), ", but it must be an unnamed capsule");
@@ -22,9 +21,9 @@ bool read_array_struct(Source& source, const ReadOptions&) {
   if (fields.nd > 0 && !fields.shape) fail(PyExc_ValueError, "has axes but no shape");
   const DType* row = find_dtype_by_kind(fields.typekind, fields.itemsize);
   if (!row) {
-    refuse_dtype(kProtocol, " of ", type_name(source.origin.get()), " has typekind '",
-                 fields.typekind, "' and itemsize ", fields.itemsize, ", which is no torch dtype",
-                 kRemedy, "cast the array to a numeric dtype first");
+    refuse_dtype(kProtocol, " of ", source.name(), " has typekind '", fields.typekind,
+                 "' and itemsize ", fields.itemsize, ", which is no torch dtype", kRemedy,
+                 "cast the array to a numeric dtype first");
   }
 
   ForeignView& view = source.view;

@@ -1,7 +1,6 @@
 // The buffer protocol.
 #include "cpu/compat/numpy.h"
 #include "cpu/compat/release_guard.h"
-#include "cpu/core/error.h"
 #include "cpu/read/readers.h"
 
 namespace tc {
@@ -44,14 +43,14 @@ void parse_format(Source& source, const Py_buffer& buffer) {
     // ctypes writes "<l" for the native long, so the item size decides between the two.
     const bool standard = order != '@' && order != '^' && buffer.itemsize == row.standard_size;
     if (!standard && buffer.itemsize != row.native_size) {
-      refuse(PyExc_ValueError, "the buffer of ", type_name(source.origin.get()), " has format '",
-             format, "' but an itemsize of ", buffer.itemsize);
+      refuse_malformed(source, kBuffer, "has format '", format, "' but an itemsize of ",
+                       buffer.itemsize);
     }
     source.view.dtype = find_dtype_by_kind(row.kind, buffer.itemsize)->scalar;
     source.view.swapped = is_foreign_order(order);
     return;
   }
-  refuse_dtype("the buffer of ", type_name(source.origin.get()), " has format '", format,
+  refuse_dtype("the buffer of ", source.name(), " has format '", format,
                "', which is no torch dtype", kRemedy, "use frombuffer() to read its bytes as one");
 }
 
@@ -81,24 +80,22 @@ bool read_buffer(Source& source, const ReadOptions&) {
   source.seen_readonly |= buffer.readonly != 0;
   parse_format(source, buffer);
   check_ndim(source, kBuffer, buffer.ndim);
-  const auto malformed = [&](const char* fault) {
-    refuse(PyExc_ValueError, "the buffer of ", type_name(source.origin.get()), " ", fault);
-  };
   if (buffer.shape) {
     view.shape.assign(buffer.shape, buffer.shape + buffer.ndim);
   } else if (buffer.ndim == 1) {
     view.shape.push_back(buffer.len / buffer.itemsize);
   } else if (buffer.ndim > 1) {
-    malformed("has several axes but no shape");
+    refuse_malformed(source, kBuffer, "has several axes but no shape");
   }
   for (int axis = 0; buffer.suboffsets && axis < buffer.ndim; ++axis) {
-    if (buffer.suboffsets[axis] >= 0) malformed("has suboffsets; copy it with bytes() first");
+    if (buffer.suboffsets[axis] >= 0)
+      refuse_malformed(source, kBuffer, "has suboffsets; copy it with bytes() first");
   }
   if (buffer.strides) view.strides.assign(buffer.strides, buffer.strides + buffer.ndim);
   view.data = static_cast<char*>(buffer.buf);
   finish_view(source, kBuffer);
   if (count_elements(view.shape) * buffer.itemsize > buffer.len) {
-    malformed("has a shape that exceeds its length");
+    refuse_malformed(source, kBuffer, "has a shape that exceeds its length");
   }
   adopt(view, std::move(held));
   return true;

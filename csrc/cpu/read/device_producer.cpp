@@ -4,8 +4,8 @@
 #include "cpu/compat/storage_lease.h"
 #include "cpu/compat/torch_python.h"
 #include "cpu/compat/torch_tensors.h"
-#include "cpu/core/error.h"
 #include "cpu/core/export_layout.h"
+#include "cpu/read/readers.h"
 
 namespace tc {
 namespace {
@@ -35,11 +35,10 @@ void place_on_device(Source& source, const DevicePointer& found) {
   ForeignView& view = source.view;
   const AddressRange bytes = bytes_of(view);
   if (bytes.size > 0 && !may_be_one_array(view.data, found.facts, bytes)) {
-    refuse(PyExc_ValueError, "the ", source.protocol, " of ", type_name(source.origin.get()),
-           " has the shape ", tuple_text(view.shape), " and the strides ", tuple_text(view.strides),
-           ", which reach outside of the ", found.facts.allocation.size,
-           " bytes that are allocated at its address", kRemedy,
-           "correct the shape, strides or dtype");
+    refuse_malformed(source, source.protocol, "has the shape ", tuple_text(view.shape),
+                     " and the strides ", tuple_text(view.strides), ", which reach outside of the ",
+                     found.facts.allocation.size, " bytes that are allocated at its address",
+                     kRemedy, "correct the shape, strides or dtype");
   }
   view.device = c10::Device(c10::kCUDA, found.device);
   view.data = found.address;

@@ -1,7 +1,6 @@
 // DLPack: objects with __dlpack__, and versioned and legacy capsules.
 #include "cpu/compat/cpython.h"
 #include "cpu/core/dlpack_payload.h"
-#include "cpu/core/error.h"
 #include "cpu/device/cuda.h"
 #include "cpu/read/device_producer.h"
 #include "cpu/read/readers.h"
@@ -10,11 +9,7 @@ namespace tc {
 namespace {
 
 constexpr const char* kDlpack = name_of(Protocol::Dlpack);
-
-template <class... Parts>
-[[noreturn]] void fail(const Source& source, PyObject* type, const Parts&... why) {
-  refuse(type, "the DLPack tensor of ", type_name(source.origin.get()), " ", why...);
-}
+constexpr const char* kDlpackTensor = "DLPack tensor";  // in errors
 
 // Whether a device type is CUDA's. Raises if it is not the host's either.
 bool is_cuda(const Source& source, long type) {
@@ -26,8 +21,9 @@ bool is_cuda(const Source& source, long type) {
       {kDLOneAPI, "oneAPI"}, {kDLWebGPU, "WebGPU"}, {kDLHexagon, "Hexagon"}};
   const char* name = "an unknown device";
   for (const auto& [code, known] : kOthers) name = code == type ? known : name;
-  fail(source, PyExc_TypeError, "is on ", name, " (device type ", type,
-       "); only CPU and CUDA memory is read, so use torch.from_dlpack or copy it to the host");
+  refuse(PyExc_TypeError, "the DLPack tensor of ", source.name(), " is on ", name, " (device type ",
+         type,
+         "); only CPU and CUDA memory is read, so use torch.from_dlpack or copy it to the host");
 }
 
 // CuPy divides byte strides as unsigned numbers, so a float32 stride of -1 arrives as 2^62 - 1.
@@ -41,10 +37,11 @@ void read_tensor(Source& source, const DLTensor& tensor) {
   ForeignView& view = source.view;
   const bool on_cuda = is_cuda(source, tensor.device.device_type);
   check_ndim(source, kDlpack, tensor.ndim);
-  if (tensor.ndim > 0 && !tensor.shape) fail(source, PyExc_ValueError, "has axes but no shape");
+  if (tensor.ndim > 0 && !tensor.shape)
+    refuse_malformed(source, kDlpackTensor, "has axes but no shape");
   const DType* row = find_dtype(tensor.dtype);
   if (!row) {
-    refuse_dtype("the DLPack tensor of ", type_name(source.origin.get()), " has a dtype with code ",
+    refuse_dtype("the DLPack tensor of ", source.name(), " has a dtype with code ",
                  +tensor.dtype.code, ", ", +tensor.dtype.bits, " bits and ", tensor.dtype.lanes,
                  " lanes, which is no torch dtype", kRemedy, "cast it first");
   }
@@ -56,7 +53,7 @@ void read_tensor(Source& source, const DLTensor& tensor) {
     if (__builtin_mul_overflow(tensor.strides[axis], row->size, &stride) &&
         !(on_cuda && is_wrapped_negative(tensor.strides[axis], row->size))) {
       if (view.shape[axis] > 1 && !empty)
-        fail(source, PyExc_ValueError, "has strides that overflow");
+        refuse_malformed(source, kDlpackTensor, "has strides that overflow");
       stride = 0;
     }
     view.strides.push_back(stride);
@@ -64,7 +61,7 @@ void read_tensor(Source& source, const DLTensor& tensor) {
   uintptr_t address = 0;
   if (tensor.data && __builtin_add_overflow(reinterpret_cast<uintptr_t>(tensor.data),
                                             tensor.byte_offset, &address)) {
-    fail(source, PyExc_ValueError, "has a byte_offset that overflows");
+    refuse_malformed(source, kDlpackTensor, "has a byte_offset that overflows");
   }
   view.data = reinterpret_cast<char*>(address);
   finish_view(source, kDlpack);
@@ -77,8 +74,8 @@ void read_tensor(Source& source, const DLTensor& tensor) {
              tensor.device.device_id < cuda.device_count()) {
     view.device = c10::Device(c10::kCUDA, static_cast<DeviceIndex>(tensor.device.device_id));
   } else {
-    fail(source, PyExc_ValueError, "names CUDA device ", tensor.device.device_id,
-         ", but no device can reach its data");
+    refuse_malformed(source, kDlpackTensor, "names CUDA device ", tensor.device.device_id,
+                     ", but no device can reach its data");
   }
 }
 
@@ -92,15 +89,16 @@ const Managed* unused_tensor(PyObject* capsule) {
 template <class Managed>
 bool read_managed(Source& source, PyObject* capsule) {
   if (PyCapsule_IsValid(capsule, kUsedCapsuleName<Managed>)) {
-    fail(source, PyExc_ValueError, "was consumed already; a capsule can be used only once");
+    refuse_malformed(source, kDlpackTensor,
+                     "was consumed already; a capsule can be used only once");
   }
   if (!unused_tensor<Managed>(capsule)) return false;
   const Managed& managed = *unused_tensor<Managed>(capsule);
   ForeignView& view = source.view;
   if constexpr (std::is_same_v<Managed, DLManagedTensorVersioned>) {
     if (managed.version.major != kDLPackVersion.major) {
-      fail(source, PyExc_ValueError, "has major version ", managed.version.major,
-           ", but only 1 is known");
+      refuse_malformed(source, kDlpackTensor, "has major version ", managed.version.major,
+                       ", but only 1 is known");
     }
     view.readonly = managed.flags & kDLFlagReadOnly;
     // A capsule that the caller holds is the source itself, wherever its memory came from.
@@ -172,13 +170,13 @@ std::optional<DeviceIndex> ask_dlpack_device(Source& source) {
   int type = 0, index = 0;
   if (!PyTuple_Check(pair.get()) || !PyArg_ParseTuple(pair.get(), "ii", &type, &index)) {
     PyErr_Clear();
-    refuse(PyExc_ValueError, "__dlpack_device__ of ", type_name(source.origin.get()), " returned ",
+    refuse(PyExc_ValueError, "__dlpack_device__ of ", source.name(), " returned ",
            brief_repr(pair.get()), ", but it must return (device type, index)");
   }
   source.seen_on_device |= type != kDLCPU && type != kDLCUDAHost;
   if (!is_cuda(source, type)) return std::nullopt;
   if (index < 0 || index >= start_cuda(source.origin.get()).device_count()) {
-    fail(source, PyExc_ValueError, "names CUDA device ", index, ", which does not exist");
+    refuse_malformed(source, kDlpackTensor, "names CUDA device ", index, ", which does not exist");
   }
   return static_cast<DeviceIndex>(index);
 }
@@ -222,8 +220,8 @@ void read_capsule(Source& source, PyObject* capsule) {
   if (read_managed<DLManagedTensorVersioned>(source, capsule) ||
       read_managed<DLManagedTensor>(source, capsule))
     return;
-  refuse(PyExc_TypeError, "expected a DLPack capsule from ", type_name(source.origin.get()),
-         ", but got ", brief_repr(capsule));
+  refuse(PyExc_TypeError, "expected a DLPack capsule from ", source.name(), ", but got ",
+         brief_repr(capsule));
 }
 
 bool read_dlpack(Source& source, const ReadOptions& options) {

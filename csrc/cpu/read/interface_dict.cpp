@@ -52,8 +52,8 @@ InterfaceDict::InterfaceDict(Source& source, const char* protocol, Ref dict)
     dict_ = call(reinterpret_cast<PyObject*>(&PyDict_Type), {dict_.get()});
   }
   if (!PyDict_Check(dict_.get())) {
-    refuse(PyExc_ValueError, protocol, " of ", type_name(source.origin.get()), " is ",
-           brief_repr(dict_.get()), ", but it must be a dict");
+    refuse(PyExc_ValueError, protocol, " of ", source.name(), " is ", brief_repr(dict_.get()),
+           ", but it must be a dict");
   }
   if (bare()) refuse_missing_keys(dict_.get());
   // The mask and the read-only flag are read first. After a fault in another field the next
@@ -71,7 +71,7 @@ InterfaceDict::InterfaceDict(Source& source, const char* protocol, Ref dict)
 }
 
 std::string InterfaceDict::field(PyObject* key) const {
-  return text(protocol_, "[", brief_repr(key), "] of ", type_name(source_.origin.get()));
+  return text(protocol_, "[", brief_repr(key), "] of ", source_.name());
 }
 
 Ref InterfaceDict::optional(PyObject* key) const {

@@ -1,7 +1,6 @@
 // NumPy arrays, and __array__, which gives one.
 #include "cpu/compat/cpython.h"
 #include "cpu/compat/numpy.h"
-#include "cpu/core/error.h"
 #include "cpu/read/readers.h"
 
 #include <c10/core/DefaultDtype.h>
@@ -53,7 +52,7 @@ Ref call_array_method(const Source& source, PyObject* method, const ReadOptions&
   } catch (const PythonError&) {
     // ValueError is how the protocol says that it would have to copy.
     if (PyErr_ExceptionMatches(PyExc_ValueError)) {
-      refuse(PyExc_ValueError, "copy=False, but __array__ of ", type_name(source.origin.get()),
+      refuse(PyExc_ValueError, "copy=False, but __array__ of ", source.name(),
              " must copy: ", SavedError().text());
     }
     swallow_only(PyExc_TypeError);
@@ -75,8 +74,8 @@ void refuse_masked(const Source& source, PyObject* array) {
                                                    : mask.get() == PyArrayScalar_True;
   if (count < 0) throw PythonError{};
   if (count == 0) return;
-  throw InvalidElements(PyExc_ValueError, "the mask of this ", type_name(source.origin.get()),
-                        " hides ", count, " element(s), which a tensor cannot express", kRemedy,
+  throw InvalidElements(PyExc_ValueError, "the mask of this ", source.name(), " hides ", count,
+                        " element(s), which a tensor cannot express", kRemedy,
                         "fill them first with "
                         "numpy.ma.filled(array, value), or dask.array.ma.filled for Dask");
 }
@@ -110,8 +109,8 @@ bool read_array_method(Source& source, const ReadOptions& options) {
   if (!method) return false;
   const Ref array = call_array_method(source, method.get(), options);
   if (!PyArray_Check(array.get())) {
-    refuse(PyExc_TypeError, "__array__ of ", type_name(source.origin.get()), " returned ",
-           type_name(array.get()), ", but it must return an ndarray");
+    refuse(PyExc_TypeError, "__array__ of ", source.name(), " returned ", type_name(array.get()),
+           ", but it must return an ndarray");
   }
   source.fresh = is_private(array.get());
   read_ndarray(source, array.get());

@@ -1,6 +1,5 @@
 
 #include "cpu/compat/cpython.h"
-#include "cpu/core/error.h"
 #include "cpu/core/export_layout.h"
 #include "cpu/read/readers.h"
 
@@ -159,7 +158,7 @@ void take_dtype_from_dlpack(Source& source, const TypeInfo& info) {
   const DType* row = find_dtype(facts->dtype);
   if (row && row->size == size && (!row->kind || row->kind == 'b')) view.dtype = row->scalar;
   if (row) return;
-  refuse_dtype("the DLPack tensor of ", type_name(source.origin.get()), " has a dtype with code ",
+  refuse_dtype("the DLPack tensor of ", source.name(), " has a dtype with code ",
                +facts->dtype.code, " and ", +facts->dtype.bits, " bits, which is no torch dtype",
                kRemedy, "cast it first, or view it as integers");
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cpu/classify/classify.h"
+#include "cpu/core/error.h"
 #include "cpu/read/source.h"
 
 namespace tc {
@@ -52,6 +53,12 @@ bool is_untyped_bytes(PyObject* object);
 
 // The last step of every reader of memory: completes and checks the layout, and names the protocol.
 Extent finish_view(Source& source, const char* protocol);
+
+// Raises ValueError: "the `what` of (the source's type) `why`".
+template <class... Parts>
+[[noreturn]] void refuse_malformed(const Source& source, const char* what, const Parts&... why) {
+  refuse(PyExc_ValueError, "the ", what, " of ", source.name(), " ", why...);
+}
 
 // Raises unless `ndim` is a number of axes that we take.
 void check_ndim(const Source& source, const char* protocol, int64_t ndim);

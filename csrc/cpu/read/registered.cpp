@@ -4,7 +4,6 @@
 #include "cpu/compat/torch_python.h"
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/core/callbacks.h"
-#include "cpu/core/error.h"
 
 #include <c10/core/AutogradState.h>
 

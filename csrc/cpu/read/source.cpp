@@ -2,7 +2,6 @@
 
 #include "cpu/classify/classify.h"
 #include "cpu/compat/torch_python.h"
-#include "cpu/core/error.h"
 #include "cpu/read/adapted.h"
 #include "cpu/read/interface_dict.h"
 #include "cpu/read/readers.h"
@@ -80,15 +79,14 @@ c10::Device device_of(const Source& source) {
 
 void check_ndim(const Source& source, const char* protocol, int64_t ndim) {
   if (ndim >= 0 && ndim <= kMaxDims) return;
-  refuse(PyExc_ValueError, "the ", protocol, " of ", type_name(source.origin.get()), " has ndim ",
-         ndim, ", but it must be from 0 to ", kMaxDims);
+  refuse_malformed(source, protocol, "has ndim ", ndim, ", but it must be from 0 to ", kMaxDims);
 }
 
 Extent finish_view(Source& source, const char* protocol) {
   Extent extent;
   if (const char* fault = complete_layout(source.view, extent)) {
-    refuse(PyExc_ValueError, "the ", protocol, " of ", type_name(source.origin.get()),
-           " is malformed: ", fault, " (shape ", tuple_text(source.view.shape), ")");
+    refuse_malformed(source, protocol, "is malformed: ", fault, " (shape ",
+                     tuple_text(source.view.shape), ")");
   }
   if (swap_unit(source.view.dtype) == 1) source.view.swapped = false;
   set_form(source, Form::View, protocol);

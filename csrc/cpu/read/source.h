@@ -52,6 +52,7 @@ struct Source {
   Ref unit;                     // of a physical quantity; null or None for plain numbers
 
   PyObject* object() const { return replacement ? replacement.get() : origin.get(); }
+  std::string name() const { return type_name(origin.get()); }  // for messages
   bool python_data() const { return form >= Form::Number; }
   // Python data that is no NumPy scalar, and does not stand for an array of objects.
   bool is_plain_python() const {

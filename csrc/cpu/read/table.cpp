@@ -42,7 +42,7 @@ void describe_table(Source& source, std::unique_ptr<Parts> table, int64_t rows, 
 void describe_parts(Source& source, std::unique_ptr<Parts> parts) {
   ForeignView& view = source.view;
   if (!size_fits(view.shape, item_size(view.dtype))) {
-    refuse(PyExc_ValueError, "the data of this ", type_name(source.origin.get()),
+    refuse(PyExc_ValueError, "the data of this ", source.name(),
            " is malformed: its size overflows");
   }
   view.strides = c_strides(view.shape, item_size(view.dtype));

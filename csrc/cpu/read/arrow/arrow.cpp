@@ -1,6 +1,5 @@
 // Arrow's C data and stream interfaces: arrays, chunks and tables.
 #include "cpu/compat/cpython.h"
-#include "cpu/core/error.h"
 #include "cpu/read/arrow/table.h"
 #include "cpu/read/readers.h"
 #include "cpu/read/table.h"

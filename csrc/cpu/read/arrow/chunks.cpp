@@ -18,8 +18,8 @@ void take(const Source& source, PyObject* capsule, const char* name, AutoRelease
                     ? static_cast<Struct*>(PyCapsule_GetPointer(capsule, name))
                     : nullptr;
   if (!found || !found->release) {
-    refuse(PyExc_ValueError, "the Arrow export of ", type_name(source.origin.get()), " gave ",
-           brief_repr(capsule), ", but it must give an unused capsule named ", name);
+    refuse(PyExc_ValueError, "the Arrow export of ", source.name(), " gave ", brief_repr(capsule),
+           ", but it must give an unused capsule named ", name);
   }
   out.take(*found);
 }
@@ -60,7 +60,7 @@ std::string_view python_exception_in(std::string_view message) {
     throw PythonError{};
   }
   refuse(status == ENOMEM ? PyExc_MemoryError : PyExc_ValueError, "the Arrow stream of ",
-         type_name(source.origin.get()), " failed: ", why);
+         source.name(), " failed: ", why);
 }
 
 // From the address of a buffer to the chunk that last had a slice of it, and that slice's offset.
@@ -85,7 +85,7 @@ bool reuses(const ArrowArray* array, const ArrowArray& chunk, int depth, Slices&
 std::unique_ptr<ArrowChunks> take_arrow_array(const Source& source, PyObject* method) {
   const Ref pair = call(method);
   if (!PyTuple_Check(pair.get()) || PyTuple_GET_SIZE(pair.get()) != 2) {
-    refuse(PyExc_ValueError, "__arrow_c_array__ of ", type_name(source.origin.get()), " returned ",
+    refuse(PyExc_ValueError, "__arrow_c_array__ of ", source.name(), " returned ",
            brief_repr(pair.get()), ", but it must return two capsules");
   }
   auto chunks = std::make_unique<ArrowChunks>();

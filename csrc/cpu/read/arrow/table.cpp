@@ -1,6 +1,5 @@
 #include "cpu/read/arrow/table.h"
 
-#include "cpu/core/error.h"
 #include "cpu/read/readers.h"
 #include "cpu/read/table.h"
 
