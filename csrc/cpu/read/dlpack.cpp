@@ -134,6 +134,20 @@ Ref ask_capsule(PyObject* method, PyObject* stream, const ReadOptions& options) 
   return stream == Py_None ? call(method) : call(method, {stream}, stream_only);
 }
 
+// For a view that another protocol gave. It orders no stream. Null if DLPack is missing or fails.
+Ref peek_capsule(const Source& source) {
+  try {
+    const Ref method = ask_for(source.object(), Protocol::Dlpack);
+    if (!method) return {};
+    const Ref unordered = checked(PyLong_FromLong(-1));
+    return ask_capsule(method.get(), source.view.device.is_cuda() ? unordered.get() : Py_None, {});
+  } catch (const PythonError&) {
+    if (!is_ordinary_error()) throw;
+    PyErr_Clear();
+    return {};
+  }
+}
+
 // __dlpack__(stream=) makes that stream wait for the producer's work. To make the producer's later
 // work wait for a copy of ours, we also need the producer's own stream, which DLPack does not tell.
 void read_on_device(Source& source, PyObject* method, DeviceIndex device,
@@ -181,34 +195,28 @@ std::optional<DeviceIndex> ask_dlpack_device(Source& source) {
   return static_cast<DeviceIndex>(index);
 }
 
-std::optional<DlpackFacts> peek_dlpack(const Source& source) {
-  Ref capsule;
-  try {
-    const Ref method = ask_for(source.object(), Protocol::Dlpack);
-    if (!method) return std::nullopt;
-    const Ref unordered = checked(PyLong_FromLong(-1));
-    capsule =
-        ask_capsule(method.get(), source.view.device.is_cuda() ? unordered.get() : Py_None, {});
-  } catch (const PythonError&) {
-    if (!is_ordinary_error()) throw;
-    PyErr_Clear();
-    return std::nullopt;
-  }
+void take_dtype_from_dlpack(Source& source, const TypeInfo& info) {
+  ForeignView& view = source.view;
+  if (!info.possible.has(Protocol::Dlpack) || !others_may_know_better(source, info)) return;
+  const int64_t size = item_size(view.dtype);
+  if ((size > 2 && view.dtype != ScalarType::UInt32) || view.dtype == ScalarType::Bool) return;
   // The capsule stays unused, so its own destructor frees the tensor.
-  const DLTensor* tensor = nullptr;
-  bool readonly = false;
-  if (const auto* versioned = unused_tensor<DLManagedTensorVersioned>(capsule.get())) {
-    if (versioned->version.major != kDLPackVersion.major) return std::nullopt;
-    tensor = &versioned->dl_tensor;
-    readonly = versioned->flags & kDLFlagReadOnly;
-  } else if (const auto* legacy = unused_tensor<DLManagedTensor>(capsule.get())) {
-    tensor = &legacy->dl_tensor;
+  const Ref capsule = peek_capsule(source);
+  const auto* versioned = unused_tensor<DLManagedTensorVersioned>(capsule.get());
+  const auto* legacy = unused_tensor<DLManagedTensor>(capsule.get());
+  if (versioned ? versioned->version.major != kDLPackVersion.major : !legacy) return;
+  const DLTensor& tensor = versioned ? versioned->dl_tensor : legacy->dl_tensor;
+  const uintptr_t address = reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
+  const bool same_memory = address == reinterpret_cast<uintptr_t>(view.data) || view.empty();
+  if (!same_memory || tensor.dtype.lanes != 1) return;
+  source.seen_readonly |= versioned && (versioned->flags & kDLFlagReadOnly);
+  const DType* row = find_dtype(tensor.dtype);
+  if (!row) {
+    refuse_dtype("the DLPack tensor of ", source.name(), " has a dtype with code ",
+                 +tensor.dtype.code, " and ", +tensor.dtype.bits, " bits, which is no torch dtype",
+                 kRemedy, "cast it first, or view it as integers");
   }
-  if (!tensor) return std::nullopt;
-  const uintptr_t address = reinterpret_cast<uintptr_t>(tensor->data) + tensor->byte_offset;
-  if (address != reinterpret_cast<uintptr_t>(source.view.data) && !source.view.empty())
-    return std::nullopt;
-  return DlpackFacts{tensor->dtype, readonly};
+  if (row->size == size && (!row->kind || row->kind == 'b')) view.dtype = row->scalar;
 }
 
 bool is_dlpack_capsule(PyObject* object) {

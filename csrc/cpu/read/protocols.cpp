@@ -24,11 +24,6 @@ bool may_hide_dtype(Protocol protocol) {
          protocol == Protocol::Buffer;
 }
 
-bool others_may_know_better(const Source& source, const TypeInfo& info) {
-  return source.form == Form::View && !info.library->protocols_agree &&
-         Py_TYPE(source.object()) != ExportObject::type;
-}
-
 bool is_only_bytes(const ForeignView& view) {
   return view.dtype == ScalarType::Byte && view.shape.size() == 1;
 }
@@ -129,6 +124,11 @@ void prefer_typed(Source& bytes, Protocol protocol, Search& search) {
 
 }  // namespace
 
+bool others_may_know_better(const Source& source, const TypeInfo& info) {
+  return source.form == Form::View && !info.library->protocols_agree &&
+         Py_TYPE(source.object()) != ExportObject::type;
+}
+
 bool read_protocols(Source& source, const ReadOptions& options, const TypeInfo& info) {
   Search search(options, info.possible);
   const std::optional<Protocol> protocol = search.next(source);
@@ -145,22 +145,6 @@ bool read_protocols(Source& source, const ReadOptions& options, const TypeInfo& 
   }
   if (source.seen_readonly && !source.fresh) source.view.readonly = true;
   return true;
-}
-
-void take_dtype_from_dlpack(Source& source, const TypeInfo& info) {
-  ForeignView& view = source.view;
-  if (!info.possible.has(Protocol::Dlpack) || !others_may_know_better(source, info)) return;
-  const int64_t size = item_size(view.dtype);
-  if ((size > 2 && view.dtype != ScalarType::UInt32) || view.dtype == ScalarType::Bool) return;
-  const std::optional<DlpackFacts> facts = peek_dlpack(source);
-  if (!facts || facts->dtype.lanes != 1) return;
-  source.seen_readonly |= facts->readonly;
-  const DType* row = find_dtype(facts->dtype);
-  if (row && row->size == size && (!row->kind || row->kind == 'b')) view.dtype = row->scalar;
-  if (row) return;
-  refuse_dtype("the DLPack tensor of ", source.name(), " has a dtype with code ",
-               +facts->dtype.code, " and ", +facts->dtype.bits, " bits, which is no torch dtype",
-               kRemedy, "cast it first, or view it as integers");
 }
 
 }  // namespace tc

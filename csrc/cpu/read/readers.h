@@ -24,14 +24,6 @@ bool is_dlpack_capsule(PyObject* object);
 // The CUDA device that the object's __dlpack_device__ names, if any.
 std::optional<c10::DeviceIndex> ask_dlpack_device(Source& source);
 
-// What DLPack says of a view that another protocol gave. It orders no stream. Empty if DLPack is
-// missing, fails or has other memory.
-struct DlpackFacts {
-  DLDataType dtype;
-  bool readonly;
-};
-std::optional<DlpackFacts> peek_dlpack(const Source& source);
-
 // What DLPack cannot say of a device array. The array's device has to be current. An interface that
 // is missing or fails says nothing, since it is not the protocol being read.
 struct CudaInterfaceFacts {
@@ -68,6 +60,9 @@ const char* buffer_format(const DType& dtype);
 
 // Reads the first of the object's protocols that works. False if it turns out to offer none.
 bool read_protocols(Source& source, const ReadOptions& options, const TypeInfo& info);
+
+// Whether a view was read from an object whose protocols may disagree.
+bool others_may_know_better(const Source& source, const TypeInfo& info);
 
 // For a view that was read through an interface or a buffer. Those cannot name bfloat16 or float8,
 // so a library offers another dtype of that size there, and the true one through DLPack.
