@@ -111,8 +111,7 @@ void read_raw_bytes(Source& source, ScalarType dtype, int64_t count, int64_t off
     refuse(PyExc_TypeError, dtype_name(dtype), " needs a scale", kRemedy,
            "read the bytes as integers");
   }
-  wait_for_library(object);
-  refuse_masked(source, object);
+  prepare_host_read(source, object);
   auto held = std::make_unique<AcquiredBuffer>(object, PyBUF_STRIDED_RO);
   const Py_buffer& buffer = held->buffer;
   if (PyArray_Check(object) && PyDataType_REFCHK(PyArray_DESCR(as_ndarray(object)))) {

@@ -62,13 +62,11 @@ Ref call_array_method(const Source& source, PyObject* method, const ReadOptions&
 
 }  // namespace
 
-void wait_for_library(PyObject* array) {
+void prepare_host_read(const Source& source, PyObject* array) {
   if (PyArray_CheckExact(array)) return;
-  if (PyObject* wait = classify(array).library->before_host_access) call(wait, {array});
-}
-
-void refuse_masked(const Source& source, PyObject* array) {
-  if (PyArray_CheckExact(array) || !classify(array).masked) return;
+  const TypeInfo info = classify(array);
+  if (PyObject* wait = info.library->before_host_access) call(wait, {array});
+  if (!info.masked) return;
   const Ref mask = get_attr(array, TC_NAME("mask"));
   const npy_intp count = PyArray_Check(mask.get()) ? PyArray_CountNonzero(as_ndarray(mask.get()))
                                                    : mask.get() == PyArrayScalar_True;
@@ -81,8 +79,7 @@ void refuse_masked(const Source& source, PyObject* array) {
 }
 
 void read_ndarray(Source& source, PyObject* object) {
-  wait_for_library(object);
-  refuse_masked(source, object);
+  prepare_host_read(source, object);
   PyArrayObject* array = as_ndarray(object);
   // An empty object array has no items to tell its dtype or its shape.
   if (PyArray_TYPE(array) == NPY_OBJECT && PyArray_SIZE(array) > 0) {

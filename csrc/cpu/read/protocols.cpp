@@ -1,4 +1,4 @@
-
+// Tries an object's protocols in the order of the table.
 #include "cpu/compat/cpython.h"
 #include "cpu/core/export_layout.h"
 #include "cpu/read/readers.h"
@@ -12,10 +12,6 @@ namespace {
 #define TC_ROW(Id, attribute, name, reader) reader,
 constexpr bool (*kReaders[])(Source&, const ReadOptions&) = {TC_FOR_EACH_PROTOCOL(TC_ROW)};
 #undef TC_ROW
-
-bool is_arrow(Protocol protocol) {
-  return protocol == Protocol::ArrowArray || protocol == Protocol::ArrowStream;
-}
 
 // These protocols have no name for dtypes such as bfloat16, so a library may offer such an array
 // through them as integers or bytes.
@@ -82,7 +78,8 @@ class Search {
       note(Refusal(refusal));
     } catch (const Refusal& refusal) {
       // The next protocol would hide Arrow's nulls, or the device of a malformed DLPack tensor.
-      if (is_arrow(protocol) || protocol == Protocol::Dlpack) throw;
+      const bool is_arrow = protocol == Protocol::ArrowArray || protocol == Protocol::ArrowStream;
+      if (is_arrow || protocol == Protocol::Dlpack) throw;
       note(refusal);
     } catch (const PythonError&) {
       if (!is_ordinary_error()) throw;

@@ -13,11 +13,11 @@ TC_FOR_EACH_PROTOCOL(TC_ROW)
 #undef TC_ROW
 
 void read_ndarray(Source& source, PyObject* array);
-// Raises if the object is a masked array that hides an element.
-void refuse_masked(const Source& source, PyObject* array);
 
-// For host memory that a device may be writing to, if its library knows of that.
-void wait_for_library(PyObject* array);
+// Waits for a device that may be writing to the memory, if the array's library knows of that.
+// Raises if the array has a mask that hides an element.
+void prepare_host_read(const Source& source, PyObject* array);
+
 void read_capsule(Source& source, PyObject* capsule);
 bool is_dlpack_capsule(PyObject* object);
 

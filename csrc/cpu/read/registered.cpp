@@ -6,29 +6,22 @@
 #include "cpu/core/callbacks.h"
 
 #include <c10/core/AutogradState.h>
+#include <c10/util/ScopeExit.h>
 
 namespace tc {
 namespace {
 
-class Nesting {
- public:
-  explicit Nesting(PyObject* object) : depth_(counter()) {
-    if (depth_ >= kMaxDims) {
-      refuse(PyExc_RecursionError, "registered functions are nested more than ", kMaxDims,
-             " deep at a ", type_name(object), kRemedy,
-             "does one convert the object that it was given?");
-    }
-    ++depth_;
+// Counts one more level of nesting for as long as the result lives.
+auto nest(PyObject* object) {
+  thread_local int levels = 0;
+  if (levels >= kMaxDims) {
+    refuse(PyExc_RecursionError, "registered functions are nested more than ", kMaxDims,
+           " deep at a ", type_name(object), kRemedy,
+           "does one convert the object that it was given?");
   }
-  ~Nesting() { --depth_; }
-
- private:
-  static int& counter() {
-    thread_local int depth = 0;
-    return depth;
-  }
-  int& depth_;
-};
+  ++levels;
+  return c10::make_scope_exit([&depth = levels] { --depth; });
+}
 
 Ref keyword_value(PyObject* name, const ReadOptions& options) {
   const auto flag = [](bool value) { return Ref::borrow(value ? Py_True : Py_False); };
@@ -72,7 +65,7 @@ Ref call_conversion(const Registered::Conversion& conversion, PyObject* object,
 
 std::optional<Dims> declared_shape(PyObject* object, const Registered& functions) {
   for (const Ref& function : functions.shapes) {
-    const Nesting nesting(object);
+    const auto nesting = nest(object);
     const Ref result = call(function.get(), {object});
     if (result.get() == Py_NotImplemented) continue;
     const std::optional<Dims> shape = sizes_of(result.get());
@@ -88,7 +81,7 @@ std::optional<Dims> declared_shape(PyObject* object, const Registered& functions
 bool read_registered(Source& source, const ReadOptions& options, const Registered& functions) {
   PyObject* object = source.object();
   for (const Registered::Conversion& conversion : functions.conversions) {
-    const Nesting nesting(object);
+    const auto nesting = nest(object);
     Ref result = call_conversion(conversion, object, options);
     if (result.get() == Py_NotImplemented) continue;
     source.protocol = kRegistered;
