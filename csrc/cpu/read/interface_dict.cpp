@@ -25,12 +25,18 @@ c10::SmallVector<PyObject*, 3> missing_keys(PyObject* dict) {
 
 void refuse_missing_keys(PyObject* dict) {
   std::string names;
-  for (PyObject* key : missing_keys(dict)) {
-    names += (names.empty() ? "" : ", ") + brief_repr(key);
-  }
-  if (!names.empty()) {
-    refuse(PyExc_TypeError, "this dict is no array interface: it lacks the key(s) ", names);
-  }
+  for (PyObject* key : missing_keys(dict)) names += (names.empty() ? "" : ", ") + brief_repr(key);
+  if (names.empty()) return;
+  refuse(PyExc_TypeError, "this dict is no array interface: it lacks the key(s) ", names);
+}
+
+std::optional<int64_t> as_integer(PyObject* value) {
+  if (!PyLong_CheckExact(value) && (!PyIndex_Check(value) || PyBool_Check(value)))
+    return std::nullopt;
+  int overflow = 0;
+  const int64_t result = PyLong_AsLongLongAndOverflow(value, &overflow);
+  if (result == -1 && PyErr_Occurred()) throw PythonError{};
+  return overflow ? std::nullopt : std::optional(result);
 }
 
 // A type string cannot name ml_dtypes' types: bfloat16 is '<V2'. Returns the type of the array's
@@ -46,7 +52,7 @@ const DType* dtype_behind_typestr(PyObject* array, PyObject* typestr) {
 }  // namespace
 
 InterfaceDict::InterfaceDict(Source& source, const char* protocol, Ref dict)
-    : source_(source), protocol_(protocol), dict_(std::move(dict)) {
+    : source_(source), dict_(std::move(dict)) {
   source.protocol = protocol;
   if (Py_IS_TYPE(dict_.get(), &PyDictProxy_Type)) {
     dict_ = call(reinterpret_cast<PyObject*>(&PyDict_Type), {dict_.get()});
@@ -61,8 +67,7 @@ InterfaceDict::InterfaceDict(Source& source, const char* protocol, Ref dict)
   if (const Ref mask = optional(TC_NAME("mask"))) {
     throw InvalidElements(PyExc_ValueError, field(TC_NAME("mask")), " is ", brief_repr(mask.get()),
                           ", so some elements may be invalid", kRemedy,
-                          "fill them and pass the array "
-                          "without a mask");
+                          "fill them and pass the array without a mask");
   }
   const Ref data = find(dict_.get(), TC_NAME("data"));
   if (data && PyTuple_Check(data.get()) && PyTuple_GET_SIZE(data.get()) == 2)
@@ -71,7 +76,7 @@ InterfaceDict::InterfaceDict(Source& source, const char* protocol, Ref dict)
 }
 
 std::string InterfaceDict::field(PyObject* key) const {
-  return text(protocol_, "[", brief_repr(key), "] of ", source_.name());
+  return text(source_.protocol, "[", brief_repr(key), "] of ", source_.name());
 }
 
 Ref InterfaceDict::optional(PyObject* key) const {
@@ -83,15 +88,6 @@ Ref InterfaceDict::required(PyObject* key) const {
   Ref value = find(dict_.get(), key);
   if (!value) refuse(PyExc_ValueError, field(key), " is missing, but the protocol requires it");
   return value;
-}
-
-std::optional<int64_t> InterfaceDict::as_integer(PyObject* value) const {
-  if (!PyLong_CheckExact(value) && (!PyIndex_Check(value) || PyBool_Check(value)))
-    return std::nullopt;
-  int overflow = 0;
-  const int64_t result = PyLong_AsLongLongAndOverflow(value, &overflow);
-  if (result == -1 && PyErr_Occurred()) throw PythonError{};
-  return overflow ? std::nullopt : std::optional(result);
 }
 
 int64_t InterfaceDict::integer(PyObject* key, PyObject* value) const {
@@ -115,7 +111,7 @@ Dims InterfaceDict::integers(PyObject* key, PyObject* value) const {
     malformed(key, value, "but it must be a tuple");
   // An item's __index__ could change a list.
   const Ref items = PyTuple_Check(value) ? Ref::borrow(value) : checked(PyList_AsTuple(value));
-  check_ndim(source_, protocol_, PyTuple_GET_SIZE(items.get()));
+  check_ndim(source_, source_.protocol, PyTuple_GET_SIZE(items.get()));
   Dims result;
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(items.get()); ++i) {
     const std::optional<int64_t> item = as_integer(PyTuple_GET_ITEM(items.get(), i));

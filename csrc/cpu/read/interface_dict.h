@@ -5,8 +5,6 @@
 #include "cpu/core/error.h"
 #include "cpu/read/source.h"
 
-#include <optional>
-
 namespace tc {
 
 class InterfaceDict {
@@ -39,13 +37,11 @@ class InterfaceDict {
 
  private:
   std::string field(PyObject* key) const;
-  std::optional<int64_t> as_integer(PyObject* value) const;
   Dims integers(PyObject* key, PyObject* value) const;
   void read_typestr() const;
   bool bare() const { return dict_.get() == source_.object(); }
 
   Source& source_;
-  const char* protocol_;
   Ref dict_;
 };
 
