@@ -40,24 +40,7 @@ void ArrowColumn::refuse_nulls() const {
          kRemedy, "fill them first with fill_null(value)");
 }
 
-void ArrowColumn::refuse_type(const Rows& rows) const {
-  const char* holds = "values that are no numbers";
-  const char* way_out = "cast it to numbers";
-  if (rows.type.kind == ArrowType::Text) {
-    holds = "text";
-    way_out = "encode it as numbers";
-  } else if (rows.type.kind == ArrowType::Records) {
-    holds = "records";
-    way_out = "give each field a column";
-  } else if (rows.type.kind == ArrowType::Times) {
-    holds = "dates or times";
-    way_out = options_.by_column ? "pass time_unit=, such as 's'"
-              : name_ ? "cast it to numbers, use columns() with time_unit="
-                      : "cast it to numbers, put it in a table for columns() with time_unit=";
-  } else if (rows.type.kind == ArrowType::Decimals) {
-    holds = "decimals";
-    way_out = "pass a dtype to convert them to";
-  }
+void ArrowColumn::refuse_type(const Rows& rows, const char* holds, const char* way_out) const {
   refuse(PyExc_TypeError, what(), " holds ", holds, " (Arrow format '", rows.schema.format, "')",
          kRemedy, way_out, ", or leave it out", options_.by_column ? " of names=" : "");
 }
@@ -99,9 +82,8 @@ Block ArrowColumn::encode(Encoding::Kind kind, Block values, int64_t length) con
   view.shape = values.view.shape;
   view.shape[0] = length;
   if (!size_fits(view.shape, item_size(view.dtype))) malformed("its size overflows");
-  block.encoding.reset(new Encoding{{kind, count_elements(view.shape)}});
+  block.encoding.reset(new Encoding{{kind, count_elements(view.shape)}, std::move(values)});
   block.encoding->width = block.encoding->step = count_elements(IntArrayRef(view.shape).slice(1));
-  block.encoding->values = std::move(values);
   return block;
 }
 
@@ -129,7 +111,8 @@ Block ArrowColumn::read_decimals(const Rows& rows, Validity validity) const {
   const DecimalFormat format = rows.type.decimal;
   const bool integers = rows.type.kind == ArrowType::WideIntegers;
   if (format.bytes == 0) malformed("its decimal format has no scale, or an unknown width");
-  if (!integers && !options_.dtype && !options_.by_column) refuse_type(rows);
+  if (!integers && !options_.dtype && !options_.by_column)
+    refuse_type(rows, "decimals", "pass a dtype to convert them to");
   ScalarType wanted = options_.dtype.value_or(integers ? ScalarType::Long : ScalarType::Double);
   // float16 and the float8 types have a smaller range than int64. Integers for them are read as
   // int64, and the checked cast then refuses those that do not fit.
@@ -155,7 +138,7 @@ Block ArrowColumn::read_decimals(const Rows& rows, Validity validity) const {
   for (int64_t i = 0; keeps_digits && i < rows.length; ++i) {
     if (validity.is_null(i) || is_exact_as_double(data + i * format.bytes, format)) continue;
     refuse(PyExc_ValueError, what(), " holds whole numbers that torch.float64 would round", kRemedy,
-           "cast it ", "to int64 or uint64, or to floats to have them rounded");
+           "cast it to int64 or uint64, or to floats to have them rounded");
   }
   block.encoding.reset(new Encoding{{Encoding::Decimals, rows.length, data}});
   block.encoding->decimal = format;
@@ -164,7 +147,12 @@ Block ArrowColumn::read_decimals(const Rows& rows, Validity validity) const {
 
 Block ArrowColumn::read_times(const Rows& rows, Validity validity) const {
   const int64_t unit = rows.type.nanoseconds, wanted = options_.time_unit;
-  if (wanted == 0) refuse_type(rows);
+  if (wanted == 0) {
+    refuse_type(rows, "dates or times",
+                options_.by_column ? "pass time_unit=, such as 's'"
+                : name_ ? "cast it to numbers, use columns() with time_unit="
+                        : "cast it to numbers, put it in a table for columns() with time_unit=");
+  }
   const ScalarType stored = rows.type.stored;
   Block counts = read_numbers(rows);
   if (stored == ScalarType::Long && unit == wanted) return counts;
@@ -176,9 +164,8 @@ Block ArrowColumn::read_times(const Rows& rows, Validity validity) const {
            kRemedy, "pass a coarser time_unit");
   }
   Block block = packed_block(ScalarType::Long, rows.length);
-  block.encoding.reset(new Encoding{{Encoding::Times, rows.length}});
+  block.encoding.reset(new Encoding{{Encoding::Times, rows.length}, std::move(counts)});
   block.encoding->time_scale = scale;
-  block.encoding->values = std::move(counts);
   return block;
 }
 
@@ -210,8 +197,12 @@ Block ArrowColumn::read_storage(const Rows& rows) {
       return read_list(rows);
     case ArrowType::Runs:
       return read_runs(rows);
+    case ArrowType::Text:
+      refuse_type(rows, "text", "encode it as numbers");
+    case ArrowType::Records:
+      refuse_type(rows, "records", "give each field a column");
     default:
-      refuse_type(rows);
+      refuse_type(rows, "values that are no numbers", "cast it to numbers");
   }
 }
 

@@ -107,7 +107,7 @@ class ArrowColumn {
   Block read_numbers(const Rows& rows) const;
   Block read_decimals(const Rows& rows, Validity validity) const;
   Block read_times(const Rows& rows, Validity validity) const;
-  [[noreturn]] void refuse_type(const Rows& rows) const;
+  [[noreturn]] void refuse_type(const Rows& rows, const char* holds, const char* way_out) const;
 
   Block read_fixed_list(const Rows& rows);
   Block read_list(const Rows& rows);

@@ -27,21 +27,15 @@ struct TimeFormat {
   int64_t nanoseconds;
 };
 
-const TimeFormat* find_time_format(std::string_view format) {
-  constexpr ScalarType k32 = ScalarType::Int, k64 = ScalarType::Long;
-  constexpr int64_t kMicro = 1000, kMilli = 1000 * kMicro, kSecond = 1000 * kMilli;
-  static constexpr TimeFormat kFormats[] = {{"tdD", k32, 86400 * kSecond}, {"tdm", k64, kMilli},
-                                            {"tts", k32, kSecond},         {"ttm", k32, kMilli},
-                                            {"ttu", k64, kMicro},          {"ttn", k64, 1},
-                                            {"tss:", k64, kSecond},        {"tsm:", k64, kMilli},
-                                            {"tsu:", k64, kMicro},         {"tsn:", k64, 1},
-                                            {"tDs", k64, kSecond},         {"tDm", k64, kMilli},
-                                            {"tDu", k64, kMicro},          {"tDn", k64, 1}};
-  for (const TimeFormat& row : kFormats) {
-    if (format.substr(0, row.prefix.size()) == row.prefix) return &row;
-  }
-  return nullptr;
-}
+constexpr int64_t kMicro = 1000, kMilli = 1000 * kMicro, kSecond = 1000 * kMilli;
+constexpr TimeFormat kTimeFormats[] = {
+    {"tdD", c10::kInt, 86400 * kSecond}, {"tdm", c10::kLong, kMilli},
+    {"tts", c10::kInt, kSecond},         {"ttm", c10::kInt, kMilli},
+    {"ttu", c10::kLong, kMicro},         {"ttn", c10::kLong, 1},
+    {"tss:", c10::kLong, kSecond},       {"tsm:", c10::kLong, kMilli},
+    {"tsu:", c10::kLong, kMicro},        {"tsn:", c10::kLong, 1},
+    {"tDs", c10::kLong, kSecond},        {"tDm", c10::kLong, kMilli},
+    {"tDu", c10::kLong, kMicro},         {"tDn", c10::kLong, 1}};
 
 int64_t parse_list_size(std::string_view digits) {
   int64_t size = -1;
@@ -81,9 +75,11 @@ ArrowType type_of(const ArrowSchema& schema) {
     return {.kind = ArrowType::Decimals, .decimal = parse_decimal(format)};
   if (format == "_pli128" || format == "_plu128")
     return {.kind = ArrowType::WideIntegers, .decimal = {16, 0, format[3] == 'i'}};
-  const TimeFormat* time = find_time_format(format);
-  if (!time) return {};
-  return {.kind = ArrowType::Times, .stored = time->stored, .nanoseconds = time->nanoseconds};
+  for (const auto& [prefix, stored, nanoseconds] : kTimeFormats) {
+    if (format.starts_with(prefix))
+      return {.kind = ArrowType::Times, .stored = stored, .nanoseconds = nanoseconds};
+  }
+  return {};
 }
 
 }  // namespace tc
