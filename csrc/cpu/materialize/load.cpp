@@ -2,8 +2,8 @@
 
 #include "cpu/classify/classify.h"
 #include "cpu/core/error.h"
-#include "cpu/read/adapted.h"
 #include "cpu/read/arrow/table.h"
+#include "cpu/read/readers.h"
 
 namespace tc {
 namespace {

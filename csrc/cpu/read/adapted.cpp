@@ -1,9 +1,7 @@
-#include "cpu/read/adapted.h"
-
+// Reads a library's object through the `adapt` function of its Library.
 #include "cpu/compat/numpy.h"
 #include "cpu/compat/torch_python.h"
 #include "cpu/read/readers.h"
-#include "cpu/read/table.h"
 
 namespace tc {
 namespace {

@@ -55,6 +55,14 @@ template <class... Parts>
 // Raises unless `ndim` is a number of axes that we take.
 void check_ndim(const Source& source, const char* protocol, int64_t ndim);
 
+// Gives the source the form Parts, for a table whose strips are complete. `wanted` is the dtype
+// that the caller has asked for.
+void describe_table(Source& source, std::unique_ptr<Parts> table, int64_t rows, int64_t width,
+                    std::optional<ScalarType> wanted);
+
+// Gives the source the form Parts. Its view has the dtype and the shape already.
+void describe_parts(Source& source, std::unique_ptr<Parts> parts);
+
 // The first format in the buffer reader's table that names the dtype, for exports. Null if none.
 const char* buffer_format(const DType& dtype);
 
@@ -67,6 +75,15 @@ bool others_may_know_better(const Source& source, const TypeInfo& info);
 // For a view that was read through an interface or a buffer. Those cannot name bfloat16 or float8,
 // so a library offers another dtype of that size there, and the true one through DLPack.
 void take_dtype_from_dlpack(Source& source, const TypeInfo& info);
+
+// Reads the object through its Library's `adapt`. False if that leaves it to the protocols.
+bool read_adapted(Source& source, const ReadOptions& options, PyObject* adapt);
+
+// For an ndarray that an adapter has given as a part of the source. Raises if it is anything else.
+ForeignView view_of_ndarray(const Source& source, PyObject* array);
+
+// For a part that does not fit the source's shape.
+[[noreturn]] void refuse_part(const Source& source);
 
 inline constexpr char kRegistered[] = "registered";
 

@@ -2,7 +2,6 @@
 
 #include "cpu/classify/classify.h"
 #include "cpu/compat/torch_python.h"
-#include "cpu/read/adapted.h"
 #include "cpu/read/interface_dict.h"
 #include "cpu/read/readers.h"
 

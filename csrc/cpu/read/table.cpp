@@ -1,7 +1,6 @@
-#include "cpu/read/table.h"
-
+// What the tables of all libraries have in common.
 #include "cpu/compat/numpy.h"
-#include "cpu/core/error.h"
+#include "cpu/read/readers.h"
 
 #include <algorithm>
 

@@ -2,7 +2,6 @@
 #include "cpu/compat/cpython.h"
 #include "cpu/read/arrow/table.h"
 #include "cpu/read/readers.h"
-#include "cpu/read/table.h"
 
 namespace tc {
 namespace {

@@ -1,7 +1,6 @@
 #include "cpu/read/arrow/table.h"
 
 #include "cpu/read/readers.h"
-#include "cpu/read/table.h"
 
 namespace tc {
 namespace {
