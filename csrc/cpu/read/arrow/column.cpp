@@ -206,11 +206,11 @@ Block ArrowColumn::read_storage(const Rows& rows) {
   }
 }
 
-Block ArrowColumn::read(const ArrowSchema& schema, const ArrowArray* chunk, Span span, int depth) {
-  if (!schema.format) malformed("its format is missing");
-  if (depth >= kMaxDims - 1) malformed("it is nested too deeply");
-  const Rows rows{span, schema, type_of(schema), chunk, depth};
-  const std::string_view extension = extension_of(schema);
+Block ArrowColumn::read(const ArrowNode& node, Span span) {
+  if (!node.schema.format) malformed("its format is missing");
+  if (node.depth >= kMaxDims - 1) malformed("it is nested too deeply");
+  const Rows rows{node, span, type_of(node.schema)};
+  const std::string_view extension = extension_of(node.schema);
   return extension.empty() ? read_storage(rows) : read_extension(rows, extension);
 }
 

@@ -27,6 +27,18 @@ struct Span {
   int64_t end() const { return start + length; }
 };
 
+// An array of a column, or one that is nested `depth` levels deep in it. Without a chunk it stands
+// for its type alone.
+struct ArrowNode {
+  const ArrowSchema& schema;
+  const ArrowArray* chunk = nullptr;
+  int depth = 0;
+
+  ArrowNode child(int i) const {
+    return {*schema.children[i], chunk ? chunk->children[i] : nullptr, depth + 1};
+  }
+};
+
 class ArrowColumn {
  public:
   // The column `name` of `origin`, or with no name all of `origin`. Both must outlive this object.
@@ -36,25 +48,24 @@ class ArrowColumn {
 
   // Some rows of a chunk. The block has no owner. With no chunk, the block is empty and tells the
   // dtype and the shape of a row.
-  Block read(const ArrowSchema& schema, const ArrowArray* chunk = nullptr, Span span = {},
-             int depth = 0);
+  Block read(const ArrowNode& node, Span span = {});
 
   // Rows whose nulls have not been added to the column's, since no list or index may point to them.
   struct Items {
     Block values;
     bool has_nulls = false;
   };
-  Items read_items(const ArrowSchema& schema, const ArrowArray* chunk, Span span, int depth);
+  Items read_items(const ArrowNode& node, Span span);
 
   // Adds the nulls of those items that are in a list. `list_at` gives the span of each list.
-  void count_nulls_of_lists(const ArrowSchema& schema, const ArrowArray* chunk, int depth,
-                            int64_t lists, c10::function_ref<Span(int64_t)> list_at);
+  void count_nulls_of_lists(const ArrowNode& node, int64_t lists,
+                            c10::function_ref<Span(int64_t)> list_at);
 
   // Checks the fields that every array has, counts the nulls in the span, and tells where they are.
   Validity enter(const ArrowArray* chunk, Span span, int64_t buffers, int64_t children);
 
   // As enter(), for lists with offsets.
-  Validity enter_lists(const ArrowSchema& schema, const ArrowArray* chunk, Span span);
+  Validity enter_lists(const ArrowNode& node, Span span);
 
   // For a run-end encoded chunk that has been entered.
   Indices run_ends(const ArrowSchema& schema, const ArrowArray& chunk, int depth);
@@ -79,14 +90,10 @@ class ArrowColumn {
 
  private:
   // The arguments of read().
-  struct Rows : Span {
-    const ArrowSchema& schema;
+  struct Rows : ArrowNode, Span {
     ArrowType type;
-    const ArrowArray* chunk;
-    int depth;
 
     int64_t first() const { return chunk ? chunk->offset + start : 0; }
-    const ArrowArray* child(int i) const { return chunk ? chunk->children[i] : nullptr; }
   };
 
   // A tensor column's metadata, which is parsed once for all chunks.
@@ -113,11 +120,11 @@ class ArrowColumn {
   Block read_list(const Rows& rows);
   Block read_scattered_lists(const Rows& rows, Validity validity, const Uses* uses = nullptr);
   Block read_dictionary(const Rows& rows);
-  std::optional<Items> read_whole(const ArrowSchema& schema, const ArrowArray& array, int depth);
+  std::optional<Items> read_whole(const ArrowNode& node);
   Block read_runs(const Rows& rows);
   Block split_rows(Block items, int64_t lists, int64_t length) const;
   int64_t& list_length(int depth);
-  int64_t nulls_in(const ArrowSchema& schema, const ArrowArray* chunk, Span span, int depth);
+  int64_t nulls_in(const ArrowNode& node, Span span);
 
   Block read_extension(const Rows& rows, std::string_view name);
   Block read_shaped_rows(const Rows& rows, IntArrayRef permutation);

@@ -118,8 +118,7 @@ Block ArrowColumn::read_shaped_rows(const Rows& rows, IntArrayRef permutation) {
   const Span fields{rows.first(), rows.length};
   ArrowColumn of_shapes(origin_, name_);
   of_shapes.part_ = "the shapes of ";
-  const Block shapes =
-      of_shapes.read(*rows.schema.children[1], rows.child(1), fields, rows.depth + 1);
+  const Block shapes = of_shapes.read(rows.child(1), fields);
   if (shapes.encoding || shapes.view.shape.size() != 2 ||
       !c10::isIntegralType(shapes.view.dtype, false))
     malformed("its tensor shapes are no plain integers");
@@ -141,7 +140,7 @@ Block ArrowColumn::read_shaped_rows(const Rows& rows, IntArrayRef permutation) {
            Remedy::Pad);
   }
   list_length(rows.depth + 1) = count_elements(shape);
-  Block block = read(*rows.schema.children[0], rows.child(0), fields, rows.depth + 1);
+  Block block = read(rows.child(0), fields);
   shape_as_tensor(block.view, shape, permutation);
   return block;
 }

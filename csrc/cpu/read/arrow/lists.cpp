@@ -15,9 +15,8 @@ const ArrowSchema& only_column(const ArrowSchema& schema) {
 }
 
 // Appends the rows of one chunk.
-void add_rows(ArrowLists& lists, ArrowColumn& column, const ArrowSchema& schema,
-              const ArrowArray& chunk, Span rows) {
-  const ListSpans spans(column, type_of(schema), chunk, chunk.offset + rows.start);
+void add_rows(ArrowLists& lists, ArrowColumn& column, const ArrowNode& node, Span rows) {
+  const ListSpans spans(column, type_of(node.schema), *node.chunk, node.chunk->offset + rows.start);
   const size_t first = lists.lengths.size();
   lists.starts.resize(first + rows.length);
   lists.lengths.resize(first + rows.length);
@@ -31,10 +30,9 @@ void add_rows(ArrowLists& lists, ArrowColumn& column, const ArrowSchema& schema,
   }
   begin = std::min(begin, end);
   for (int64_t row = 0; begin != 0 && row < rows.length; ++row) starts[row] -= begin;
-  const ArrowSchema& child = *schema.children[0];
-  ArrowColumn::Items items = column.read_items(child, chunk.children[0], {begin, end - begin}, 1);
+  ArrowColumn::Items items = column.read_items(node.child(0), {begin, end - begin});
   if (items.has_nulls) {
-    column.count_nulls_of_lists(child, chunk.children[0], 1, rows.length, [&](int64_t row) {
+    column.count_nulls_of_lists(node.child(0), rows.length, [&](int64_t row) {
       return Span{begin + starts[row], lengths[row]};
     });
   }
@@ -55,19 +53,18 @@ ArrowLists read_arrow_lists(std::unique_ptr<ArrowChunks> chunks, ArrowColumn col
   lists.memory = std::move(chunks);
   const ArrowSchema& schema = only_column(lists.memory->schema);
   const bool in_table = &schema != &lists.memory->schema;
-  column.enter_lists(schema, nullptr, {});
+  column.enter_lists({schema}, {});
   std::vector<std::pair<const ArrowArray*, Span>> slices;
   for (const ArrowArray& chunk : lists.memory->arrays) {
     if (in_table) column.enter(&chunk, {0, chunk.length}, 1, 1);
     const ArrowArray* array = in_table ? chunk.children[0] : &chunk;
     const Span rows{in_table ? chunk.offset : 0, chunk.length};
-    column.enter_lists(schema, array, rows);
+    column.enter_lists({schema, array}, rows);
     if (rows.length > 0) slices.emplace_back(array, rows);
   }
   column.refuse_nulls();
-  for (const auto& [array, rows] : slices) add_rows(lists, column, schema, *array, rows);
-  if (slices.empty())
-    lists.chunks.push_back({column.read(*schema.children[0], nullptr, {}, 1), 0, 0});
+  for (const auto& [array, rows] : slices) add_rows(lists, column, {schema, array}, rows);
+  if (slices.empty()) lists.chunks.push_back({column.read(ArrowNode{schema}.child(0)), 0, 0});
   column.refuse_nulls();
   return lists;
 }

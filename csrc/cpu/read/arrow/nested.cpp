@@ -83,42 +83,37 @@ int64_t& ArrowColumn::list_length(int depth) {
   return list_lengths_[depth];
 }
 
-ArrowColumn::Items ArrowColumn::read_items(const ArrowSchema& schema, const ArrowArray* chunk,
-                                           Span span, int depth) {
+ArrowColumn::Items ArrowColumn::read_items(const ArrowNode& node, Span span) {
   const int64_t before = nulls_;
   const auto restore = c10::make_scope_exit([&] { nulls_ = before; });
-  return {read(schema, chunk, span, depth), nulls_ > before};
+  return {read(node, span), nulls_ > before};
 }
 
 // Counts the nulls without adding them to the column's.
-int64_t ArrowColumn::nulls_in(const ArrowSchema& schema, const ArrowArray* chunk, Span span,
-                              int depth) {
+int64_t ArrowColumn::nulls_in(const ArrowNode& node, Span span) {
   const int64_t before = nulls_;
   // This runs for each row, and making a block would cost more than the count.
-  if (!schema.dictionary && type_of(schema).kind == ArrowType::Numbers) {
-    enter(chunk, span, 2, 0);
+  if (!node.schema.dictionary && type_of(node.schema).kind == ArrowType::Numbers) {
+    enter(node.chunk, span, 2, 0);
   } else {
-    read(schema, chunk, span, depth);
+    read(node, span);
   }
   return std::exchange(nulls_, before) - before;
 }
 
-void ArrowColumn::count_nulls_of_lists(const ArrowSchema& schema, const ArrowArray* chunk,
-                                       int depth, int64_t lists,
+void ArrowColumn::count_nulls_of_lists(const ArrowNode& node, int64_t lists,
                                        c10::function_ref<Span(int64_t)> list_at) {
   for (int64_t i = 0; i < lists; ++i) {
-    if (const Span list = list_at(i); list.length > 0)
-      nulls_ += nulls_in(schema, chunk, list, depth);
+    if (const Span list = list_at(i); list.length > 0) nulls_ += nulls_in(node, list);
   }
 }
 
 // Reading some types takes a pass over the values. This makes that pass once for an array that many
 // chunks share. Empty if the array is refused: the fault may be in rows that no chunk uses, so the
 // caller then reads only the rows in use, which raises any error that counts.
-std::optional<ArrowColumn::Items> ArrowColumn::read_whole(const ArrowSchema& schema,
-                                                          const ArrowArray& array, int depth) {
-  std::vector<intptr_t> key{reinterpret_cast<intptr_t>(&schema)};
-  identify(&array, depth, key);
+std::optional<ArrowColumn::Items> ArrowColumn::read_whole(const ArrowNode& node) {
+  std::vector<intptr_t> key{reinterpret_cast<intptr_t>(&node.schema)};
+  identify(node.chunk, node.depth, key);
   const auto clone = [](const std::optional<Items>& items) {
     return items ? std::optional(Items{items->values.clone(), items->has_nulls}) : std::nullopt;
   };
@@ -127,7 +122,7 @@ std::optional<ArrowColumn::Items> ArrowColumn::read_whole(const ArrowSchema& sch
   const bool guessed_before = std::exchange(guessed_, false);
   std::optional<Items> items;
   try {
-    items = read_items(schema, &array, {0, array.length}, depth);
+    items = read_items(node, {0, node.chunk->length});
   } catch (const Refusal&) {
   }
   if (!guessed_) whole_arrays_[std::move(key)] = clone(items);
@@ -141,21 +136,20 @@ Block ArrowColumn::read_fixed_list(const Rows& rows) {
   const int64_t length = rows.type.list_size, before = nulls_;
   if (length < 0) malformed("its list size is no number");
   const Span items{items_in(rows.first(), length), items_in(rows.length, length)};
-  Block block = split_rows(read(*rows.schema.children[0], rows.child(0), items, rows.depth + 1),
-                           rows.length, length);
+  Block block = split_rows(read(rows.child(0), items), rows.length, length);
   // The items of a null list are not counted again.
   if (validity.bits) nulls_ = before;
   cover_nulls(block, validity);
   return block;
 }
 
-Validity ArrowColumn::enter_lists(const ArrowSchema& schema, const ArrowArray* chunk, Span span) {
-  if (!has_children(schema, 1)) malformed("a list needs one child");
-  return enter(chunk, span, type_of(schema).kind == ArrowType::ListViews ? 3 : 2, 1);
+Validity ArrowColumn::enter_lists(const ArrowNode& node, Span span) {
+  if (!has_children(node.schema, 1)) malformed("a list needs one child");
+  return enter(node.chunk, span, type_of(node.schema).kind == ArrowType::ListViews ? 3 : 2, 1);
 }
 
 Block ArrowColumn::read_list(const Rows& rows) {
-  const Validity validity = enter_lists(rows.schema, rows.chunk, rows);
+  const Validity validity = enter_lists(rows, rows);
   if (validity.bits) return read_scattered_lists(rows, validity);
   Span first{0, std::max<int64_t>(list_length(rows.depth), 0)};
   if (rows.length > 0) {
@@ -169,8 +163,7 @@ Block ArrowColumn::read_list(const Rows& rows) {
   // A dictionary may have no list to measure, and still give the shape of rows that are null.
   guessed_ |= list_length(rows.depth) < 0;
   const Span items{first.start, items_in(rows.length, first.length)};
-  return split_rows(read(*rows.schema.children[0], rows.child(0), items, rows.depth + 1),
-                    rows.length, first.length);
+  return split_rows(read(rows.child(0), items), rows.length, first.length);
 }
 
 // For lists that are null, out of order, apart or ragged. With `uses`, only those lists are looked
@@ -201,15 +194,15 @@ Block ArrowColumn::read_scattered_lists(const Rows& rows, Validity validity, con
   guessed_ |= list_length(rows.depth) < 0;
   length = std::max<int64_t>(list_length(rows.depth), 0);
 
-  const ArrowSchema& schema = *rows.schema.children[0];
-  const ArrowArray& child = *rows.child(0);
+  const ArrowNode child = rows.child(0);
   // The views of each chunk may lie all over one child, which would be read again for each chunk.
-  const bool repeats = lists.sizes.data && end <= child.length &&
-                       (items_of_views_ += end - begin) > static_cast<uint64_t>(child.length);
-  std::optional<Items> items = repeats ? read_whole(schema, child, rows.depth + 1) : std::nullopt;
+  const bool repeats =
+      lists.sizes.data && end <= child.chunk->length &&
+      (items_of_views_ += end - begin) > static_cast<uint64_t>(child.chunk->length);
+  std::optional<Items> items = repeats ? read_whole(child) : std::nullopt;
   const int64_t first = items ? 0 : begin;
-  if (!items) items = read_items(schema, &child, {begin, end - begin}, rows.depth + 1);
-  if (items->has_nulls) count_nulls_of_lists(schema, &child, rows.depth + 1, used, list_at);
+  if (!items) items = read_items(child, {begin, end - begin});
+  if (items->has_nulls) count_nulls_of_lists(child, used, list_at);
   Block block = encode(Encoding::Gather, std::move(items->values), items_in(rows.length, length));
   Encoding& gather = *block.encoding;
   gather.width *= length;
@@ -227,23 +220,22 @@ Block ArrowColumn::read_dictionary(const Rows& rows) {
   const ArrowSchema& schema = *rows.schema.dictionary;
   const ArrowArray* array = rows.chunk ? rows.chunk->dictionary : nullptr;
   const Span all{0, array ? array->length : 0};
-  const int depth = rows.depth + 1;
+  const ArrowNode dictionary{schema, array, rows.depth + 1};
   const ArrowType type = type_of(schema);
   const bool has_lists = all.length > 0 && type.has_offsets() && !schema.dictionary &&
-                         extension_of(schema).empty() && depth < kMaxDims - 1;
+                         extension_of(schema).empty() && dictionary.depth < kMaxDims - 1;
   const bool is_long = array && all.length > rows.length;
-  std::optional<Items> entries =
-      has_lists || is_long ? read_whole(schema, *array, depth) : std::nullopt;
-  if (!entries && !has_lists) entries = read_items(schema, array, all, depth);
+  std::optional<Items> entries = has_lists || is_long ? read_whole(dictionary) : std::nullopt;
+  if (!entries && !has_lists) entries = read_items(dictionary, all);
   if (!all_below(indices, validity, rows.length, all.length))
     malformed("a dictionary index is out of range");
   // A filtered column keeps its whole dictionary, whose unused lists may have any length.
   if (!entries) {
     const int64_t before = nulls_;
-    const Validity of_lists = enter_lists(schema, array, all);
+    const Validity of_lists = enter_lists(dictionary, all);
     const Uses uses{indices, validity, rows.length};
     nulls_ = before;
-    entries = Items{read_scattered_lists({all, schema, type, array, depth}, of_lists, &uses),
+    entries = Items{read_scattered_lists({dictionary, all, type}, of_lists, &uses),
                     std::exchange(nulls_, before) > before || of_lists.bits};
   }
   // An entry that is null counts as often as it is used.
@@ -253,7 +245,7 @@ Block ArrowColumn::read_dictionary(const Rows& rows) {
     const int64_t index = indices[row];
     int64_t unkept = -1;
     int64_t& found = static_cast<size_t>(index) < known.size() ? known[index] : unkept;
-    if (found < 0) found = nulls_in(schema, array, {index, 1}, depth);
+    if (found < 0) found = nulls_in(dictionary, {index, 1});
     nulls_ += found;
   }
   Block block = encode(Encoding::Gather, std::move(entries->values), rows.length);
@@ -264,7 +256,7 @@ Block ArrowColumn::read_dictionary(const Rows& rows) {
 
 Indices ArrowColumn::run_ends(const ArrowSchema& schema, const ArrowArray& chunk, int depth) {
   const ArrowArray* ends = chunk.children[0];
-  const Block all = read(*schema.children[0], ends, {0, ends->length}, depth + 1);
+  const Block all = read({*schema.children[0], ends, depth + 1}, {0, ends->length});
   if (all.encoding || all.view.shape.size() != 1 || !c10::isIntegralType(all.view.dtype, false))
     malformed("its run ends are no plain integers");
   return {all.view.data, all.view.dtype};
@@ -273,20 +265,19 @@ Indices ArrowColumn::run_ends(const ArrowSchema& schema, const ArrowArray& chunk
 Block ArrowColumn::read_runs(const Rows& rows) {
   if (!has_children(rows.schema, 2)) malformed("run-end encoding needs two children");
   enter(rows.chunk, rows, 0, 2);
-  const ArrowSchema& schema = *rows.schema.children[1];
-  if (rows.length == 0) return read(schema, rows.child(1), {}, rows.depth + 1);
+  if (rows.length == 0) return read(rows.child(1));
 
   const Indices ends = run_ends(rows.schema, *rows.chunk, rows.depth);
   const auto for_each_run = [&](auto visit) {
-    if (!ends.for_each_run(rows.child(0)->length, rows.first(), rows.length, visit))
+    if (!ends.for_each_run(rows.child(0).chunk->length, rows.first(), rows.length, visit))
       malformed("its run ends do not rise to its length");
   };
   Span used;
   for_each_run([&](int64_t run, int64_t) { used = {run - used.length, used.length + 1}; });
-  Items items = read_items(schema, rows.child(1), used, rows.depth + 1);
+  Items items = read_items(rows.child(1), used);
   if (items.has_nulls) {
     for_each_run([&](int64_t run, int64_t repeats) {
-      if (nulls_in(schema, rows.child(1), {run, 1}, rows.depth + 1) > 0) nulls_ += repeats;
+      if (nulls_in(rows.child(1), {run, 1}) > 0) nulls_ += repeats;
     });
   }
   Block block = encode(Encoding::Runs, std::move(items.values), rows.length);

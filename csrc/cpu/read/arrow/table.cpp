@@ -23,8 +23,8 @@ ColumnBlocks ArrowTable::read_column(int64_t number) const {
     const Validity* validity = validities_.begin();
     for (const ArrowArray& chunk : chunks_.arrays) {
       blocks.push_back(
-          number < 0 ? column.read(schema, &chunk, {0, chunk.length})
-                     : column.read(schema, chunk.children[number], {chunk.offset, chunk.length}));
+          number < 0 ? column.read({schema, &chunk}, {0, chunk.length})
+                     : column.read({schema, chunk.children[number]}, {chunk.offset, chunk.length}));
       if (number >= 0) column.cover_nulls(blocks.back(), *validity++);
       if (chunk.length == 0) blocks.pop_back();
     }
@@ -34,7 +34,7 @@ ColumnBlocks ArrowTable::read_column(int64_t number) const {
   // The fields of a null record are usually null too.
   const int64_t nulls = std::max(column.nulls(), null_rows_);
   if (column.guessed_a_length()) read_all();
-  if (blocks.empty()) blocks.push_back(column.read(schema));
+  if (blocks.empty()) blocks.push_back(column.read({schema}));
   const IntArrayRef first = blocks[0].view.shape;
   for (const Block& block : blocks) {
     const IntArrayRef shape = block.view.shape;
@@ -54,7 +54,7 @@ const char* column_name(PyObject* origin, const ArrowSchema& schema, int64_t col
 
 void check_column_type(PyObject* origin, const ArrowSchema& schema, int64_t column,
                        const ArrowOptions& options) {
-  column_of(origin, schema, column, options).read(column < 0 ? schema : *schema.children[column]);
+  column_of(origin, schema, column, options).read({column < 0 ? schema : *schema.children[column]});
 }
 
 ArrowTable::ArrowTable(PyObject* origin, const ArrowChunks& chunks, const ArrowOptions& options,
