@@ -12,10 +12,6 @@
 namespace tc {
 namespace {
 
-int64_t row_length(const ForeignView& view) {
-  return count_elements(IntArrayRef(view.shape).slice(1));
-}
-
 // A structure of ours, which is released here unless a consumer has moved it out.
 template <class Struct>
 struct Offered : Struct {
@@ -143,7 +139,7 @@ void check_arrow_fits(const ForeignView& view) {
     refuse(PyExc_AttributeError, "Arrow has no ", row.name, kRemedy, "use DLPack");
   if (view.shape.empty())
     refuse(PyExc_AttributeError, "an Arrow array needs an axis", kRemedy, "add one");
-  if (row_length(view) > std::numeric_limits<int32_t>::max())
+  if (count_elements(IntArrayRef(view.shape).slice(1)) > std::numeric_limits<int32_t>::max())
     refuse(PyExc_AttributeError, "a row of an Arrow array has under 2**31 values", kRemedy,
            "reshape it");
 }
