@@ -78,13 +78,13 @@ std::string reason(const Plan& plan, const Source& source);
 std::string why_unsupported(PyObject* object);
 
 // What stops a foreign kernel from taking the tensor as it is, or Why::Unchanged. The tensor must
-// be dense, and have memory.
+// be dense, and have memory. `alignment` is a power of two.
 inline Why kernel_obstacle(const at::Tensor& tensor, int64_t alignment) {
   if (tensor.is_conj() || tensor.is_neg()) return Why::LazyBits;
   if (!tensor.is_contiguous()) return Why::NotContiguous;
   const auto start = reinterpret_cast<uintptr_t>(tensor.storage().data());
   const uintptr_t address = start + tensor.storage_offset() * tensor.element_size();
-  return tensor.numel() > 0 && address % alignment != 0 ? Why::Underaligned : Why::Unchanged;
+  return (address & (alignment - 1)) && tensor.numel() > 0 ? Why::Underaligned : Why::Unchanged;
 }
 
 // The part of make_plan() that orders an image's axes and scales its pixels.

@@ -2,6 +2,8 @@
 
 #include "cpu/core/error.h"
 
+#include <bit>
+
 namespace tc {
 
 void view_tensor(const at::Tensor& tensor, ForeignView& view) {
@@ -16,13 +18,15 @@ void view_tensor(const at::Tensor& tensor, ForeignView& view) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     // Only a stride that is never taken can overflow.
     if (__builtin_mul_overflow(strides[axis], size, &view.strides[axis])) view.strides[axis] = 0;
-    if (impl.numel() > 0) last += (shape[axis] - 1) * strides[axis];
+    last += (shape[axis] - 1) * strides[axis];
   }
   view.data = nullptr;
   if (impl.numel() == 0) return;
 
   const c10::Storage& storage = impl.storage();
-  if (!storage.data() || last >= static_cast<int64_t>(storage.nbytes()) / size) {
+  // Each item size is a power of two, and a shift is much faster than a division.
+  const int64_t capacity = storage.nbytes() >> std::countr_zero(static_cast<uint64_t>(size));
+  if (!storage.data() || last >= capacity) {
     refuse(PyExc_ValueError, "this tensor of shape ", tuple_text(shape), " reaches past the ",
            storage.nbytes(), " bytes of its storage", kRemedy, "resize the storage back first");
   }
