@@ -18,7 +18,10 @@ void call_deleter(void* payload) {
 
 template <class Managed>
 struct Payload {
-  Managed managed{};
+  // With a defaulted constructor, make_unique() would first zero all of this, which is slow.
+  Payload() {}
+
+  Managed managed;  // make_payload() sets every field
   Dims shape, strides;
   Backing backing;
   Owner owner;
