@@ -23,6 +23,7 @@ class Target:
     """A library's side of a wrapped call. The defaults are those of a function on ndarrays."""
 
     name: str  # what error messages call the library's kernels
+    array_class: type
     # Where all the tensors of a call have to be. None leaves devices and dtypes to the library.
     device_type: str | None = "cpu"
     dtypes: frozenset[torch.dtype] = frozenset()
@@ -41,7 +42,7 @@ class Target:
 
     def is_array(self, value: object) -> bool:
         """Whether it is one of the library's own arrays, which are passed as they are."""
-        raise NotImplementedError
+        return isinstance(value, self.array_class)
 
     def arrays_in(self, value: object) -> list[Any]:
         """The library's own arrays that an argument is, or is made of."""

@@ -53,6 +53,7 @@ def _adopt(array: Any) -> torch.Tensor | None:
 
 class _CuPy(Target):
     name = "CuPy"
+    array_class = _ndarray
     device_type = "cuda"
     dtypes = DEVICE_DTYPES
     make_array = staticmethod(_make_array)
@@ -61,9 +62,6 @@ class _CuPy(Target):
         # Unlike a kernel, a function can use arrays that are not among its arguments. Their work is
         # on CuPy's current stream, so the call has to be ordered with that stream both ways.
         self.reaches_other_arrays = reaches_other_arrays
-
-    def is_array(self, value: object) -> bool:
-        return isinstance(value, _ndarray)
 
     def arrays_in(self, value: object) -> list[Any]:
         if _C.library_of(value) is sparse.LIBRARY:

@@ -14,10 +14,8 @@ from ..._kernels.writes import Writes, WritesOption, positional_names
 
 class _NumbaHost(Target):
     name = "an @njit function"
+    array_class = np.ndarray
     dtypes = COMMON_DTYPES
-
-    def is_array(self, value: object) -> bool:
-        return isinstance(value, np.ndarray)
 
 
 def wrap(function: Any, writes: WritesOption) -> Callable[..., Any]:

@@ -33,12 +33,10 @@ class _NumbaCuda(Target):
     dtypes = DEVICE_DTYPES
     make_array = staticmethod(_make_array)
     first_byte = staticmethod(first_byte)
+    run = staticmethod(_C.on_device)
 
     def is_array(self, value: object) -> bool:
         return bool(cuda.devicearray.is_cuda_ndarray(type(value)))
-
-    def run(self, device: int, work: Callable[[], Any]) -> Any:
-        return _C.on_device(device, work)
 
 
 _TARGET = _NumbaCuda()

@@ -129,14 +129,12 @@ class _Tvm(Target):
     """TVM keeps its own stream, and a function of it may take arrays on several devices."""
 
     name = "TVM"
+    array_class = tvm_ffi.Tensor
     device_type = None
     alignment = ALIGNMENT
 
     def converts(self, value: object) -> bool:
         return not isinstance(value, np.generic | bytes) and _C.is_tensor_like(value)
-
-    def is_array(self, value: object) -> bool:
-        return isinstance(value, tvm_ffi.Tensor)
 
     def hand_over(self, t: torch.Tensor) -> Any:
         return hand_over(t, None)
