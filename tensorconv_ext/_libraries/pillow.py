@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import types
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,6 @@ _BY_CHANNELS = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _ONE_CHANNEL = {torch.bool: "1", torch.uint8: "L", torch.uint16: "I;16"}
 
 
-class _ArrowOnly:
-    def __init__(self, image: Any) -> None:
-        self.__arrow_c_array__ = image.__arrow_c_array__
-
-
 def _own_pixels(image: Any) -> object:
     """Pillow's memory as (H, W, C), which saves the copy that its array interface makes.
 
@@ -40,8 +36,9 @@ def _own_pixels(image: Any) -> object:
         return image
     if width * height < _WORTH_IT:
         return image
+    arrow_only = types.SimpleNamespace(__arrow_c_array__=image.__arrow_c_array__)
     try:
-        padded = _C.to_numpy(_C.as_tensor(_ArrowOnly(image), device="cpu", protect_readonly=False))
+        padded = _C.to_numpy(_C.as_tensor(arrow_only, device="cpu", protect_readonly=False))
     except (ValueError, BufferError):  # it is in several blocks, or a mode hides the memory
         return image
     return padded.reshape(height, width, 4)[..., : len(image.mode)]
