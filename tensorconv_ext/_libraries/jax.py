@@ -30,15 +30,6 @@ def _fits(t: torch.Tensor, narrow: torch.dtype) -> bool:
     return torch.equal(t.to(narrow).to(t.dtype).view(torch.int64), t.view(torch.int64))
 
 
-def _refuse_overflow(t: torch.Tensor) -> None:
-    narrow = _NARROWED[t.dtype]
-    if not _fits(t, narrow):
-        raise OverflowError(
-            f"JAX would narrow this {t.dtype} tensor to {narrow}, which cannot hold its values; "
-            "set jax_enable_x64"
-        )
-
-
 def _copy_on_device(t: torch.Tensor) -> Any:
     """XLA lets go of foreign memory while its kernels still read it, and hides their stream.
 
@@ -72,8 +63,11 @@ def convert(t: torch.Tensor) -> Any:
         ):
             t = t.contiguous()
     exported = _C.export(t)
-    if t.dtype in _NARROWED and not jax.config.jax_enable_x64:
-        _refuse_overflow(t)
+    if (narrow := _NARROWED.get(t.dtype)) and not (jax.config.jax_enable_x64 or _fits(t, narrow)):
+        raise OverflowError(
+            f"JAX would narrow this {t.dtype} tensor to {narrow}, which cannot hold its values; "
+            "set jax_enable_x64"
+        )
     return _copy_on_device(t) if t.is_cuda else _take_on_host(exported)
 
 
