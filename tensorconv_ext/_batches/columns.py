@@ -53,9 +53,10 @@ def columns(
         (tensor([31, -1]), torch.Size([2, 2]))
     """
     converter = ColumnConverter(table, null, time_unit, device)
-    single = isinstance(names, str) or not isinstance(names, Iterable)
+    single = names is None or isinstance(names, str) or not isinstance(names, Iterable)
     wanted = None if names is None else [names] if single else list(names)
-    found = _in_place_of(table, wanted)
+    # A recarray looks up each attribute and field in Python, which a plain view of it does not.
+    found = np.asarray(table) if type(table) is np.recarray else _in_place_of(table, wanted)
     if type(found) is not Columns:
         if hasattr(found, "__arrow_c_stream__") or hasattr(found, "__arrow_c_array__"):
             return converter.convert_arrow(found, lambda every: _choose(table, every, wanted))
