@@ -157,16 +157,17 @@ class Frames(NamedTuple):
             if column.find_nulls:
                 self._refuse_nulls(what, column.find_nulls(), column.holds == "lists")
             return column.data
-        values, found = column.values, ""
+        values, nulls = column.values, column.nulls
         kind = "?" if values is None else values.dtype.kind
-        if kind == "O" and values.ndim == 1 and (rows := _null_rows(column)) is not None:
+        may_have_nulls = kind == "O" and (nulls is not None or column.nan_is_null)
+        if may_have_nulls and values.ndim == 1 and (rows := _null_rows(column)) is not None:
             self._refuse_nulls(what, rows, of_lists=True)
-        if column.nulls is not None:
-            self._refuse_nulls(what, column.nulls, of_lists=False)
-        if kind == "O" and values.size and isinstance(values.flat[0], str | bytes):
-            found = f", and holds {type(values.flat[0]).__name__}"
-        elif kind in "biufcO":
+        if nulls is not None:
+            self._refuse_nulls(what, nulls, of_lists=False)
+        is_text = kind == "O" and values.size and isinstance(values.item(0), (str, bytes))
+        if kind in "biufcO" and not is_text:
             return values
+        found = f", and holds {type(values.item(0)).__name__}" if is_text else ""
         table = "use" if what.endswith("DataFrame") else "put it in a table for"
         times = f", {table} columns() with time_unit=" if kind in "mM" else ""
         raise TypeError(

@@ -97,7 +97,7 @@ def _rows(data: Any) -> object:
 
 def _from_series(series: Any) -> Adapted | None:
     if (kind := type(series.dtype)) is pl.Object:
-        return _FRAMES.adapt_column(_objects(series), "this Series")
+        return Adapted(PROTOCOL, _FRAMES.values(_objects(series), "this Series"), True)
     chunks = series.n_chunks()
     if chunks < _MANY_CHUNKS or len(series) > chunks * frames.SHORT_CHUNK or series.null_count():
         return None
