@@ -207,3 +207,19 @@ def test_what_is_no_tensor_in_a_returned_container_keeps_its_value():
     assert [(key.tolist(), name) for key, name in result.items()] == [([1, 1], "key")]
     state = tvm_ffi.Dict({"steps": 1})
     assert tc.tvm.wrap(tvm_ffi.convert(lambda: state))().same_as(state)
+
+
+@pytest.mark.parametrize("kind", [list, tvm_ffi.List])
+def test_a_container_that_holds_itself_is_refused(kind):
+    looped = kind([tc.to_tvm([1, 2])])
+    looped.append(looped)
+    for convert in (tc.from_tvm, lambda x: tc.tvm.wrap(lambda: x)()):
+        with pytest.raises(ValueError, match=r"holds itself|nested more than"):
+            convert(looped)
+    looped.pop()
+
+
+@pytest.mark.parametrize(("x", "name"), [([1, 2], "int"), ([[], [1.5]], "float"), (["a"], "str")])
+def test_from_tvm_names_the_item_that_is_no_tensor(x, name):
+    with pytest.raises(TypeError, match=f"takes TVM tensors, not {name}"):
+        tc.from_tvm(x)

@@ -12,6 +12,7 @@ import torch
 import tvm_ffi
 
 from ... import _C
+from ..._containers.kinds import Container, Entries, Items
 from ..._kernels.streams import hand_back
 from ..._kernels.target import Target
 from ..._registry import tables
@@ -22,6 +23,8 @@ _TORCH_DEVICES = {1: "cpu", 2: "cuda"}  # by DLPack's numbers
 # Early releases of tvm_ffi lack the mutable List and Dict.
 _SEQUENCES = (list, tuple, tvm_ffi.Array, getattr(tvm_ffi, "List", list))
 _MAPPINGS = (dict, tvm_ffi.Map, getattr(tvm_ffi, "Dict", dict))
+# The walker keeps a container in which no child changes, so each gets this last child, which does.
+_END = object()
 
 
 class Routes(NamedTuple):
@@ -96,33 +99,44 @@ def _to_tvm(x: Any, device: Any, copy: bool | None) -> Any:
     return _through_numpy(t, target)
 
 
-def _rebuilt(value: Any, leaf: Callable[[Any], Any]) -> Any:
-    """Maps the leaves into Python's containers. TVM's would turn the tensors back into its own."""
-    if isinstance(value, _MAPPINGS):
-        return {_torchs(name): _rebuilt(item, leaf) for name, item in value.items()}
+class _Sequence(Items):
+    """It becomes a list or a tuple. TVM's containers would turn the tensors back into its own."""
+
+    def children(self) -> list[Any]:
+        return [*self.value, _END]
+
+    def rebuild(self, children: list[Any]) -> Any:
+        return tuple(children[:-1]) if isinstance(self.value, tuple) else children[:-1]
+
+
+class _Mapping(Entries):
+    """It becomes a dict. The keys that are tensors are children too, after the values."""
+
+    def children(self) -> list[Any]:
+        return [*self.value.values(), *filter(TARGET.is_array, self.keys), _END]
+
+    def rebuild(self, children: list[Any]) -> Any:
+        tensors = iter(children[len(self.keys) :])
+        keys = [next(tensors) if TARGET.is_array(key) else key for key in self.keys]
+        return dict(zip(keys, children, strict=False))
+
+
+def _open(value: object, is_one_tensor: bool) -> Container | None:
     if isinstance(value, _SEQUENCES):
-        items = (_rebuilt(item, leaf) for item in value)
-        return tuple(items) if isinstance(value, tuple) else list(items)
-    return leaf(value)
-
-
-def _torchs(value: Any) -> Any:
-    return _C.from_tvm(value) if isinstance(value, tvm_ffi.Tensor) else value
-
-
-def _holds_tensor(value: Any) -> bool:
-    if isinstance(value, _MAPPINGS):
-        value = [*value.keys(), *value.values()]
-    if isinstance(value, _SEQUENCES):
-        return any(map(_holds_tensor, value))
-    return isinstance(value, tvm_ffi.Tensor)
+        return _Sequence(value)
+    return _Mapping(value) if isinstance(value, _MAPPINGS) else None
 
 
 def _from_container(x: Any) -> Any:
     """from_tvm() of anything but one tensor."""
     if not isinstance(x, _SEQUENCES + _MAPPINGS):
         raise TypeError(f"from_tvm() takes TVM tensors, not {type(x).__name__}")
-    return _rebuilt(x, _C.from_tvm)
+    replacements: dict[int, Any] = {id(_END): None}
+    tree, leaves = _C.flatten(x, _open, "container", "x", replacements)
+    for leaf in leaves:
+        # A list of numbers or strings is one leaf. As a tuple it is opened, for its item's error.
+        replacements[id(leaf)] = _C.from_tvm(tuple(leaf) if isinstance(leaf, list) else leaf)
+    return _C.unflatten(tree, [])
 
 
 class _Tvm(Target):
@@ -144,10 +158,16 @@ class _Tvm(Target):
             _C.order(device, _current_stream(device), _C.current_stream(device))
 
     def from_result(self, value: Any) -> Any:
+        if self.is_array(value):
+            return _C.from_tvm(value)
+        if not isinstance(value, _SEQUENCES + _MAPPINGS):
+            return value
+        replacements: dict[int, Any] = {id(_END): None}
+        tree, leaves = _C.flatten(value, _open, "result", "result", replacements)
+        tensors = {id(leaf): _C.from_tvm(leaf) for leaf in leaves if self.is_array(leaf)}
+        replacements.update(tensors)
         # A List, Map or Dict without a tensor stays as it is: it may be state that TVM still uses.
-        if isinstance(value, tvm_ffi.Array) or _holds_tensor(value):
-            return _rebuilt(value, _torchs)
-        return value
+        return _C.unflatten(tree, []) if tensors or isinstance(value, tvm_ffi.Array) else value
 
 
 TARGET = _Tvm()
