@@ -108,8 +108,6 @@ def are_array_lists(samples: Sequence[Any], with_arrays: bool) -> bool:
 
 def may_have_axes(sample: object) -> bool:
     """An unknown array is not asked, since reading it may be costly or possible only once."""
-    if type(sample) is list:
-        return True
     if isinstance(sample, (np.ndarray, torch.Tensor)):
         return sample.ndim > 0
     return not isinstance(sample, _SCALARS)

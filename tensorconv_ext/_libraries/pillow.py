@@ -57,11 +57,9 @@ def _refuse_palette(image: Any, dtype: torch.dtype | None, index: int | None = N
 
 def _refuse_mixed_modes(images: list[Any]) -> None:
     """Modes that differ in their number of channels are left to the check of the shapes."""
-    first = None
-    for index, image in enumerate(images):
-        if not isinstance(image, Image.Image):
-            continue
-        first = index if first is None else first
+    found = [index for index, image in enumerate(images) if isinstance(image, Image.Image)]
+    for index in found[1:]:
+        image, first = images[index], found[0]
         mode, expected = image.mode, images[first].mode
         if mode == expected or (mode in _GREY_MODES and expected in _GREY_MODES):
             continue
