@@ -62,7 +62,7 @@ class Target:
         assert handed is not None
         return handed[1][0]
 
-    def run(self, device: int, work: Callable[[], Any]) -> Any:
+    def run(self, device: int, work: Callable[[], Any], /) -> Any:
         """Calls `work` with the library on that device, and on torch's current stream."""
         return work()
 
