@@ -12,7 +12,7 @@ import torch
 import tvm_ffi
 
 from ... import _C
-from ..._containers.kinds import Container, Entries, Items
+from ..._containers.kinds import Container, Items
 from ..._kernels.streams import hand_back
 from ..._kernels.target import Target
 from ..._registry import tables
@@ -109,16 +109,21 @@ class _Sequence(Items):
         return tuple(children[:-1]) if isinstance(self.value, tuple) else children[:-1]
 
 
-class _Mapping(Entries):
+class _Mapping(Container):
     """It becomes a dict. The keys that are tensors are children too, after the values."""
 
     def children(self) -> list[Any]:
-        return [*self.value.values(), *filter(TARGET.is_array, self.keys), _END]
+        entries = dict(iter(self.value.items()))  # each pass over one of TVM's is slow
+        self.keys = list(entries)
+        self.tensor_keys = [key for key in entries if isinstance(key, tvm_ffi.Tensor)]
+        return [*entries.values(), *self.tensor_keys, _END]
 
     def rebuild(self, children: list[Any]) -> Any:
-        tensors = iter(children[len(self.keys) :])
-        keys = [next(tensors) if TARGET.is_array(key) else key for key in self.keys]
-        return dict(zip(keys, children, strict=False))
+        keys = self.keys
+        if self.tensor_keys:
+            tensors = iter(children[len(keys) :])
+            keys = [next(tensors) if isinstance(key, tvm_ffi.Tensor) else key for key in keys]
+        return dict(zip(keys, children))  # noqa: B905
 
 
 def _open(value: object, is_one_tensor: bool) -> Container | None:
