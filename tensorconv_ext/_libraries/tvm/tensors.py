@@ -12,7 +12,7 @@ import torch
 import tvm_ffi
 
 from ... import _C
-from ..._containers.kinds import Container, Items
+from ..._containers.kinds import Container
 from ..._kernels.streams import hand_back
 from ..._kernels.target import Target
 from ..._registry import tables
@@ -99,11 +99,13 @@ def _to_tvm(x: Any, device: Any, copy: bool | None) -> Any:
     return _through_numpy(t, target)
 
 
-class _Sequence(Items):
+class _Sequence(Container):
     """It becomes a list or a tuple. TVM's containers would turn the tensors back into its own."""
 
     def children(self) -> list[Any]:
-        return [*self.value, _END]
+        items = list(self.value)
+        self.keys = range(len(items))
+        return [*items, _END]
 
     def rebuild(self, children: list[Any]) -> Any:
         return tuple(children[:-1]) if isinstance(self.value, tuple) else children[:-1]
@@ -134,11 +136,11 @@ def _open(value: object, is_one_tensor: bool) -> Container | None:
 
 def _from_container(x: Any) -> Any:
     """from_tvm() of anything but one tensor."""
-    if not isinstance(x, _SEQUENCES + _MAPPINGS):
-        raise TypeError(f"from_tvm() takes TVM tensors, not {type(x).__name__}")
     replacements: dict[int, Any] = {id(_END): None}
     tree, leaves = _C.flatten(x, _open, "container", "x", replacements)
     for leaf in leaves:
+        if not isinstance(leaf, (tvm_ffi.Tensor, list)):
+            raise TypeError(f"from_tvm() takes TVM tensors, not {type(leaf).__name__}")
         # A list of numbers or strings is one leaf. As a tuple it is opened, for its item's error.
         replacements[id(leaf)] = _C.from_tvm(tuple(leaf) if isinstance(leaf, list) else leaf)
     return _C.unflatten(tree, [])
