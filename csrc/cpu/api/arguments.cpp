@@ -39,14 +39,16 @@ Signature::Values Signature::bind(PyObject* self, Call call, Request* request) c
            " positional argument(s), but got ", call.positional);
   }
   Values given{}, passed{self};
-  std::copy_n(call.arguments, call.positional, given.begin());
+  for (Py_ssize_t i = 0; i < call.positional; ++i) given[i] = call.arguments[i];
+  size_t end = std::max<size_t>(call.positional, required_);  // all later ones are absent
   for (Py_ssize_t i = 0; call.keywords && i < PyTuple_GET_SIZE(call.keywords); ++i) {
     PyObject* name = PyTuple_GET_ITEM(call.keywords, i);
-    PyObject*& value = given[find(name)];
-    if (value) refuse(PyExc_TypeError, function_, "() got ", brief_repr(name), " twice");
-    value = call.arguments[call.positional + i];
+    const size_t index = find(name);
+    if (given[index]) refuse(PyExc_TypeError, function_, "() got ", brief_repr(name), " twice");
+    given[index] = call.arguments[call.positional + i];
+    end = std::max(end, index + 1);
   }
-  for (size_t i = 0, next = takes_self_; i < count_; ++i) {
+  for (size_t i = 0, next = takes_self_; i < end; ++i) {
     PyObject* value = i >= required_ && given[i] == Py_None ? nullptr : given[i];
     if (!value && i < required_)
       refuse(PyExc_TypeError, function_, "() is missing its argument ", brief_repr(names_[i]));
