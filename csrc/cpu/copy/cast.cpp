@@ -171,10 +171,8 @@ TC_VECTOR_CODE void vector_loop(const char* __restrict src, char* __restrict dst
 
 Loop find_loop(ScalarType from, ScalarType to) {
   Loop loop = nullptr;
-  visit_dtype(from, [&](auto from_tag) {
-    visit_dtype(to, [&](auto to_tag) {
-      using From = typename decltype(from_tag)::type;
-      using To = typename decltype(to_tag)::type;
+  visit_dtype(from, [&]<class From>(Tag<From>) {
+    visit_dtype(to, [&]<class To>(Tag<To>) {
       constexpr bool both_wide = std::is_same_v<From, Wide<From>> && std::is_same_v<To, Wide<To>>;
       if constexpr (both_wide || std::is_same_v<Wide<From>, To> || std::is_same_v<From, Wide<To>>)
         loop = use_vectors ? vector_loop<From, To> : scalar_loop<From, To>;
@@ -230,9 +228,7 @@ TC_VECTOR_CODE void channel_to_floats(const char* __restrict src, int64_t stride
 }
 
 ScalarType widened(ScalarType dtype) {
-  visit_dtype(dtype, [&](auto tag) {
-    dtype = c10::CppTypeToScalarType<Wide<typename decltype(tag)::type>>::value;
-  });
+  visit_dtype(dtype, [&]<class T>(Tag<T>) { dtype = c10::CppTypeToScalarType<Wide<T>>::value; });
   return dtype;
 }
 
@@ -254,10 +250,8 @@ Caster::Caster(ScalarType from, ScalarType to, bool unit_range)
 
 Caster::StridedLoop Caster::strided_loop(ScalarType from, ScalarType to) {
   StridedLoop loop = nullptr;
-  visit_dtype(from, [&](auto from_tag) {
-    visit_dtype(to, [&](auto to_tag) {
-      using From = typename decltype(from_tag)::type;
-      using To = typename decltype(to_tag)::type;
+  visit_dtype(from, [&]<class From>(Tag<From>) {
+    visit_dtype(to, [&]<class To>(Tag<To>) {
       if constexpr (std::is_same_v<From, Wide<From>> && std::is_same_v<To, Wide<To>> &&
                     sizeof(From) >= 4 && sizeof(To) >= 4 && sizeof(From) + sizeof(To) > 8)
         loop = cast_strided<From, To>;

@@ -35,7 +35,7 @@ Range range_of() {
 
 Range range_of(ScalarType dtype) {
   Range range;
-  visit_dtype(dtype, [&](auto tag) { range = range_of<typename decltype(tag)::type>(); });
+  visit_dtype(dtype, [&]<class T>(Tag<T>) { range = range_of<T>(); });
   return range;
 }
 
@@ -137,8 +137,7 @@ void Fit::limit_floats(ScalarType to) {
 
 Fit::Fit(ScalarType from, ScalarType to, bool exact) {
   if (from == to || from == ScalarType::Bool) return;
-  visit_dtype(from, [&](auto tag) {
-    using T = typename decltype(tag)::type;
+  visit_dtype(from, [&]<class T>(Tag<T>) {
     if constexpr (c10::is_complex<T>::value) {
       if (!c10::isComplexType(to) && to != ScalarType::Bool)
         find_ = [](const Fit&, const char*, int64_t) { return int64_t{}; };

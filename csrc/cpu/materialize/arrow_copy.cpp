@@ -120,8 +120,7 @@ class ArrayCopier {
   }
 
   void store(char* buffer, int64_t position, ScalarType dtype, int64_t value) const {
-    Indices{buffer, dtype}.visit([&](auto tag) {
-      using T = typename decltype(tag)::type;
+    Indices{buffer, dtype}.visit([&]<class T>(Tag<T>) {
       if (!std::in_range<T>(value)) column_.malformed("an offset overflows");
       reinterpret_cast<T*>(buffer)[position] = static_cast<T>(value);
     });

@@ -1,19 +1,10 @@
 #include "cpu/materialize/decode.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace tc {
 namespace {
-
-// Calls `visitor(Tag<T>{})` for an integer type of that size. No encoded value has more than 8
-// bytes.
-template <class Visitor>
-void visit_size(int64_t size, Visitor&& visitor) {
-  size == 1   ? visitor(Tag<uint8_t>{})
-  : size == 2 ? visitor(Tag<uint16_t>{})
-  : size == 4 ? visitor(Tag<uint32_t>{})
-              : visitor(Tag<uint64_t>{});
-}
 
 void unpack_bits(const Encoding& bits, int64_t first, int64_t count, char* dst) {
   const Validity ones{reinterpret_cast<const uint8_t*>(bits.data), bits.first + first};
@@ -81,8 +72,7 @@ struct Decoder {
       const char* value = encoding.data + (first + i) * format.bytes;
       uint64_t bits = 0;
       if (dtype == ScalarType::Double) {
-        const double nearest = decimal_as_double(value, format);
-        std::memcpy(&bits, &nearest, sizeof bits);
+        bits = std::bit_cast<uint64_t>(decimal_as_double(value, format));
       } else {
         decimal_as_integer(value, format, dtype, bits);
       }
@@ -94,13 +84,13 @@ struct Decoder {
     const Block& from = encoding.values;
     const int64_t width = encoding.width, base = encoding.first;
     if (width == 1 && !from.encoding && !encoding.validity.bits) {
-      return encoding.indices.visit(
-          [&, indices = encoding.indices.data, data = from.view.data](auto tag) {
-            for (int64_t i = 0; i < entries; ++i) {
-              const int64_t index = load_at<typename decltype(tag)::type>(indices, first + i);
-              dst[i] = load_at<T>(data, index - base);
-            }
-          });
+      const char *indices = encoding.indices.data, *data = from.view.data;
+      return encoding.indices.visit([=]<class Index>(Tag<Index>) {
+        for (int64_t i = 0; i < entries; ++i) {
+          const int64_t index = load_at<Index>(indices, first + i);
+          dst[i] = load_at<T>(data, index - base);
+        }
+      });
     }
     for (int64_t i = first; i < first + entries; ++i, dst += width) {
       if (encoding.validity.is_null(i)) {
@@ -129,10 +119,14 @@ struct Decoder {
 }  // namespace
 
 void decode(const Block& block, int64_t first, int64_t count, char* dst) {
-  visit_size(item_size(block.view.dtype), [&](auto tag) {
-    using T = typename decltype(tag)::type;
-    Decoder<T>::values(block, first, count, reinterpret_cast<T*>(dst));
-  });
+  const auto decode_as = [&]<class T>(T* values) {
+    Decoder<T>::values(block, first, count, values);
+  };
+  const int64_t size = item_size(block.view.dtype);  // no encoded value has more than 8 bytes
+  size == 1   ? decode_as(reinterpret_cast<uint8_t*>(dst))
+  : size == 2 ? decode_as(reinterpret_cast<uint16_t*>(dst))
+  : size == 4 ? decode_as(reinterpret_cast<uint32_t*>(dst))
+              : decode_as(reinterpret_cast<uint64_t*>(dst));
   for (int64_t i = 0, end = block.view.nonzero_is_true ? count : 0; i < end; ++i)
     dst[i] = dst[i] != 0;
 }

@@ -3,10 +3,9 @@
 #include "cpu/compat/cpython.h"
 #include "cpu/copy/cast_value.h"
 #include "cpu/core/error.h"
+#include "cpu/core/unaligned.h"
 #include "cpu/read/source.h"
 #include "cpu/scan/number.h"
-
-#include <cstring>
 
 namespace tc {
 namespace {
@@ -38,16 +37,6 @@ Number read_exactly(PyObject* object, bool integral) {
   return number;
 }
 
-c10::complex<double> stored_value(ScalarType dtype, const char* element) {
-  c10::complex<double> value;
-  visit_dtype(dtype, [&](auto tag) {
-    typename decltype(tag)::type stored;
-    std::memcpy(static_cast<void*>(&stored), element, sizeof(stored));
-    value = cast_value<c10::complex<double>>(stored);
-  });
-  return value;
-}
-
 // Whether rounding is all that happened to it: nothing became infinite or NaN, or stopped being so.
 bool only_rounded(double given, double stored) {
   return std::fpclassify(given) == std::fpclassify(stored) ||
@@ -61,7 +50,10 @@ c10::Scalar store_fill_value(PyObject* value, ScalarType dtype, char* element, c
   const Number number = read_exactly(plain_number(value, name).get(), integral);
   const double real = number.value.real();
   if (store_number(number, dtype, element)) {
-    const c10::complex<double> stored = stored_value(dtype, element);
+    c10::complex<double> stored;
+    visit_dtype(dtype, [&]<class T>(Tag<T>) {
+      stored = cast_value<c10::complex<double>>(load_at<T>(element, 0));
+    });
     if (integral ? stored == number.value
                  : only_rounded(real, stored.real()) &&
                        only_rounded(number.value.imag(), stored.imag())) {

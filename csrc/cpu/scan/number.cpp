@@ -43,8 +43,7 @@ Number from_numpy_scalar(PyObject* scalar) {
   const Ref descr = checked(reinterpret_cast<PyObject*>(PyArray_DescrFromScalar(scalar)));
   Number number{from_numpy_dtype(reinterpret_cast<PyArray_Descr*>(descr.get()), scalar),
                 Number::Real, 0, 0.0};
-  visit_dtype(number.natural, [&](auto tag) {
-    using T = typename decltype(tag)::type;
+  visit_dtype(number.natural, [&]<class T>(Tag<T>) {
     T value{};
     if (find_dtype(number.natural)->kind) {
       PyArray_ScalarAsCtype(scalar, &value);
@@ -124,9 +123,7 @@ Number read_number(PyObject* object, std::optional<ScalarType> target) {
 
 bool store_number(const Number& number, ScalarType dtype, char* dst) {
   bool fits = false;
-  visit_dtype(dtype, [&](auto tag) {
-    fits = store_as(number, *reinterpret_cast<typename decltype(tag)::type*>(dst));
-  });
+  visit_dtype(dtype, [&]<class T>(Tag<T>) { fits = store_as(number, *reinterpret_cast<T*>(dst)); });
   return fits;
 }
 

@@ -66,9 +66,7 @@ int64_t store_numbers(PyObject* const* items, int64_t count, const KnownTypes& k
 
 template <class T, class Wider>
 Wider read_scalar(PyObject* scalar) {
-  T value;
-  std::memcpy(static_cast<void*>(&value), scalar_bytes(scalar), sizeof(T));
-  return static_cast<Wider>(value);
+  return static_cast<Wider>(load_at<T>(scalar_bytes(scalar), 0));
 }
 
 }  // namespace
@@ -98,8 +96,7 @@ void KnownTypes::note_number(PyObject* number, ScalarType natural, ScalarType dt
     complex = type;
   } else if (is_plain_numpy_number(number)) {
     if (natural == dtype) numpy_scalar = type;
-    visit_dtype(natural == dtype ? ScalarType::Undefined : natural, [&](auto tag) {
-      using T = typename decltype(tag)::type;
+    visit_dtype(natural == dtype ? ScalarType::Undefined : natural, [&]<class T>(Tag<T>) {
       if constexpr (std::is_floating_point_v<T> || std::is_same_v<T, c10::Half>) {
         numpy_real = type;
         read_real = read_scalar<T, double>;
@@ -118,7 +115,7 @@ void count_up(int64_t first, int64_t step, int64_t count, char* dst) {
 
 NumberLoop number_loop(ScalarType dtype) {
   NumberLoop loop = nullptr;
-  visit_dtype(dtype, [&](auto tag) { loop = store_numbers<typename decltype(tag)::type>; });
+  visit_dtype(dtype, [&]<class T>(Tag<T>) { loop = store_numbers<T>; });
   return loop;
 }
 
