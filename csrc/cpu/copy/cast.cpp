@@ -236,6 +236,7 @@ ScalarType widened(ScalarType dtype) {
 
 Caster::Caster(ScalarType from, ScalarType to, bool unit_range)
     : from_size_(item_size(from)), to_size_(item_size(to)) {
+  if (from == to && to != ScalarType::Bool && !unit_range) return;
   if (unit_range) {
     from = widened(to);
     steps_.push_back(from == ScalarType::Double ? unit_range_loop<double>()

@@ -5,6 +5,8 @@
 
 #include <c10/util/SmallVector.h>
 
+#include <cstring>
+
 namespace tc {
 
 // Buffers of this many elements stay in the L1 cache.
@@ -15,9 +17,10 @@ class Caster {
  public:
   Caster(ScalarType from, ScalarType to, bool unit_range = false);
 
-  // `src` may be misaligned.
+  // `src` may be misaligned. Within one dtype the bits stay, except that a true bool becomes 1.
   void operator()(const char* src, char* dst, int64_t count) const {
     if (steps_.size() == 1) return steps_[0](src, dst, count);
+    if (steps_.empty()) return void(std::memcpy(dst, src, count * to_size_));
     cast_in_steps(src, dst, count);
   }
 

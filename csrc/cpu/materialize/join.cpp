@@ -28,10 +28,8 @@ void write_column(c10::ArrayRef<Block> blocks, char* dst, ScalarType to, const D
   // Setting up the copy engine costs as much as copying a few thousand values.
   constexpr int64_t kLongestPlainCopy = 16 * kRunLength;
   const ForeignView& model = blocks[0].view;
-  const int64_t to_size = item_size(to);
-  const bool packed = dst_strides == c_strides(model.shape, to_size);
-  std::optional<Caster> cast;
-  if (model.dtype != to || to == ScalarType::Bool) cast.emplace(model.dtype, to);
+  const bool packed = dst_strides == c_strides(model.shape, item_size(to));
+  const Caster cast(model.dtype, to);
   for (const Block& block : blocks) {
     const ForeignView& view = block.view;
     char* out = std::exchange(dst, dst + view.shape[0] * dst_strides[0]);
@@ -45,10 +43,8 @@ void write_column(c10::ArrayRef<Block> blocks, char* dst, ScalarType to, const D
         copy_on_host(copy_job(slice, out + top * dst_strides[0], to, dst_strides));
         return true;
       });
-    } else if (!cast) {
-      std::memcpy(out, view.data, count * to_size);
     } else {
-      (*cast)(view.data, out, count);
+      cast(view.data, out, count);
     }
   }
 }

@@ -73,25 +73,20 @@ void PaddedBuffer::write(size_t row, const Source& source) const {
   }
 }
 
-void PaddedBuffer::write_packed(const ForeignView& values, const int64_t* starts, size_t first_row,
-                                size_t rows) const {
-  const int64_t from_size = item_size(values.dtype), to_size = item_size(layout_.dtype);
-  const int64_t width = strides_[0] / to_size;
-  std::optional<Caster> cast;
-  if (values.dtype != layout_.dtype || values.dtype == ScalarType::Bool) {
-    cast.emplace(values.dtype, layout_.dtype);
-  }
+void PaddedBuffer::write(ArrowLists::Chunk& chunk, const int64_t* starts) const {
+  if (!data_) return;
+  wait_for_downloads(chunk.values, layout_.device, true);
+  const ForeignView values = packed_values(std::move(chunk.values));
+  const int64_t from_size = item_size(values.dtype), width = strides_[0] / item_size(layout_.dtype);
+  const Caster cast(values.dtype, layout_.dtype);
   const auto copy_row = [&](size_t row, char* dst) {
     const int64_t count = layout_.lengths[row] * width;
-    if (count == 0) return;
-    const char* src = values.data + starts[row] * width * from_size;
-    if (cast) return (*cast)(src, dst, count);
-    std::memcpy(dst, src, count * to_size);
+    if (count > 0) cast(values.data + starts[row] * width * from_size, dst, count);
   };
   const int64_t step = strides_[0], row_bytes = layout_.shape[1] * step;
-  for_pieces(rows, row_bytes, [&](int64_t first, int64_t last) {
-    size_t row = first_row + first;
-    const size_t end = first_row + last;
+  for_pieces(chunk.rows, row_bytes, [&](int64_t first, int64_t last) {
+    size_t row = chunk.first_row + first;
+    const size_t end = chunk.first_row + last;
     if (row_bytes > kShortRow) {
       for (; row < end; ++row) copy_row(row, open(row));
     }
@@ -104,15 +99,6 @@ void PaddedBuffer::write_packed(const ForeignView& values, const int64_t* starts
       }
     }
   });
-}
-
-void PaddedBuffer::write(ArrowLists& lists) const {
-  if (!data_) return;
-  for (ArrowLists::Chunk& chunk : lists.chunks) {
-    wait_for_downloads(chunk.values, layout_.device, true);
-    write_packed(packed_values(std::move(chunk.values)), lists.starts.data(), chunk.first_row,
-                 chunk.rows);
-  }
 }
 
 at::Tensor PaddedBuffer::finish() {

@@ -33,16 +33,14 @@ class PaddedBuffer {
   // Fills the row from a host source of its shape: a View, Parts or Lazy.
   void write(size_t row, const Source& source) const;
 
-  // Fills all rows.
-  void write(ArrowLists& lists) const;
+  // Fills the rows of a chunk, and uses up its values. `starts` are those of its ArrowLists.
+  void write(ArrowLists::Chunk& chunk, const int64_t* starts) const;
 
   // The result on its device.
   at::Tensor finish();
 
  private:
   void fill(char* dst, int64_t bytes) const;
-  void write_packed(const ForeignView& values, const int64_t* starts, size_t first_row,
-                    size_t rows) const;
 
   const PadLayout& layout_;
   at::Tensor tensor_;

@@ -223,7 +223,7 @@ Padded pad_lists(ArrowLists& lists, const PadOptions& options, const Request& re
   }
   check_cast(lists, layout.dtype);
   PaddedBuffer buffer(layout, request);
-  buffer.write(lists);
+  for (ArrowLists::Chunk& chunk : lists.chunks) buffer.write(chunk, lists.starts.data());
   return with_mask(buffer.finish(), layout, options, request);
 }
 
