@@ -1,85 +1,79 @@
 #include "cpu/copy/changes.h"
 
+#include "cpu/copy/copier.h"
 #include "cpu/copy/parallel.h"
 #include "cpu/core/unaligned.h"
-
-#include <c10/util/accumulate.h>
 
 namespace tc {
 namespace {
 
 constexpr int64_t kTileElements = 4096, kTransposedColumns = 16;
 
-struct ChangedAxis {
-  int64_t length = 1, src_stride = 0, dst_stride = 0;
-};
-
 template <class Word>
-void store_each_change(const char* after, const char* before, char* dst, ChangedAxis axis) {
+void store_each_change(const char* after, const char* before, char* dst, Axis axis) {
   char discarded[sizeof(Word)];  // choosing an address is faster than a branch on the data
   for (int64_t i = 0; i < axis.length; ++i) {
-    const Word value = load_at<Word>(after + i * axis.src_stride, 0);
-    char* const targets[] = {discarded, dst + i * axis.dst_stride};
-    const bool changed = value != load_at<Word>(before + i * axis.src_stride, 0);
+    const Word value = load_at<Word>(after + i * axis.src, 0);
+    char* const targets[] = {discarded, dst + i * axis.dst};
+    const bool changed = value != load_at<Word>(before + i * axis.src, 0);
     std::memcpy(targets[changed], &value, sizeof(Word));
   }
 }
 
 // Most blocks of a packed source have changed everywhere or nowhere, which vectors tell quickly.
 template <class Word>
-void store_changed_run(const char* after, const char* before, char* dst, ChangedAxis axis) {
+void store_changed_run(const char* after, const char* before, char* dst, Axis axis) {
   constexpr int64_t kBlock = 32, kSize = sizeof(Word);
-  for (; axis.src_stride == kSize && axis.length >= kBlock; axis.length -= kBlock) {
+  for (; axis.src == kSize && axis.length >= kBlock; axis.length -= kBlock) {
     Word changes = 0;
     for (int64_t i = 0; i < kBlock; ++i)
       changes += load_at<Word>(after, i) != load_at<Word>(before, i);
-    if (changes == kBlock && axis.dst_stride == kSize) {
+    if (changes == kBlock && axis.dst == kSize) {
       std::memcpy(dst, after, kBlock * kSize);
     } else if (changes == kBlock) {
       for (int64_t i = 0; i < kBlock; ++i)
-        std::memcpy(dst + i * axis.dst_stride, after + i * kSize, kSize);
+        std::memcpy(dst + i * axis.dst, after + i * kSize, kSize);
     } else if (changes != 0) {
-      store_each_change<Word>(after, before, dst, {kBlock, kSize, axis.dst_stride});
+      store_each_change<Word>(after, before, dst, {kBlock, kSize, axis.dst});
     }
     after += kBlock * kSize;
     before += kBlock * kSize;
-    dst += kBlock * axis.dst_stride;
+    dst += kBlock * axis.dst;
   }
   store_each_change<Word>(after, before, dst, axis);
 }
 
 template <class Word>
-void store_changed_tile(const char* after, const char* before, char* dst, ChangedAxis rows,
-                        ChangedAxis columns) {
+void store_changed_tile(const char* after, const char* before, char* dst, Axis rows, Axis columns) {
   if (columns.length < kTransposedColumns && rows.length > columns.length) std::swap(rows, columns);
   for (int64_t row = 0; row < rows.length; ++row) {
-    const int64_t from = row * rows.src_stride;
-    store_changed_run<Word>(after + from, before + from, dst + row * rows.dst_stride, columns);
+    const int64_t from = row * rows.src;
+    store_changed_run<Word>(after + from, before + from, dst + row * rows.dst, columns);
   }
 }
 
 }  // namespace
 
 void store_changes(CopyJob job, const char* before) {
-  if (c10::multiply_integers(job.shape) == 0) return;
+  if (count_elements(job.shape) == 0) return;
   job.merge_axes();
-  c10::SmallVector<ChangedAxis, 8> outer(1);
+  c10::SmallVector<Axis, 8> outer(1);
   for (size_t i = 0; i < job.shape.size(); ++i)
     outer.push_back({job.shape[i], job.src_strides[i], job.dst_strides[i]});
 
   // A tile spans the destination's densest axis and the source's densest other one.
-  const ChangedAxis columns = outer.pop_back_val();
+  const Axis columns = outer.pop_back_val();
   std::sort(outer.begin() + 1, outer.end(),
-            [](const ChangedAxis& a, const ChangedAxis& b) { return a.src_stride > b.src_stride; });
-  const ChangedAxis rows = outer.pop_back_val();
-  const bool transposed = rows.length > 1 && rows.src_stride < columns.src_stride;
+            [](const Axis& a, const Axis& b) { return a.src > b.src; });
+  const Axis rows = outer.pop_back_val();
+  const bool transposed = rows.length > 1 && rows.src < columns.src;
   const int64_t width = std::min(columns.length, transposed ? kTransposedColumns : kTileElements);
   const int64_t height = std::min(rows.length, kTileElements / width);
   const int64_t across = at::divup(columns.length, width), down = at::divup(rows.length, height);
   int64_t tiles = across * down;
-  for (const ChangedAxis& axis : outer) tiles *= axis.length;
+  for (const Axis& axis : outer) tiles *= axis.length;
 
-  const auto size = static_cast<int64_t>(c10::elementSize(job.from));
+  const int64_t size = item_size(job.from);
   const auto store = size == 1   ? store_changed_tile<uint8_t>
                      : size == 2 ? store_changed_tile<uint16_t>
                      : size == 4 ? store_changed_tile<uint32_t>
@@ -87,17 +81,17 @@ void store_changes(CopyJob job, const char* before) {
   for_pieces(tiles, width * height * size, [&](int64_t first, int64_t last) {
     for (int64_t tile = first; tile < last; ++tile) {
       const int64_t column = tile % across * width, row = tile / across % down * height;
-      int64_t from = row * rows.src_stride + column * columns.src_stride;
-      int64_t to = row * rows.dst_stride + column * columns.dst_stride;
+      int64_t from = row * rows.src + column * columns.src;
+      int64_t to = row * rows.dst + column * columns.dst;
       int64_t rest = tile / across / down;
       for (auto axis = outer.rbegin(); axis != outer.rend(); ++axis) {
-        from += rest % axis->length * axis->src_stride;
-        to += rest % axis->length * axis->dst_stride;
+        from += rest % axis->length * axis->src;
+        to += rest % axis->length * axis->dst;
         rest /= axis->length;
       }
       store(job.src + from, before + from, job.dst + to,
-            {std::min(height, rows.length - row), rows.src_stride, rows.dst_stride},
-            {std::min(width, columns.length - column), columns.src_stride, columns.dst_stride});
+            {std::min(height, rows.length - row), rows.src, rows.dst},
+            {std::min(width, columns.length - column), columns.src, columns.dst});
     }
   });
 }
