@@ -47,7 +47,7 @@ class Interleaver {
       if (from == to && to != ScalarType::Bool) continue;
       reading.caster = static_cast<int8_t>(casters_.size());
       casters_.emplace_back(from, to);
-      reading.checked = !fits_.emplace_back(from, to, exact).always();
+      fits_.emplace_back(from, to, exact);
     }
     band_rows_ = kRunBytes / largest;
   }
@@ -84,14 +84,7 @@ class Interleaver {
   struct Reading {
     int8_t size = 0;
     int8_t caster = -1;  // the position in `casters_` and `fits_`
-    bool checked = false;
   };
-
-  // Checks a run just before its cast, which then finds the values in the cache.
-  void check(Reading reading, const char* values, int64_t rows) const {
-    if (reading.checked && fits_[reading.caster].first_misfit(values, rows) < rows)
-      all_fit_ = false;
-  }
 
   // Has weave() prefetch `column`. A number past the last column wraps around to the next band.
   void look_ahead(Run& run, const Task& task, int64_t column, int64_t top) const {
@@ -106,9 +99,6 @@ class Interleaver {
   Run packed_run(const Strip& strip, int64_t top, int64_t rows, bool may_cast, char* spare) const {
     const Reading reading = readings_[static_cast<size_t>(strip.dtype)];
     const bool in_place = !strip.encoded && strip.stride == reading.size && !strip.swapped;
-    if (in_place) check(reading, strip.data + top * strip.stride, rows);
-    if (in_place && (reading.caster < 0 || (may_cast && Weaving::casts(strip.dtype, to_))))
-      return {strip.data + top * strip.stride, strip.dtype};
     alignas(kCacheLine) char uncast[kRunBytes];
     char* packed = reading.caster < 0 ? spare : uncast;
     if (strip.encoded) {
@@ -118,9 +108,12 @@ class Interleaver {
       Packer({reading.size, unit, strip.stride}, rows)(strip.data + top * strip.stride, packed,
                                                        rows);
     }
-    if (!in_place) check(reading, packed, rows);
-    if (reading.caster >= 0)
-      casters_[reading.caster](in_place ? strip.data + top * strip.stride : packed, spare, rows);
+    const char* values = in_place ? strip.data + top * strip.stride : packed;
+    if (reading.caster < 0) return {values, to_};
+    // The check comes just before the cast, which then finds the values in the cache.
+    if (fits_[reading.caster].first_misfit(values, rows) < rows) all_fit_ = false;
+    if (in_place && may_cast && Weaving::casts(strip.dtype, to_)) return {values, strip.dtype};
+    casters_[reading.caster](values, spare, rows);
     return {spare, to_};
   }
 
