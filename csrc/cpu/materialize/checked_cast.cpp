@@ -20,71 +20,51 @@ struct Misfit {
   alignas(kLargestItem) char value[kLargestItem];
 };
 
-Misfit misfit_at(int64_t row, int64_t column, ScalarType dtype, const char* value) {
-  Misfit misfit{row, column, dtype, {}};
-  std::memcpy(misfit.value, value, item_size(dtype));
-  return misfit;
-}
-
 // Goes through a strided view in runs, along the axis whose elements lie closest together.
-class RunSearch {
- public:
-  RunSearch(const ForeignView& view, const Fit& fit) : view_(view), fit_(fit) {
-    if (view.c_contiguous()) {
-      shape_ = {count_elements(view.shape)};
-      strides_ = {size_};
-    }
-    for (size_t axis = 0; axis < shape_.size(); ++axis) {
-      const bool closer = shape_[inner_] == 1 || std::abs(strides_[axis]) < std::abs(step());
-      if (shape_[axis] > 1 && closer) inner_ = axis;
-    }
+std::optional<Misfit> search_in_runs(const ForeignView& view, const Fit& fit) {
+  const int64_t size = item_size(view.dtype), total = count_elements(view.shape);
+  const Dims shape = view.c_contiguous() ? Dims{total} : view.shape;
+  const Dims strides = view.c_contiguous() ? Dims{size} : view.strides;
+  size_t inner = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const bool closer = shape[inner] == 1 || std::abs(strides[axis]) < std::abs(strides[inner]);
+    if (shape[axis] > 1 && closer) inner = axis;
   }
-
-  std::optional<Misfit> find() const {
-    const int64_t length = shape_[inner_], each = at::divup(length, kRunLength);
-    const int64_t runs = count_elements(shape_) / length * each;
-    const int64_t longest = std::min(length, kRunLength);
-    const Packer pack({size_, view_.swapped ? swap_unit(view_.dtype) : 1, step()}, longest);
-    const Dims places = c_strides(shape_, 1);
-    const int64_t width = view_.shape.empty() ? 1 : count_elements(view_.shape) / view_.shape[0];
-    const auto search = [&](int64_t run) -> std::optional<Misfit> {
-      const int64_t start = run % each * kRunLength;
-      const char* values = view_.data;
-      int64_t rest = run / each, position = 0;  // in C order
-      for (size_t axis = shape_.size(); axis-- > 0;) {
-        const int64_t index = axis == inner_ ? start : rest % shape_[axis];
-        if (axis != inner_) rest /= shape_[axis];
-        values += index * strides_[axis];
-        position += index * places[axis];
+  const int64_t length = shape[inner], each = at::divup(length, kRunLength);
+  const int64_t runs = total / length * each, longest = std::min(length, kRunLength);
+  const Packer pack({size, view.swapped ? swap_unit(view.dtype) : 1, strides[inner]}, longest);
+  const Dims places = c_strides(shape, 1);
+  const int64_t width = view.shape.empty() ? 1 : total / view.shape[0];
+  const auto search = [&](int64_t run) -> std::optional<Misfit> {
+    const int64_t start = run % each * kRunLength;
+    const char* values = view.data;
+    int64_t rest = run / each, position = 0;  // in C order
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      const int64_t index = axis == inner ? start : rest % shape[axis];
+      if (axis != inner) rest /= shape[axis];
+      values += index * strides[axis];
+      position += index * places[axis];
+    }
+    const int64_t count = std::min(kRunLength, length - start);
+    alignas(kLargestItem) char packed[kRunLength * kLargestItem];
+    if (!pack.trivial()) pack(std::exchange(values, packed), packed, count);
+    const int64_t found = fit.first_misfit(values, count);
+    if (found == count) return std::nullopt;
+    position += found * places[inner];
+    Misfit misfit{position / width, position % width, view.dtype, {}};
+    std::memcpy(misfit.value, values + found * size, size);
+    return misfit;
+  };
+  std::atomic<int64_t> first = runs;
+  for_pieces(runs, longest * size, [&](int64_t run, int64_t end) {
+    for (; run < end && run < first.load(std::memory_order_relaxed); ++run) {
+      if (!search(run)) continue;
+      for (int64_t seen = first; run < seen && !first.compare_exchange_weak(seen, run);) {
       }
-      const int64_t count = std::min(kRunLength, length - start);
-      alignas(kLargestItem) char packed[kRunLength * kLargestItem];
-      if (!pack.trivial()) pack(std::exchange(values, packed), packed, count);
-      const int64_t found = fit_.first_misfit(values, count);
-      if (found == count) return std::nullopt;
-      position += found * places[inner_];
-      return misfit_at(position / width, position % width, view_.dtype, values + found * size_);
-    };
-    std::atomic<int64_t> first = runs;
-    for_pieces(runs, longest * size_, [&](int64_t run, int64_t end) {
-      for (; run < end && run < first.load(std::memory_order_relaxed); ++run) {
-        if (!search(run)) continue;
-        for (int64_t seen = first; run < seen && !first.compare_exchange_weak(seen, run);) {
-        }
-      }
-    });
-    return first < runs ? search(first) : std::nullopt;
-  }
-
- private:
-  int64_t step() const { return strides_[inner_]; }
-
-  const ForeignView& view_;
-  const Fit& fit_;
-  const int64_t size_ = item_size(view_.dtype);
-  Dims shape_ = view_.shape, strides_ = view_.strides;
-  size_t inner_ = 0;
-};
+    }
+  });
+  return first < runs ? search(first) : std::nullopt;
+}
 
 std::optional<Misfit> find_misfit(const ForeignView& view, const Fit& fit) {
   if (fit.always() || view.empty()) return std::nullopt;
@@ -93,7 +73,7 @@ std::optional<Misfit> find_misfit(const ForeignView& view, const Fit& fit) {
   if (count <= 16 * kRunLength && !view.swapped && view.c_contiguous() &&
       fit.first_misfit(view.data, count) == count)
     return std::nullopt;
-  return RunSearch(view, fit).find();
+  return search_in_runs(view, fit);
 }
 
 // Among `rows` rows of the block, from row `first` on. Only the values that rows use are looked at.
