@@ -1,16 +1,19 @@
 #include "cpu/materialize/materialize.h"
 
 #include "cpu/compat/copy_on_write.h"
+#include "cpu/compat/cpython.h"
 #include "cpu/compat/modes.h"
+#include "cpu/compat/numpy.h"
 #include "cpu/compat/release_guard.h"
+#include "cpu/compat/storage_lease.h"
 #include "cpu/compat/torch_python.h"
 #include "cpu/compat/torch_tensors.h"
 #include "cpu/copy/engine.h"
+#include "cpu/core/export_layout.h"
 #include "cpu/device/cuda.h"
 #include "cpu/materialize/allocate.h"
 #include "cpu/materialize/device_copier.h"
 #include "cpu/materialize/join.h"
-#include "cpu/materialize/round_trip.h"
 #include "cpu/plan/result.h"
 
 #include <ATen/ops/empty_like.h>
@@ -18,6 +21,43 @@
 
 namespace tc {
 namespace {
+
+void drop_first_export(void* exported) {
+  Py_DECREF(static_cast<PyObject*>(exported));
+}
+
+// Follows the bases of memoryviews and ndarrays, up to the first that has to stay alive itself.
+PyObject* behind_plain_arrays(PyObject* object) {
+  while (object) {
+    // The attribute `obj` raises for a released memoryview, whose base may be gone.
+    if (PyMemoryView_Check(object)) {
+      const Ref base = Ref::steal(PyObject_GetAttr(object, TC_NAME("obj")));
+      if (!base) PyErr_Clear();
+      object = base.get();
+    } else if (dies_quietly(object, &PyArray_Type)) {
+      object = PyArray_BASE(as_ndarray(object));
+    } else {
+      break;
+    }
+  }
+  return object;
+}
+
+// An owner for the source's view, if its object is an export or an ndarray of to_numpy(). Else
+// null. Keeping that object would chain each tensor of a loop such as `t = as_tensor(to_numpy(t))`
+// to all the earlier ones. This owner keeps only the first export of the loop.
+Owner first_export_as_owner(const Source& source) {
+  PyObject* exported = behind_plain_arrays(source.object());
+  if (!exported) return {};
+  const StorageLease* lease = Py_TYPE(exported) == ExportObject::type
+                                  ? static_cast<StorageLease*>(exported_view(exported).owner.get())
+                                  : as_lease(exported);
+  if (!lease) return {};
+  constexpr ReleaseFn kDeleter = with_gil<drop_first_export>;
+  if (void* first = context_if_freed_by(lease->memory(), kDeleter))
+    exported = static_cast<PyObject*>(first);
+  return Owner(Py_NewRef(exported), kDeleter);
+}
 
 Owner take_for_sharing(ForeignView& view) {
   return view.holder ? prevent_release(view.take_owner(), view.holder) : view.take_owner();
