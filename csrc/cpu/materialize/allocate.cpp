@@ -19,15 +19,6 @@ namespace {
 constexpr int64_t kLargeAllocation = 4 << 20;
 constexpr int64_t kAlwaysNewPages = 32 << 20;  // glibc reuses no block of this size
 
-// Page faults cost more than the copy itself, unless the pages are huge.
-void prefer_huge_pages([[maybe_unused]] const void* data, [[maybe_unused]] int64_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr uintptr_t kPageMask = (64 << 10) - 1;
-  const auto start = reinterpret_cast<uintptr_t>(data), begin = (start + kPageMask) & ~kPageMask;
-  madvise(reinterpret_cast<void*>(begin), ((start + bytes) & ~kPageMask) - begin, MADV_HUGEPAGE);
-#endif
-}
-
 // Maps the pages in one system call, which is faster than a fault for each.
 void map_pages([[maybe_unused]] uintptr_t begin, [[maybe_unused]] uintptr_t end) {
 #ifdef MADV_POPULATE_WRITE
@@ -37,10 +28,14 @@ void map_pages([[maybe_unused]] uintptr_t begin, [[maybe_unused]] uintptr_t end)
 #endif
 }
 
-// Maps the two ends of a block, which huge pages do not cover.
-void map_small_pages(const void* data, int64_t bytes) {
-  constexpr uintptr_t kHugePageMask = (2 << 20) - 1;
+// Page faults cost more than the copy itself, unless the pages are huge.
+void prefer_huge_pages(const void* data, int64_t bytes) {
+  constexpr uintptr_t kPageMask = (64 << 10) - 1, kHugePageMask = (2 << 20) - 1;
   const auto start = reinterpret_cast<uintptr_t>(data), end = start + bytes;
+  const uintptr_t begin = (start + kPageMask) & ~kPageMask;
+  madvise(reinterpret_cast<void*>(begin), (end & ~kPageMask) - begin, MADV_HUGEPAGE);
+  if (bytes < kAlwaysNewPages) return;
+  // Huge pages do not cover the two ends of the block.
   map_pages(start, (start | kHugePageMask) + 1);
   map_pages(end & ~kHugePageMask, end);
 }
@@ -88,7 +83,6 @@ at::Tensor allocate_staging(IntArrayRef shape, ScalarType dtype, c10::Device dev
   }
   const int64_t bytes = tensor.numel() * item_size(dtype);
   if (bytes >= kLargeAllocation) prefer_huge_pages(tensor.const_data_ptr(), bytes);
-  if (bytes >= kAlwaysNewPages) map_small_pages(tensor.const_data_ptr(), bytes);
   return tensor;
 }
 

@@ -18,12 +18,6 @@
 namespace tc {
 namespace {
 
-void warn_if_imaginary_is_dropped(ScalarType from, ScalarType to) {
-  if (c10::isComplexType(from) && !c10::isComplexType(to) && to != ScalarType::Bool) {
-    warn(PyExc_UserWarning, "casting complex values to a real dtype drops their imaginary parts");
-  }
-}
-
 void write_column(c10::ArrayRef<Block> blocks, char* dst, ScalarType to, const Dims& dst_strides) {
   // Setting up the copy engine costs as much as copying a few thousand values.
   constexpr int64_t kLongestPlainCopy = 16 * kRunLength;
@@ -83,7 +77,9 @@ void write_table(const Source& source, char* dst, ScalarType to, const Dims& dst
 }  // namespace
 
 CopyJob copy_job(const ForeignView& view, void* dst, ScalarType to, Dims dst_strides) {
-  warn_if_imaginary_is_dropped(view.dtype, to);
+  if (c10::isComplexType(view.dtype) && !c10::isComplexType(to) && to != ScalarType::Bool) {
+    warn(PyExc_UserWarning, "casting complex values to a real dtype drops their imaginary parts");
+  }
   return {view.data, view.dtype, view.swapped, static_cast<char*>(dst),
           to,        view.shape, view.strides, std::move(dst_strides)};
 }

@@ -16,8 +16,4 @@ bool is_number(PyObject* object);
 // item's number of axes, or kNotNumbers.
 int number_depth(PyObject* list, c10::function_ref<int(PyObject*)> axes_of = {});
 
-inline bool is_number_list(PyObject* object) {
-  return PyList_Check(object) && number_depth(object) > 0;
-}
-
 }  // namespace tc

@@ -108,11 +108,6 @@ void KnownTypes::note_number(PyObject* number, ScalarType natural, ScalarType dt
   }
 }
 
-void count_up(int64_t first, int64_t step, int64_t count, char* dst) {
-  auto* values = reinterpret_cast<int64_t*>(dst);
-  for (int64_t i = 0; i < count; ++i, first += step) values[i] = first;
-}
-
 NumberLoop number_loop(ScalarType dtype) {
   NumberLoop loop = nullptr;
   visit_dtype(dtype, [&]<class T>(Tag<T>) { loop = store_numbers<T>; });

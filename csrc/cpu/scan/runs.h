@@ -31,9 +31,6 @@ using NumberLoop = int64_t (*)(PyObject* const* items, int64_t count, const Know
                                char* dst);
 NumberLoop number_loop(ScalarType dtype);
 
-// Writes `count` int64 values from `first` on.
-void count_up(int64_t first, int64_t step, int64_t count, char* dst);
-
 // For items that are lists or tuples of numbers, nested as `shape` says. It counts whole items.
 int64_t store_rows(PyObject* const* items, int64_t count, IntArrayRef shape, NumberLoop numbers,
                    const KnownTypes& known, int64_t item_bytes, char* dst);

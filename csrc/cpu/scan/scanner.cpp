@@ -376,7 +376,9 @@ bool Scanner::visit_range(PyObject* range, int64_t length) {
   const bool direct = out_.dtype == ScalarType::Long;
   for (int64_t start = 0; start < length; start += kRunLength) {
     const int64_t count = std::min(kRunLength, length - start);
-    count_up(ends[0] + start * step, step, count, direct ? slot() : scratch_);
+    auto* values = reinterpret_cast<int64_t*>(direct ? slot() : scratch_);
+    for (int64_t i = 0, next = ends[0] + start * step; i < count; ++i, next += step)
+      values[i] = next;
     if (!direct) cast(scratch_, slot(), count);
     filled_ += count;
     tick(count);

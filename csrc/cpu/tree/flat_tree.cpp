@@ -154,7 +154,7 @@ bool FlatTree::classify_node(Node& node, PyObject* open, bool all_are_leaves) {
     node.shape = Shape::Dict;
   } else if (PyTuple_CheckExact(object)) {
     node.shape = Shape::Tuple;
-  } else if (is_number(object) || is_number_list(object)) {
+  } else if (is_number(object) || (PyList_Check(object) && number_depth(object) > 0)) {
     return true;
   } else if (PyList_CheckExact(object) && is_text_list(object)) {
     // A node for each string would cost far more than this copy.
