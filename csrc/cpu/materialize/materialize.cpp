@@ -177,17 +177,6 @@ at::Tensor materialize_foreign(Source& source, const Plan& plan, const Request& 
   return copy_foreign(source, plan.dtype, plan.device, request, plan.unit_range);
 }
 
-void detach_from_producer(Source& source, const Request& request) {
-  if (source.form == Form::Tensor) {
-    const at::Tensor& tensor = unwrap_tensor(source.object());
-    source.replacement = wrap_tensor(run_aten([&] { return tensor.clone(); }));
-  } else if (!source.view.empty()) {
-    const BelowModes below;
-    source.view = owning_view(copy_foreign(source, source.view.dtype, source.view.device, request));
-    source.form = Form::View;
-  }
-}
-
 at::Tensor with_strides(const at::Tensor& tensor, const Request& request) {
   const IntArrayRef strides = *request.stride;
   if (tensor.strides() == strides) return tensor;

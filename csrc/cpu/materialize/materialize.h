@@ -16,9 +16,6 @@ at::Tensor materialize_tensor(const at::Tensor& tensor, const Plan& plan, const 
 at::Tensor copy_foreign(Source& source, ScalarType dtype, c10::Device device,
                         const Request& request, bool unit_range = false);
 
-// Gives an array of any form memory of its own, which its producer cannot change afterwards.
-void detach_from_producer(Source& source, const Request& request);
-
 // The same values with these strides, which the plan has checked.
 at::Tensor with_strides(const at::Tensor& tensor, const Request& request);
 

@@ -7,7 +7,7 @@
 #include "cpu/copy/cast.h"
 #include "cpu/materialize/join.h"
 #include "cpu/materialize/load.h"
-#include "cpu/materialize/materialize.h"
+#include "cpu/plan/plan.h"
 #include "cpu/plan/result.h"
 #include "cpu/read/readers.h"
 #include "cpu/scan/object_array.h"
@@ -69,7 +69,7 @@ void Cursor::read_node(Source& source, size_t depth) const {
       throw NeedsIterator{source.refilled_chunks == 0};
     if (source.form == Form::OneShot) {
       load(source);
-      source.replacement = copy_of(source);
+      source.replacement = wrap_tensor(copy_of(source, options_.sync));
       source.form = Form::Tensor;
     }
   } catch (Refusal& refusal) {
@@ -151,17 +151,6 @@ Source Cursor::open(PyObject* node, size_t depth) {
   too_deep();
 }
 
-Ref Cursor::copy_of(Source& array) const {
-  if (array.form == Form::Tensor) {
-    const at::Tensor& tensor = unwrap_tensor(array.object());
-    return wrap_tensor(run_aten([&] { return tensor.clone(); }));
-  }
-  Request request;
-  request.sync = options_.sync;
-  const c10::Device device = array.view.empty() ? c10::kCPU : array.view.device;
-  return wrap_tensor(copy_foreign(array, array.view.dtype, device, request));
-}
-
 Ref Cursor::freeze(PyObject* node, size_t depth) {
   if (is_builtin_number(node) || PyRange_Check(node)) return Ref::borrow(node);
   if (is_list_or_tuple(node)) {
@@ -176,7 +165,7 @@ Ref Cursor::freeze(PyObject* node, size_t depth) {
     return call(import_attr("copy", "deepcopy").get(), {node});
   if (source.form == Form::Number) return Ref::borrow(source.object());
   if (source.form == Form::Sequence) return freeze_items(iterate(source.object()).get(), depth);
-  Ref copy = copy_of(source);
+  Ref copy = wrap_tensor(copy_of(source, options_.sync));
   const at::Tensor tensor = unwrap_tensor(copy.get());
   // As a tensor of one element it could pass for a number, so tuples stand for its axes.
   const bool is_lone = !is_tensor(node) && tensor.numel() == 1;

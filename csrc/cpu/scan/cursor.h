@@ -80,7 +80,6 @@ class Cursor {
   PyObject* kept_for(PyObject* node) const;
   void keep(const Ref& node, const Source& source);
   Ref freeze_items(PyObject* iterator, size_t depth);
-  Ref copy_of(Source& array) const;
 
   ReadOptions options_;
   const Purpose purpose_;
