@@ -161,7 +161,7 @@ Dims Rows::read_data(Row& row, bool freezes) {
   Part part{before_user_code, {}};
   Assembly found;
   try {
-    found = scan_part(row.object.get(), row_request_, part);
+    found = scan(row.object.get(), row_request_, Purpose::Check, &part);
   } catch (const NeedsIterator&) {
     if (freezes)
       refuse(PyExc_TypeError, "it holds an iterator inside a quantity", kRemedy,

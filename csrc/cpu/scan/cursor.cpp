@@ -55,7 +55,7 @@ Cursor::Cursor(const ReadOptions& options, Purpose purpose)
 }
 
 void Cursor::read_node(Source& source, size_t depth) const {
-  try {
+  at_node(depth, [&] {
     const auto registered =
         purpose_ == Purpose::Measure ? classify(source.object()).registered : nullptr;
     if (auto shape = registered ? declared_shape(source.object(), *registered) : std::nullopt) {
@@ -72,9 +72,7 @@ void Cursor::read_node(Source& source, size_t depth) const {
       source.replacement = wrap_tensor(copy_of(source, options_.sync));
       source.form = Form::Tensor;
     }
-  } catch (Refusal& refusal) {
-    locate(refusal, depth);
-  }
+  });
 }
 
 Dims Cursor::discover_shape(PyObject* root) {
@@ -217,11 +215,6 @@ void Cursor::keep(const Ref& node, const Source& source) {
 
 Path Cursor::position(size_t depth) const {
   return {Dims(path.begin(), path.begin() + depth)};
-}
-
-void Cursor::locate(Refusal& refusal, size_t depth) const {
-  if (depth > 0) refusal.locate(position(depth));
-  throw;
 }
 
 int64_t sequence_length(PyObject* sequence) {

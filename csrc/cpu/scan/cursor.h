@@ -62,8 +62,16 @@ class Cursor {
   // Of the node at `depth` on the current path.
   Path position(size_t depth) const;
 
-  // For the refusal that is being handled. Adds the position, and raises it again.
-  [[noreturn]] void locate(Refusal& refusal, size_t depth) const;
+  // Runs `work` on the node at `depth`, whose position a refusal then gets.
+  template <class Work>
+  auto at_node(size_t depth, const Work& work) const {
+    try {
+      return work();
+    } catch (Refusal& refusal) {
+      if (depth > 0) refusal.locate(position(depth));
+      throw;
+    }
+  }
 
   // A copy of Python data or of an array, which no later step of an iterator can change.
   Ref freeze(PyObject* node, size_t depth);

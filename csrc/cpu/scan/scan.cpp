@@ -84,15 +84,9 @@ at::Tensor convert_short_list(PyObject* data, const Request& request) {
   return whole ? lift(std::move(result)) : at::Tensor();
 }
 
-Assembly scan(PyObject* data, const Request& request, Purpose purpose) {
+Assembly scan(PyObject* data, const Request& request, Purpose purpose, Part* part) {
   Assembly assembly;
-  Scanner(request, purpose, assembly).run(data);
-  return assembly;
-}
-
-Assembly scan_part(PyObject* data, const Request& request, Part& part) {
-  Assembly assembly;
-  Scanner(request, Purpose::Check, assembly, &part).run(data);
+  Scanner(request, purpose, assembly, part).run(data);
   return assembly;
 }
 

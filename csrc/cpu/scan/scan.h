@@ -14,16 +14,14 @@ namespace tc {
 // Undefined for anything else.
 at::Tensor convert_short_list(PyObject* data, const Request& request);
 
-Assembly scan(PyObject* data, const Request& request, Purpose purpose);
-
 // Python data that is one part of a larger result, whose other parts may widen the dtype.
 struct Part {
   c10::function_ref<void()> before_user_code;  // as pending.h means it
   Promotion dtypes;                            // the scan's result: those of its items
 };
 
-// As a scan for Purpose::Check, but it leaves open whether one dtype holds all the items.
-Assembly scan_part(PyObject* data, const Request& request, Part& part);
+// A `part` goes with Purpose::Check, which then leaves open whether one dtype holds all the items.
+Assembly scan(PyObject* data, const Request& request, Purpose purpose, Part* part = nullptr);
 
 // Reads each item before it asks for the next, since the iterator may be refilling one object.
 Assembly scan_iterator(PyObject* iterator, const Request& request);

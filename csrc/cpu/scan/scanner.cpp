@@ -326,13 +326,7 @@ int64_t Scanner::write_run(PyObject* const* items, int64_t count, size_t depth, 
 
 void Scanner::visit_number(PyObject* object, size_t depth) {
   if (depth != ndim()) ragged(depth, "is a number");
-  Number number = [&] {
-    try {
-      return read_number(object, request_.dtype);
-    } catch (Refusal& refusal) {
-      cursor_.locate(refusal, depth);
-    }
-  }();
+  Number number = cursor_.at_node(depth, [&] { return read_number(object, request_.dtype); });
   if (request_.decimals_are_double && number.kind == Number::Real && is_exact_ratio(object))
     number.natural = ScalarType::Double;
   note_dtype(number.natural);
@@ -390,13 +384,8 @@ void Scanner::visit_array(Source& source, size_t depth) {
   const bool as_number = depth == ndim() && !request_.stack_dim && is_lone_element(source);
   if (array_shape(source) != shape_at(depth) && !as_number)
     ragged(depth, "has shape " + tuple_text(array_shape(source)), true);
-  if (request_.as_index && purpose_ == Purpose::Convert) {
-    try {
-      check_indices(source, request_);
-    } catch (Refusal& refusal) {
-      cursor_.locate(refusal, depth);
-    }
-  }
+  if (request_.as_index && purpose_ == Purpose::Convert)
+    cursor_.at_node(depth, [&] { check_indices(source, request_); });
   add_array(source);
 }
 
