@@ -81,9 +81,11 @@ void Scanner::grow() {
   if (!__builtin_mul_overflow(count_elements(out_.shape), size_, &bytes) && data_ &&
       bytes <= buffer.capacity())
     return;
-  Dims expected{std::max(out_.shape[0], growing_->expected_items)};
-  expected.append(out_.shape.begin() + 1, out_.shape.end());
-  check_fits_host(expected, out_.dtype);
+  // The result has to fit with as many items as the iterator has announced.
+  const int64_t items = out_.shape[0];
+  out_.shape[0] = std::max(items, growing_->expected_items);
+  check_fits_host(out_.shape, out_.dtype);
+  out_.shape[0] = items;
   if (!buffer.reserve(bytes)) out_of_memory(out_.shape, out_.dtype);
   data_ = buffer.data();
 }
