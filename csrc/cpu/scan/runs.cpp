@@ -11,7 +11,7 @@
 namespace tc {
 namespace {
 
-bool read_int(PyObject* item, int64_t& value) {
+[[gnu::always_inline]] inline bool read_int(PyObject* item, int64_t& value) {
   if (C10_LIKELY(read_short_int(item, value))) return true;
   int overflow = 0;
   value = PyLong_AsLongLongAndOverflow(item, &overflow);
@@ -33,15 +33,20 @@ template <class T>
   return true;
 }
 
+// The speed of these short loops varies by a third with their place in a cache line. The alignment
+// keeps a change in other code from moving them.
 template <class T>
-int64_t store_numbers(PyObject* const* items, int64_t count, const KnownTypes& known, char* dst) {
+[[gnu::aligned(64)]] int64_t store_numbers(PyObject* const* items, int64_t count,
+                                           const KnownTypes& known, char* dst) {
   T* out = reinterpret_cast<T*>(dst);
   const PyTypeObject *real = known.real, *integer = known.integer, *boolean = known.boolean;
   const PyTypeObject* numpy_scalar = known.numpy_scalar;
   for (int64_t i = 0; i < count; ++i) {
     PyObject* item = items[i];
     const PyTypeObject* type = Py_TYPE(item);
-    if (__builtin_expect(type == real, !std::is_integral_v<T>)) {
+    if (std::is_same_v<T, bool> && C10_LIKELY(type == boolean)) {
+      out[i] = cast_value<T>(item == Py_True);
+    } else if (__builtin_expect(type == real, !std::is_integral_v<T>)) {
       if (!store_real(PyFloat_AS_DOUBLE(item), out[i])) return i;
     } else if (C10_LIKELY(type == integer)) {
       int64_t value = 0;
@@ -114,8 +119,9 @@ NumberLoop number_loop(ScalarType dtype) {
   return loop;
 }
 
-int64_t store_rows(PyObject* const* items, int64_t count, IntArrayRef shape, NumberLoop numbers,
-                   const KnownTypes& known, int64_t item_bytes, char* dst) {
+[[gnu::aligned(64)]] int64_t store_rows(PyObject* const* items, int64_t count, IntArrayRef shape,
+                                        NumberLoop numbers, const KnownTypes& known,
+                                        int64_t item_bytes, char* dst) {
   const int64_t length = shape[0], inner_bytes = item_bytes / length;
   const IntArrayRef inner = shape.slice(1);
   for (int64_t i = 0; i < count; ++i, dst += item_bytes) {
