@@ -144,7 +144,7 @@ class Launcher:
             if converted is not value and isinstance(converted, torch.Tensor):
                 made.append(converted)
             elif converted is not value:  # one of TVM's containers has become one of Python's
-                map_leaves(made.append, converted)
+                map_leaves(self.target, made.append, converted)
             return converted
 
         result = map_leaves(self.target, convert, result)
