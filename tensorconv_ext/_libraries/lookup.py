@@ -101,9 +101,10 @@ def library_of(cls: type) -> Library:
         from .tvm.tensors import LIBRARY
 
         return LIBRARY
-    # A tensorclass need have no base class.
+    # A tensorclass need have no base class. tensordict keeps every class that it is asked about
+    # alive, so it is asked only about likely ones.
     is_collection = getattr(sys.modules.get("tensordict"), "is_tensor_collection", None)
-    if is_collection and is_collection(cls):
+    if is_collection and hasattr(cls, "to_tensordict") and is_collection(cls):
         from .tensordict import LIBRARY
 
         return LIBRARY

@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -79,3 +82,12 @@ def test_collate_pads_its_entries(over_time):
     assert [sample["name"] for sample in result] == ["step 1", "step 2"]
     records = tc.collate([Step(torch.ones(n), str(n), batch_size=[]) for n in (1, 2)], pad=0)
     assert (type(records), records.x.tolist(), records[1].name) == (Step, [[1, 0], [1, 1]], "2")
+
+
+def test_tensordict_is_not_made_to_keep_other_classes_alive():
+    cls = type("Passing", (), {"__array__": lambda self, dtype=None, copy=None: np.ones(1)})
+    tc.as_tensor(cls())
+    alive = weakref.ref(cls)
+    del cls
+    gc.collect()
+    assert alive() is None

@@ -30,7 +30,7 @@ def test_they_are_stacked(join, expected):
     "join",
     [
         tc.pad,
-        lambda items: tc.stack(iter(items)),
+        lambda items: tc.stack(item for item in items),
         lambda items: tc.collate([items[0], items[1][:1]], pad=0),
         lambda items: tc.stack([x.view(torch.bits8) for x in items]),
     ],
