@@ -195,9 +195,17 @@ def test_cupy_gets_each_shape_and_dtype(shape, dtype):
 
 
 BAD = {
-    "host tensor": (lambda: torch.ones(8), ValueError, "argument 0 is on cpu"),
-    "dtype": (lambda: tensor(OLD).view(torch.float8_e5m2), TypeError, "0 is torch.float8_e5m2"),
-    "two devices": (lambda: tensor(OLD, 1), ValueError, "0 is on cuda:1 and argument .* cuda:0"),
+    "host tensor": (lambda: torch.ones(8), ValueError, r"argument 0 (\(.*\) )?is on cpu"),
+    "dtype": (
+        lambda: tensor(OLD).view(torch.float8_e5m2),
+        TypeError,
+        r"0 (\(.*\) )?is torch.float8_e5m2",
+    ),
+    "two devices": (
+        lambda: tensor(OLD, 1),
+        ValueError,
+        r"0 (\(.*\) )?is on cuda:1 and argument .* cuda:0",
+    ),
 }
 
 
